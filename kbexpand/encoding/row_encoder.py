@@ -1,0 +1,70 @@
+"""Entities to vectors, encoding only what is not already known."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kbexpand.encoding.passages import description_passages, description_text, hyperlink_passages, static_key
+from kbexpand.model.model import Model
+from kbexpand.records import Entity
+from kbexpand.store.rows import Vectors, hash64
+
+
+class RowEncoder:
+    def __init__(self, model: Model) -> None:
+        self._model, self._method = model, model.config.method
+        keys = model.row_keys.numpy()
+        self._order = np.argsort(keys)
+        self._keys = keys[self._order]
+
+    def reuse(self, entity: Entity, earlier: Vectors | None = None) -> Vectors:
+        """The vectors that need no encoding: its row of B′, or earlier estimates from the same text."""
+        key = static_key(entity)
+        if (at := self._keys.searchsorted(key)) < len(self._keys) and self._keys[at] == key:
+            return Vectors(static=self._model.rows[self._order[at]].numpy())
+        earlier = earlier or Vectors()
+        read = [(s.text, s.start, s.end) for s in entity.sentences[: self._method.sentences]]
+        description_key, hyperlink_key = hash64(description_text(entity)), hash64(json.dumps(read))
+        return Vectors(
+            description=earlier.description if earlier.description_key == description_key else None,
+            hyperlink=earlier.hyperlink if earlier.hyperlink_key == hyperlink_key else None,
+            sentences=len(read),
+            description_key=description_key,
+            hyperlink_key=hyperlink_key,
+        )
+
+    def encode(self, entities: Sequence[Entity], earlier: Mapping[str, Vectors] | None = None) -> list[Vectors]:
+        """Each entity's vectors. `earlier` holds, by id, those that it had before."""
+        model, method = self._model, self._method
+        found = [self.reuse(entity, (earlier or {}).get(entity.id)) for entity in entities]
+
+        wanted = [index for index, vectors in enumerate(found) if _lacks_description(vectors)]
+        texts = [description_text(entities[index]) for index in wanted]
+        for index, row in zip(wanted, self.encode_texts(texts), strict=True):
+            found[index] = replace(found[index], description=row)
+
+        wanted = [index for index, vectors in enumerate(found) if _lacks_hyperlink(vectors)]
+        groups = [entities[index].sentences[: method.sentences] for index in wanted]
+        rows = model.hyperlink.estimate(hyperlink_passages(groups, model.tokenizer, method)).numpy()
+        for index, row in zip(wanted, rows, strict=True):
+            found[index] = replace(found[index], hyperlink=row)
+        return found
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """The description encoder's rows for these texts: [texts, width]."""
+        passages = description_passages(texts, self._model.tokenizer, self._method)
+        return self._model.description.estimate(passages).numpy()
+
+
+def _lacks_description(vectors: Vectors) -> bool:
+    return vectors.static is None and vectors.description is None
+
+
+def _lacks_hyperlink(vectors: Vectors) -> bool:
+    return vectors.sentences > 0 and vectors.hyperlink is None
+
+
+def needs_encoding(vectors: Vectors) -> bool:
+    return _lacks_description(vectors) or _lacks_hyperlink(vectors)

@@ -1,0 +1,1 @@
+"""How often linking is right."""

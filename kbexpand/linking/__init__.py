@@ -1,0 +1,1 @@
+"""Mentions to candidates, candidates to scores, scores to links."""

@@ -1,0 +1,90 @@
+"""The transformer's input: passages of words and slots, packed with no padding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Word tokens, special ones included, and for each slot the tokens of its mention, end exclusive."""
+
+    words: Sequence[int]
+    slots: Sequence[Span] = ()
+
+    def __len__(self) -> int:
+        return len(self.words) + len(self.slots)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Passages as one run of tokens: all their words, then all their slots.
+
+    Only attention sees them as a padded grid, so padding costs no matrix product.
+    """
+
+    words: Tensor  # [words]
+    positions: Tensor  # [words]
+    word_starts: Tensor  # [passages]: each passage's first word
+    slot_starts: Tensor  # [passages]: each passage's first slot
+    span_words: Tensor  # [words in spans]: indexes into `words`, slot after slot
+    span_starts: Tensor  # [slots]: each slot's first entry in `span_words`
+    cells: Tensor  # [tokens]: each token's place in the flattened grid
+    grid: Tensor  # [passages, longest]: the token in each cell, or -1
+
+    @classmethod
+    def of(cls, passages: Sequence[Passage]) -> "Batch":
+        word_counts = np.array([len(p.words) for p in passages])
+        slot_counts = np.array([len(p.slots) for p in passages])
+        spans = np.array([span for p in passages for span in p.slots], dtype=np.int64).reshape(-1, 2)
+        span_lengths = spans[:, 1] - spans[:, 0]
+        word_starts = _starts(word_counts)
+        rows = np.arange(len(passages)) * (longest := int((word_counts + slot_counts).max()))
+        cells = np.concatenate([_ranges(rows, word_counts), _ranges(rows + word_counts, slot_counts)])
+        grid = np.full(len(passages) * longest, -1)
+        grid[cells] = np.arange(len(cells))
+        arrays = (
+            np.concatenate([p.words for p in passages]),
+            _ranges(np.zeros_like(rows), word_counts),
+            word_starts,
+            _starts(slot_counts),
+            _ranges(np.repeat(word_starts, slot_counts) + spans[:, 0], span_lengths),
+            _starts(span_lengths),
+            cells,
+            grid.reshape(len(passages), longest),
+        )
+        return cls(*(torch.from_numpy(array).long() for array in arrays))
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(getattr(self, field.name).to(device) for field in fields(self)))
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
+
+
+def _ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`range(first, first + length)` for each pair, joined."""
+    return np.repeat(firsts - _starts(lengths), lengths) + np.arange(lengths.sum())
+
+
+def by_length(passages: Sequence[Passage], device: torch.device) -> Iterator[tuple[list[int], Batch]]:
+    """Batches of passages of like length, each with the indexes of its members."""
+    budget = 1024 if device.type == "cpu" else 32768  # Tokens. A CPU is fastest while they fit its cache.
+    order = sorted(range(len(passages)), key=lambda index: -len(passages[index]))
+    start = 0
+    while start < len(order):
+        members = order[start : start + max(1, budget // len(passages[order[start]]))]
+        start += len(members)
+        yield members, Batch.of([passages[index] for index in members]).to(device)
+
+
+def run_means(states: Tensor, starts: Tensor) -> Tensor:
+    """The mean of each run of `states` [n, width] that begins at one of `starts`."""
+    everything = torch.arange(len(states), device=states.device)
+    return torch.nn.functional.embedding_bag(everything, states, starts, mode="mean")

@@ -1,0 +1,45 @@
+"""What a model is, apart from its weights."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kbexpand.records import Record
+
+
+class Shape(Record):
+    """The base transformer's dimensions."""
+
+    vocabulary: int
+    width: int
+    layers: int
+    heads: int
+    inner_width: int
+    positions: int
+    norm_epsilon: float
+
+
+class Method(Record):
+    """The choices that separate the recipes. The defaults are `warm`'s, and the untrained model's."""
+
+    warm_rows: bool = True
+    """B′ starts as the descriptions' embeddings, and rows have unit length. Otherwise it starts random."""
+    slot_words: bool = True
+    """A slot's input includes the mean embedding of its mention's words."""
+    description_pooling: Literal["mean", "cls"] = "mean"
+    description_tokens: int = Field(default=56, ge=4)
+    sentences: int = Field(default=3, ge=1)
+    sentence_tokens: int = Field(default=24, ge=2)
+    """Tokens read around the link in each sentence."""
+    scorer: bool = True
+    """Score with `Scorer`, which can answer "none". Otherwise the score is the paper's `B‴ m`."""
+    window_tokens: int = Field(default=128, ge=8)
+    window_slots: int = Field(default=32, ge=1)
+    candidates: int = Field(default=30, ge=1)
+
+
+class ModelConfig(Record):
+    base: str
+    shape: Shape
+    method: Method
+    trained: bool = False

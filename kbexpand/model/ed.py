@@ -1,0 +1,32 @@
+"""The entity disambiguation (ED) model."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kbexpand.model.batch import Batch, run_means
+from kbexpand.model.config import ModelConfig
+from kbexpand.model.transformer import Transformer
+
+
+class Reading(NamedTuple):
+    mentions: Tensor
+    """The paper's `m` for each slot, [slots, width]. Entities are scored as `softmax(B m)`, with no bias."""
+    contexts: Tensor
+    """Each passage's mean word output at unit length, [passages, width]: its sentence embedding."""
+
+
+class EDModel(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width = config.shape.width
+        self.transformer = Transformer(config.shape, config.method.slot_words)
+        self.head = nn.Linear(width, width)
+        self.head_norm = nn.LayerNorm(width, config.shape.norm_epsilon)
+
+    def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> Reading:
+        states = self.transformer(batch, rows, masked)
+        words, slots = states[: len(batch.words)], states[len(batch.words) :]
+        mentions = self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))
+        return Reading(mentions, F.normalize(run_means(words, batch.word_starts), dim=-1))

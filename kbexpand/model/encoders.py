@@ -1,0 +1,58 @@
+"""The two encoders that estimate an entity's row."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kbexpand.model.batch import Batch, Passage, by_length, run_means
+from kbexpand.model.config import ModelConfig
+from kbexpand.model.transformer import Transformer
+
+
+class Encoder(nn.Module):
+    """`ê = W h + b`, where `h` pools the transformer's outputs.
+
+    With warm rows, `h` and `ê` have unit length, and `b` starts as minus the centre of the embeddings.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.method = config.method
+        self.transformer = Transformer(config.shape, config.method.slot_words)
+        self.head = nn.Linear(config.shape.width, config.shape.width)
+
+    def pool(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, batch: Batch) -> Tensor:
+        """One estimated row for each passage: [passages, width]."""
+        if self.method.warm_rows:
+            return F.normalize(self.head(F.normalize(self.pool(batch), dim=-1)), dim=-1)
+        return self.head(self.pool(batch))
+
+    @torch.no_grad()
+    def estimate(self, passages: Sequence[Passage]) -> Tensor:
+        """Rows for any number of passages, in their order, on the CPU."""
+        rows = torch.empty(len(passages), self.head.out_features)
+        for members, batch in by_length(passages, self.head.weight.device):
+            rows[members] = self(batch).float().cpu()
+        return rows
+
+
+class DescriptionEncoder(Encoder):
+    """Reads an entity's name and description."""
+
+    def pool(self, batch: Batch) -> Tensor:
+        states = self.transformer(batch)
+        if self.method.description_pooling == "cls":
+            return states[batch.word_starts]
+        return run_means(states, batch.word_starts)
+
+
+class HyperlinkEncoder(Encoder):
+    """Reads sentences that link to an entity, and takes the mean output of the links' masked slots."""
+
+    def pool(self, batch: Batch) -> Tensor:
+        return run_means(self.transformer(batch, slots_only=True), batch.slot_starts)

@@ -1,0 +1,78 @@
+"""A whole model: the ED model, B′, the two encoders, the scorer and the tokenizer."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from kbexpand.errors import InputError
+from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.ed import EDModel
+from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
+from kbexpand.model.pretrained import load_base
+from kbexpand.model.scorer import Scorer
+from kbexpand.model.tokenizer import Tokenizer
+
+WARM_SHARPNESS = 20.0
+"""The inverse temperature at which sentence encoders compare unit vectors."""
+_LINEAR_GELU = 4.0
+"""Above this, GELU is the identity."""
+
+
+class Model(nn.Module):
+    rows: Tensor
+    """B′: [entities, width]."""
+    row_keys: Tensor
+    """For each row of B′, a hash of the id, name and description that it was learned for."""
+
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer) -> None:
+        """A model with no weights yet: see `untrained` and `storage.load_model`."""
+        super().__init__()
+        self.config, self.tokenizer = config, tokenizer
+        with torch.device("meta"):
+            self.ed = EDModel(config)
+            self.description = DescriptionEncoder(config)
+            self.hyperlink = HyperlinkEncoder(config)
+        self.scorer = Scorer()
+        self.register_buffer("rows", torch.empty(0, config.shape.width))
+        self.register_buffer("row_keys", torch.empty(0, dtype=torch.int64))
+        self.eval()
+
+    @classmethod
+    def untrained(cls, base: str, method: Method | None = None) -> "Model":
+        """A model on a pretrained base. On a sentence encoder, the default method already links."""
+        method = method or Method()
+        shape, weights, tokenizer = load_base(base)
+        sentences = 1 + method.sentences * (method.sentence_tokens + 1)
+        if (longest := max(method.window_tokens, method.description_tokens, sentences)) > shape.positions:
+            raise InputError(
+                f"the recipe reads {longest} tokens at once, and {base} at most {shape.positions}. "
+                "Lower window_tokens, description_tokens, or sentences and sentence_tokens."
+            )
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # The same base always gives the same files.
+            model = cls(ModelConfig(base=base, shape=shape, method=method), tokenizer)
+            for part in (model.ed, model.description, model.hyperlink):
+                part.transformer.load_state_dict(weights, assign=True)
+                part.head.weight = nn.Parameter(torch.eye(shape.width))
+                part.head.bias = nn.Parameter(torch.zeros(shape.width))
+            model.ed.head_norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
+            with torch.no_grad():
+                if method.warm_rows:  # m starts as the slot's own output, which is already near its row.
+                    model.ed.head.bias.fill_(_LINEAR_GELU)
+                    model.ed.head_norm.weight.fill_(WARM_SHARPNESS / math.sqrt(shape.width))
+                else:
+                    model.ed.head.weight.normal_(std=0.02)
+                    model.ed.transformer.slots.mask.normal_(std=0.02)
+        return model
+
+    @property
+    def device(self) -> torch.device:
+        return self.ed.head.weight.device
+
+    def use_best_device(self) -> "Model":
+        """Move the three transformers to a GPU if there is one. B′ and the scorer stay on the CPU."""
+        if torch.cuda.is_available():
+            for part in (self.ed, self.description, self.hyperlink):
+                part.cuda()
+        return self

@@ -1,0 +1,78 @@
+"""A model as a folder of safetensors and JSON. Loading one runs no code."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from kbexpand.errors import InputError
+from kbexpand.folders import Format
+from kbexpand.model.config import ModelConfig
+from kbexpand.model.model import Model
+from kbexpand.model.tokenizer import Tokenizer
+
+MODEL = Format("model", "model.json", version=1, made_by="kbexpand train")
+
+# What makes a row. The ED transformer and the scorer can change without invalidating stored rows.
+_ROW_WEIGHTS = ("description.", "hyperlink.", "rows", "row_keys")
+_ROW_SETTINGS = {
+    "shape": True,
+    "method": {
+        "warm_rows",
+        "slot_words",
+        "description_pooling",
+        "description_tokens",
+        "sentences",
+        "sentence_tokens",
+    },
+}
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Write a model into an existing folder.
+
+    Tensors are filed by a hash of their content, so the parts that the three transformers share are
+    stored once and loaded once.
+    """
+    tensors, weights = {}, {}
+    for name, tensor in model.state_dict().items():
+        tensor = tensor.detach().cpu().contiguous()
+        key = _digest(str(tuple(tensor.shape)).encode(), tensor.flatten().numpy().data)
+        weights[name] = key
+        if key not in tensors:
+            tensors[key] = tensor.clone()
+    save_file(tensors, folder / "model.safetensors")
+    (folder / "tokenizer.json").write_text(model.tokenizer.definition, encoding="utf-8")
+
+    def identify(settings: object, names: tuple[str, ...]) -> str:
+        chosen = {name: key for name, key in weights.items() if name.startswith(names)}
+        tokenizer = model.tokenizer.definition.encode()
+        return _digest(json.dumps([settings, chosen], sort_keys=True).encode(), tokenizer)
+
+    config = model.config.model_dump()
+    fingerprint = identify(model.config.model_dump(include=_ROW_SETTINGS), _ROW_WEIGHTS)  # type: ignore[arg-type]
+    MODEL.write(folder, id=identify(config, ("",)), fingerprint=fingerprint, config=config, weights=weights)
+
+
+def load_model(folder: Path) -> Model:
+    manifest = MODEL.read(folder)
+    try:
+        tensors = load_file(folder / "model.safetensors")
+        tokenizer = Tokenizer((folder / "tokenizer.json").read_text(encoding="utf-8"))
+        state = {name: tensors[key] for name, key in manifest["weights"].items()}
+    except (OSError, KeyError, SafetensorError) as error:
+        raise InputError(f"the model in {folder} is incomplete or damaged ({error}). Copy it again.") from None
+    model = Model(ModelConfig.model_validate(manifest["config"]), tokenizer)
+    model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
+    model.load_state_dict(state, assign=True)
+    return model
+
+
+def _digest(*parts: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:20]

@@ -1,0 +1,86 @@
+"""A BERT encoder that reads words and slots together."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kbexpand.model.batch import Batch, run_means
+from kbexpand.model.config import Shape
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.query_key_value = nn.Linear(shape.width, 3 * shape.width)
+        self.attention_out = nn.Linear(shape.width, shape.width)
+        self.attention_norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
+        self.up = nn.Linear(shape.width, shape.inner_width)
+        self.down = nn.Linear(shape.inner_width, shape.width)
+        self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
+        self.dropout = nn.Dropout(0.0)
+
+    def forward(self, states: Tensor, batch: Batch, first: int) -> Tensor:
+        """[tokens, width] -> [tokens - first, width]: earlier tokens are attended to but not computed."""
+        passages, longest = batch.grid.shape
+        cells = self.query_key_value(states).index_select(0, batch.grid.clamp(min=0).flatten())
+        query, key, value = cells.view(passages, longest, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        read = F.scaled_dot_product_attention(
+            query,
+            key,
+            value,
+            attn_mask=(batch.grid >= 0)[:, None, None, :],
+            dropout_p=self.dropout.p if self.training else 0.0,
+        )
+        read = read.transpose(1, 2).reshape(passages * longest, -1).index_select(0, batch.cells[first:])
+        states = self.attention_norm(states[first:] + self.dropout(self.attention_out(read)))
+        return self.norm(states + self.dropout(self.down(F.gelu(self.up(states)))))
+
+
+class SlotEmbedding(nn.Module):
+    """A slot's input: an entity's row or [MASK], a type, and the mean position of its words."""
+
+    def __init__(self, shape: Shape, with_words: bool) -> None:
+        super().__init__()
+        self.with_words = with_words
+        self.mask = nn.Parameter(torch.zeros(shape.width))
+        self.token_type = nn.Parameter(torch.zeros(shape.width))
+        self.positions = nn.Embedding(shape.positions, shape.width)
+        self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
+
+    def forward(self, batch: Batch, words: Tensor, rows: Tensor | None, masked: Tensor | None) -> Tensor:
+        parts = self.positions(batch.positions[batch.span_words])
+        if self.with_words:
+            parts = parts + words[batch.span_words]
+        entities: Tensor = self.mask
+        if rows is not None and masked is not None:
+            entities = torch.where(masked[:, None], self.mask, rows.to(self.mask.dtype))
+        return self.norm(entities + self.token_type + run_means(parts, batch.span_starts))
+
+
+class Transformer(nn.Module):
+    def __init__(self, shape: Shape, slot_words: bool) -> None:
+        super().__init__()
+        self.words = nn.Embedding(shape.vocabulary, shape.width)
+        self.positions = nn.Embedding(shape.positions, shape.width)
+        self.token_type = nn.Parameter(torch.zeros(shape.width))
+        self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
+        self.slots = SlotEmbedding(shape, slot_words)
+        self.dropout = nn.Dropout(0.0)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+
+    def forward(
+        self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None, slots_only: bool = False
+    ) -> Tensor:
+        """The output for each word and then each slot: [tokens, width], or [slots, width].
+
+        A slot reads its entry of `rows` [slots, width] unless `masked` [slots]. By default all are masked.
+        """
+        words = self.words(batch.words)
+        states = self.norm(words + self.positions(batch.positions) + self.token_type)
+        if len(batch.span_starts):
+            states = torch.cat([states, self.slots(batch, words, rows, masked)])
+        states = self.dropout(states)
+        for layer in self.layers:
+            states = layer(states, batch, len(words) if slots_only and layer is self.layers[-1] else 0)
+        return states

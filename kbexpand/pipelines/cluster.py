@@ -1,0 +1,89 @@
+"""Connecting to Ray: the cluster in RAY_ADDRESS, or a private one that stays on this machine."""
+
+import logging
+import math
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kbexpand.errors import InputError
+
+# Ray reads these on import. They keep a private node on loopback; a cluster needs its real addresses.
+_LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+}
+if not os.environ.get("RAY_ADDRESS"):
+    os.environ.update(_LOOPBACK)
+
+import ray
+
+
+@contextmanager
+def connected(cpus: int = 0) -> Iterator[None]:
+    """Ray for the length of the block. A private node offers at least `cpus`, whatever its cores."""
+    if ray.is_initialized():
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as home:
+        if os.environ.get("RAY_ADDRESS"):
+            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+        else:
+            _start_private(Path(home), cpus)
+        try:
+            _quieten_ray_data()
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _start_private(home: Path, cpus: int) -> None:
+    # Even with usage statistics off, a head asks cloud metadata addresses which provider it runs on,
+    # unless ~/ray_bootstrap_config.yaml exists. So Ray's daemons get a home that has one, and its
+    # workers get the user's own back, with the credentials and caches in it.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    # Ray's own token would be filed under that home, where the workers cannot find it.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    users_home = str(Path.home())
+    os.environ["HOME"] = str(home)
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cpus if cpus > (os.cpu_count() or 1) else None,
+            include_dashboard=False,
+            object_store_memory=2**30,  # Jobs pass file names; only ingest's shuffle holds data, and spills.
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": users_home}},
+        )
+    finally:
+        os.environ["HOME"] = users_home
+
+
+def _quieten_ray_data() -> None:
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    context.execution_options.preserve_order = True
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+def share_out(workers: int | None, at_most: int) -> tuple[int, int, int]:
+    """The number of workers, and the CPUs and GPUs of each.
+
+    By default there is one for each GPU or, with none, for each CPU up to eight: every worker holds its
+    own copy of the model, so further cores become threads.
+    """
+    resources = ray.cluster_resources()
+    cpus, gpus = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
+    workers = max(1, min(workers or gpus or min(cpus, 8), at_most))
+    if gpus and workers > gpus:
+        raise InputError(f"--workers {workers} needs a GPU each, and there are {gpus}. Ask for fewer.")
+    smallest_node = min((int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Resources"].get("CPU")), default=1)
+    per_node = math.ceil(workers / max(1, cpus // smallest_node))
+    return workers, max(1, smallest_node // per_node), min(gpus, 1)

@@ -1,0 +1,117 @@
+"""Training on Ray Train: prepare a run's folder, start the workers, and publish their model."""
+
+import logging
+import shutil
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import ray.train.torch
+import torch
+
+from kbexpand.encoding.base import default_base
+from kbexpand.errors import InputError
+from kbexpand.folders import whole_folder
+from kbexpand.model.model import Model
+from kbexpand.model.storage import MODEL, load_model
+from kbexpand.pipelines.cluster import connected, share_out
+from kbexpand.pipelines.prepare import prepare
+from kbexpand.pipelines.progress import following
+from kbexpand.sources.corpus import CORPUS, Corpus
+from kbexpand.training.recipe import Recipe
+from kbexpand.training.run_folder import RUN, RunFolder
+from kbexpand.training.schedule import Clock, Position
+from kbexpand.training.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    corpus_path: Path,
+    out: Path,
+    recipe: Recipe,
+    minutes: float | None = None,
+    workers: int | None = None,
+    launched: float | None = None,
+) -> None:
+    """Train a model into `out`. After an interruption, the same call resumes from the last checkpoint.
+
+    `minutes` counts from `launched`, a wall-clock time, or else from now.
+    """
+    launched = launched or time.time()
+    corpus = Corpus.open(corpus_path)
+    MODEL.check_target(out)
+    folder = RunFolder(out.resolve().with_name(out.resolve().name + ".training"))
+    identity = {"corpus": CORPUS.read(corpus_path), "recipe": recipe.model_dump()}
+    RUN.check_target(folder.path)
+    if (resuming := RUN.holds(folder.path)) and RUN.read(folder.path)["identity"] != identity:
+        raise InputError(
+            f"{folder.path} holds an unfinished run with another corpus or recipe. "
+            "Repeat that command to resume it, or delete the folder to start afresh."
+        )
+    with connected(workers or 0):
+        workers, cpus, gpus = share_out(workers, at_most=_smallest_batch(recipe))
+        if resuming:
+            log.info("Resuming the run in %s", folder.path)
+        else:
+            model = Model.untrained(recipe.base or default_base(corpus), recipe.method)
+            log.info("Training on %s with %d workers", model.config.base, workers)
+            with whole_folder(folder.path) as draft:
+                prepare(corpus, model, recipe, RunFolder(draft), minutes)
+                RUN.write(draft, identity=identity)
+            del model
+        trainer = ray.train.torch.TorchTrainer(
+            _work,
+            train_loop_config={
+                "folder": folder,
+                "recipe": recipe,
+                "minutes": minutes,
+                "launched": launched,
+                "threads": cpus,
+            },
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": cpus}
+            ),
+            run_config=ray.train.RunConfig(
+                name="checkpoints",
+                storage_path=str(folder.path),
+                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+                failure_config=ray.train.FailureConfig(max_failures=2),
+            ),
+        )
+        with following(folder.progress):
+            trainer.fit()
+    with whole_folder(out, replace=True) as draft:
+        shutil.copytree(folder.trained, draft, dirs_exist_ok=True)
+        shutil.copy(folder.progress, draft / "training.jsonl")
+    shutil.rmtree(folder.path)
+
+
+def _smallest_batch(recipe: Recipe) -> int:
+    return min(stage.batch for stage in (*recipe.pretraining.stages, recipe.description, recipe.hyperlink))
+
+
+def _work(config: dict[str, Any]) -> None:
+    from kbexpand.training.stages import Run  # Imports DeepSpeed, which picks its device then.
+
+    def keep(files: Path) -> None:
+        ray.train.report({}, checkpoint=ray.train.Checkpoint.from_directory(files))
+
+    torch.set_num_threads(config["threads"])
+    folder, checkpoint = config["folder"], ray.train.get_checkpoint()
+    with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
+        saved = Path(directory) if directory else None
+        position = Position.model_validate_json((saved / "position.json").read_text()) if saved else Position()
+        worker = Worker(
+            model=load_model(saved or folder.base),
+            recipe=config["recipe"],
+            folder=folder,
+            position=position,
+            clock=Clock(config["minutes"], config["launched"], position),
+            device=ray.train.torch.get_device(),
+            keep=keep,
+            resumed_from=saved,
+        )
+        Run(worker).train()

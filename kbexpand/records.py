@@ -1,0 +1,155 @@
+"""The records that files, HTTP and Python share. Offsets count code points, end exclusive."""
+
+from collections import Counter
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
+
+from kbexpand.errors import InputError, explain
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank; give it at least one visible character")
+    return text
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _span_fault(start: int, end: int, text: str) -> str | None:
+    if start < end <= len(text):
+        return None
+    return (
+        f"the span {start}..{end} is empty or outside its text of {len(text)} characters; "
+        "offsets count Unicode code points from 0, end exclusive"
+    )
+
+
+# The length constraint makes pydantic refuse lone surrogates, which no tokenizer or file can hold.
+Text = Annotated[str, Field(min_length=0)]
+Name = Annotated[Text, AfterValidator(_not_blank)]
+Id = Annotated[Name, BeforeValidator(_integer_as_text)]
+Offset = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, lt=2**40)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Sentence(Record):
+    """A sentence, and the span in it that mentions an entity."""
+
+    text: Text
+    start: Offset
+    end: Offset
+
+    @model_validator(mode="after")
+    def _span_is_inside(self) -> Self:
+        if fault := _span_fault(self.start, self.end, self.text):
+            raise ValueError(fault)
+        return self
+
+
+class Location(Record):
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=180)
+
+
+class Entity(Record):
+    """Something that mentions can link to. Only `id` and `name` are required."""
+
+    id: Id
+    name: Name
+    aliases: list[Name] = Field(default_factory=list)
+    description: Text = ""
+    sentences: list[Sentence] = Field(default_factory=list)
+    attributes: dict[Text, JsonValue] = Field(default_factory=dict)
+    location: Location | None = None
+    members: list[Id] = Field(default_factory=list)
+    same_as: list[Id] = Field(default_factory=list)
+    popularity: float | None = Field(default=None, ge=0)
+    counts: dict[Text, dict[Text, Count]] = Field(default_factory=dict)
+    """Links by source and surface. No source at all means that the prior is unknown, not that it is low."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class Link(Record):
+    """The entity chosen for a mention. `score` is its probability."""
+
+    id: str
+    name: str
+    score: float
+    location: Location | None = None
+    members: list[str] = Field(default_factory=list)
+
+
+class Mention(Record):
+    """A span of a document. `entity` is the right answer, read only by training and evaluation."""
+
+    model_config = ConfigDict(extra="allow")
+
+    start: Offset
+    end: Offset
+    entity: Id | None = None
+    candidates: list[Id] | None = None
+    link: Link | None = None
+
+
+class Document(Record):
+    """A text to link. Without `mentions` they are found. Fields of the user's own pass through."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: Text | int | None = None
+    text: Text
+    mentions: list[Mention] | None = None
+
+    @model_validator(mode="after")
+    def _spans_are_inside(self) -> Self:
+        for index, mention in enumerate(self.mentions or ()):
+            if fault := _span_fault(mention.start, mention.end, self.text):
+                raise ValueError(f"mentions[{index}]: {fault}")
+        for field in self.model_extra or ():
+            if field.lower() == "mentions":
+                raise ValueError(f"{field}: write this field as 'mentions', or its spans would be ignored")
+        return self
+
+
+R = TypeVar("R", bound=BaseModel)
+
+
+def parse(kind: type[R], value: Any, place: str) -> R:
+    """`value` as a record of this kind, or an error that names `place`."""
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        raise InputError(f"{place}: {explain(error)}") from None
+
+
+def to_json(entity: Entity) -> str:
+    """An entity as the corpus and the store keep it."""
+    return entity.model_dump_json(exclude_defaults=True)
+
+
+def surface_counts(entity: Entity) -> Counter[str]:
+    """Links to an entity by surface, over all sources."""
+    total: Counter[str] = Counter()
+    for counts in entity.counts.values():
+        total.update(counts)
+    return total

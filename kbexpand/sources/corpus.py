@@ -1,0 +1,83 @@
+"""The corpus: entities with their evidence, and documents with their links, as Parquet."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kbexpand.folders import Format
+from kbexpand.records import Document, Entity, surface_counts, to_json
+
+CORPUS = Format("corpus", "corpus.json", version=1, made_by="kbexpand ingest")
+
+ENTITIES = pa.schema({"id": pa.string(), "links": pa.int64(), "record": pa.string()})
+_MENTION = pa.struct({"start": pa.int64(), "end": pa.int64(), "entity": pa.string()})
+DOCUMENTS = pa.schema({"id": pa.string(), "text": pa.string(), "mentions": pa.list_(_MENTION)})
+
+Page = dict[str, Any]
+"""A row of `DOCUMENTS`."""
+
+
+def to_page(document: Document) -> Page:
+    """A document as the corpus keeps it: its text and its labelled mentions, in order."""
+    links = sorted({(m.start, m.end, m.entity) for m in document.mentions or () if m.entity is not None})
+    return {
+        "id": None if document.id is None else str(document.id),
+        "text": document.text,
+        "mentions": [{"start": start, "end": end, "entity": entity} for start, end, entity in links],
+    }
+
+
+def entity_table(entities: Iterable[Entity]) -> pa.Table:
+    rows = [{"id": e.id, "links": surface_counts(e).total(), "record": to_json(e)} for e in entities]
+    return pa.Table.from_pylist(rows, ENTITIES)
+
+
+def parse_entities(table: pa.Table) -> list[Entity]:
+    return [Entity.model_validate_json(record) for record in table["record"].to_pylist()]
+
+
+def write_part(folder: Path, number: int, table: pa.Table) -> None:
+    folder.mkdir(exist_ok=True)
+    pq.write_table(table, folder / f"part-{number:05}.parquet", compression="zstd")
+
+
+def parts(folder: Path) -> list[Path]:
+    return sorted(folder.glob("part-*.parquet"))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    path: Path
+    name: str
+    """The source that its counts are filed under, and that its rows get by default."""
+    entities: int
+    documents: int
+
+    @classmethod
+    def open(cls, path: Path) -> "Corpus":
+        manifest = CORPUS.read(path)
+        return cls(path.resolve(), manifest["name"], manifest["entities"], manifest["documents"])
+
+    @property
+    def entity_parts(self) -> list[Path]:
+        return parts(self.path / "entities")
+
+    @property
+    def document_parts(self) -> list[Path]:
+        return parts(self.path / "documents")
+
+    def entity_columns(self, *columns: str) -> pa.Table:
+        tables = [pq.read_table(part, columns=list(columns)) for part in self.entity_parts]
+        return pa.concat_tables([ENTITIES.empty_table().select(columns), *tables])
+
+    def read_entities(self) -> Iterator[Entity]:
+        for part in self.entity_parts:
+            yield from parse_entities(pq.read_table(part))
+
+    def read_pages(self) -> Iterator[Page]:
+        for part in self.document_parts:
+            yield from pq.read_table(part).to_pylist()

@@ -1,0 +1,73 @@
+"""Users' files: finding them, opening them, and reading JSON Lines records."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from kbexpand.errors import InputError
+from kbexpand.records import R, parse
+
+_SUFFIXES = tuple(
+    kind + packing for kind in (".jsonl", ".ndjson", ".json") for packing in ("", ".gz", ".bz2", ".zst")
+)
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """A file's content, unpacked if its name ends in .gz, .bz2 or .zst."""
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path}: no such file. Check the path.")
+    packed = path.suffix.lower() in (".gz", ".bz2", ".zst")
+    codec = pa.Codec.detect(path.name.lower()).name if packed else None
+    return io.BufferedReader(pa.input_stream(path.open("rb"), compression=codec))
+
+
+def record_files(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the JSON Lines files in the folders named."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. Check the path.")
+        found = sorted(filter(_holds_records, path.rglob("*"))) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path}: this folder has no .jsonl file. Name the files themselves.")
+        files += found
+    return files
+
+
+def _holds_records(path: Path) -> bool:
+    return path.name.lower().endswith(_SUFFIXES) and not path.name.startswith(".")
+
+
+def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]]:
+    """Each record of these files and folders, after its place: 'FILE, line N'."""
+    for path in record_files(paths):
+        with open_bytes(path) as lines:
+            try:
+                for number, line in enumerate(lines, 1):
+                    place = f"{path}, line {number}"
+                    if text := _decode(line, place).strip():
+                        yield place, parse(kind, _load(text, place), place)
+            except OSError as error:
+                raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
+
+
+def _decode(line: bytes, place: str) -> str:
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{place}: the text is not UTF-8. Save the file as UTF-8.") from None
+
+
+def _load(text: str, place: str) -> object:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        fault = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        raise InputError(f"{place}: not valid JSON ({fault}). Write one JSON object on each line.") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: not a JSON object. Write one object on each line, with no enclosing list.")
+    return value

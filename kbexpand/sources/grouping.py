@@ -1,0 +1,72 @@
+"""Joining entities with what other pages say about them.
+
+Everything about one id is a *note* with that id's hash. A job groups notes into buckets by the hash,
+and each bucket becomes one part of the corpus.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import mmh3
+import pyarrow as pa
+
+from kbexpand.errors import InputError
+from kbexpand.records import Entity, to_json
+from kbexpand.sources.corpus import Page
+from kbexpand.sources.evidence import Evidence, gather, with_evidence
+
+NOTES = pa.schema({"hash": pa.int64(), "id": pa.string(), "kind": pa.string(), "body": pa.string()})
+Note = dict[str, Any]
+
+
+def _note(entity_id: str, kind: str, *body: object) -> Note:
+    key = mmh3.hash(entity_id, signed=False)
+    return {"hash": key, "id": entity_id, "kind": kind, "body": json.dumps(body, ensure_ascii=False)}
+
+
+def entity_note(entity: Entity, place: str) -> Note:
+    return _note(entity.id, "entity", place, to_json(entity))
+
+
+def alias_note(entity_id: str, alias: str) -> Note:
+    return _note(entity_id, "alias", alias)
+
+
+def link_notes(pages: Iterable[Page]) -> list[Note]:
+    return [_note(id_, "links", found.counts, found.samples) for id_, found in gather(pages).items()]
+
+
+@dataclass
+class Joined:
+    entities: list[Entity]
+    links: int
+    unknown_links: int
+    """Links to ids that are not entities of the corpus."""
+
+
+def join(notes: Iterable[Note], source: str | None) -> Joined:
+    """One bucket's entities, by id. `source` names the counts; a corpus with no documents has none."""
+    records: dict[str, tuple[str, str]] = {}
+    aliases: defaultdict[str, set[str]] = defaultdict(set)
+    evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+    for note in notes:
+        entity_id, body = note["id"], json.loads(note["body"])
+        if note["kind"] == "alias":
+            aliases[entity_id].update(body)
+        elif note["kind"] == "links":
+            evidence[entity_id].add(body[0], map(tuple, body[1]))
+        elif (first := records.setdefault(entity_id, (body[0], body[1])))[1] != body[1]:
+            places = " and at ".join(sorted([first[0], body[0]]))
+            raise InputError(
+                f"the id {entity_id!r} has two different records, at {places}. Remove one or change its id."
+            )
+    entities = []
+    for entity_id, (_, record) in sorted(records.items()):
+        entity = Entity.model_validate_json(record)
+        entity.aliases += sorted(aliases[entity_id].difference(entity.aliases))
+        entities.append(entity if source is None else with_evidence(entity, evidence[entity_id], source))
+    links = sum(found.counts.total() for id_, found in evidence.items() if id_ in records)
+    return Joined(entities, links, sum(found.counts.total() for found in evidence.values()) - links)

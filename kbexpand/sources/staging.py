@@ -1,0 +1,34 @@
+"""Writing a stream of rows as Parquet parts, each small enough for one task."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from kbexpand.sources.corpus import write_part
+
+
+class PartWriter:
+    def __init__(self, folder: Path, schema: pa.Schema, characters_per_part: int = 4_000_000) -> None:
+        self._folder, self._schema, self._limit = folder, schema, characters_per_part
+        self._pending: list[dict[str, Any]] = []
+        self._characters = self._parts = 0
+        self.rows = 0
+
+    def add(self, row: dict[str, Any]) -> None:
+        self._pending.append(row)
+        self.rows += 1
+        self._characters += sum(len(value) for value in row.values() if isinstance(value, str))
+        if self._characters >= self._limit:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._pending:
+            write_part(self._folder, self._parts, pa.Table.from_pylist(self._pending, self._schema))
+            self._pending, self._characters, self._parts = [], 0, self._parts + 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flush()

@@ -1,0 +1,1 @@
+"""MediaWiki exports, read as entities, documents and redirects."""

@@ -1,0 +1,1 @@
+"""The knowledge base on disk: a Lance table and the indexes derived from it."""

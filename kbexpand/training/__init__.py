@@ -1,0 +1,1 @@
+"""What training computes. `pipelines.train` runs it on Ray."""

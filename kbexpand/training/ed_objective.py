@@ -1,0 +1,119 @@
+"""Pretraining the ED model: predict the entities of masked links."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.model import WARM_SHARPNESS, Model
+from kbexpand.names import normalise
+from kbexpand.records import Entity, surface_counts
+from kbexpand.store.name_index import name_keys
+from kbexpand.training.objective import Objective
+from kbexpand.training.recipe import EDStage, Recipe
+
+_SMOOTHING = 0.3
+"""Links credited to every rival of a name, so that a prior is never zero."""
+_RICH = 6
+"""Beyond this many links, a window is more likely a list than prose, and gains no weight."""
+
+
+class MaskedWindow(NamedTuple):
+    passage: Passage
+    rows: np.ndarray
+    """Each slot's row of B′, or -1. An entity outside B′ stays masked and adds no loss."""
+    asked: np.ndarray
+    keys: list[str]
+
+
+class EDObjective(Objective[MaskedWindow]):
+    popularity: Tensor
+
+    def __init__(
+        self, model: Model, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Sequence[Entity]
+    ) -> None:
+        self.settings, self.windows = recipe.pretraining, windows
+        self.rivals = _rivals(frequent) if self.settings.rivals_weight else {}
+        richness = _richness(windows, len(frequent), list(self.rivals))
+        super().__init__(model.ed, stage, recipe, (richness + 1e-3) ** self.settings.density_power)
+        self._model, self._rows_rate = [model], stage.rows_rate
+        self.unit_rows = recipe.method.warm_rows
+        self.rows = nn.Parameter(model.rows.clone(), requires_grad=stage.rows_rate > 0)
+        links = torch.tensor([float(surface_counts(entity).total()) for entity in frequent])
+        self.register_buffer("popularity", links.log1p() * self.settings.popularity_offset)
+
+    def example(self, index: int, random: np.random.Generator) -> MaskedWindow:
+        window = self.windows.slice(index, 1).to_pylist()[0]
+        rows = np.array(window["rows"])
+        rows[rows >= len(self.rows)] = -1
+        draws = np.where(rows >= 0, random.random(len(rows)), 2.0)
+        asked = (rows >= 0) & (draws <= max(self.settings.mask_rate, draws.min()))
+        return MaskedWindow(Passage(window["words"], window["spans"]), rows, asked, window["keys"])
+
+    def labels(self, example: MaskedWindow) -> int:
+        return int(example.asked.sum())
+
+    def forward(self, examples: Sequence[MaskedWindow]) -> Tensor:
+        device, matrix = self.rows.device, self._matrix()
+        rows = torch.from_numpy(np.concatenate([example.rows for example in examples])).to(device)
+        asked = torch.from_numpy(np.concatenate([example.asked for example in examples])).to(device)
+        batch = Batch.of([example.passage for example in examples]).to(device)
+        reading = self.part(batch, matrix[rows.clamp(min=0)], asked | (rows < 0))
+
+        answers, logits = rows[asked], (reading.mentions[asked] @ matrix.T).float()  # B′ m
+        loss = F.cross_entropy(logits + self.popularity, answers, reduction="sum")
+        if self.rivals:
+            keys = [key for e in examples for key, on in zip(e.keys, e.asked, strict=True) if on]
+            loss = loss + self.settings.rivals_weight * self._rivals_loss(logits, answers, keys)
+        if self.settings.context_weight:
+            owners = np.repeat(np.arange(len(examples)), [self.labels(example) for example in examples])
+            topics = (WARM_SHARPNESS * reading.contexts @ matrix.T + self.popularity).float().log_softmax(-1)
+            loss = loss - self.settings.context_weight * topics[torch.from_numpy(owners), answers].sum()
+        return loss
+
+    def _rivals_loss(self, logits: Tensor, answers: Tensor, keys: list[str]) -> Tensor:
+        prior = np.full(logits.shape, -np.inf, np.float32)
+        for offsets, answer, key in zip(prior, answers.tolist(), keys, strict=True):
+            for row, links in {answer: 1, **self.rivals.get(key, {})}.items():
+                # This very link is among the counts, and would give its own answer away.
+                offsets[row] = math.log(max(0, links - (row == answer)) + _SMOOTHING)
+        return F.cross_entropy(logits + torch.from_numpy(prior).to(logits.device), answers, reduction="sum")
+
+    def _matrix(self) -> Tensor:
+        return F.normalize(self.rows, dim=-1) if self.unit_rows and self.rows.requires_grad else self.rows
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        rows = [{"params": [self.rows], "lr": self._rows_rate}] if self.rows.requires_grad else []
+        return super().parameter_groups() + rows
+
+    def publish(self) -> None:
+        super().publish()
+        self._model[0].rows = self._matrix().detach().cpu().clone()
+
+
+def _rivals(frequent: Sequence[Entity]) -> dict[str, Counter[int]]:
+    """For each name that several rows of B′ bear, their links under it."""
+    bearers: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    for row, entity in enumerate(frequent):
+        for key in name_keys(entity):
+            bearers[key][row] += 0
+        for surface, count in surface_counts(entity).items():
+            bearers[normalise(surface)][row] += count
+    return {key: rows for key, rows in bearers.items() if len(rows) > 1}
+
+
+def _richness(windows: pa.Table, rows: int, ambiguous_keys: list[str]) -> np.ndarray:
+    """How much each window can teach: its links into B′, where an ambiguous one counts double."""
+    targets = pc.list_flatten(windows["rows"]).to_numpy()
+    ambiguous = pc.is_in(pc.list_flatten(windows["keys"]), pa.array(ambiguous_keys, pa.string())).to_numpy()
+    worth = ((targets >= 0) & (targets < rows)) * (0.5 + 0.5 * ambiguous)
+    owners = pc.list_parent_indices(windows["rows"]).to_numpy()
+    return np.bincount(owners, worth, len(windows)).clip(max=_RICH)

@@ -1,0 +1,64 @@
+"""Training an encoder: mean squared error against the frozen B′."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kbexpand.encoding.passages import description_passages, description_text, hyperlink_passages
+from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.encoders import Encoder
+from kbexpand.model.model import Model
+from kbexpand.records import Entity
+from kbexpand.training.objective import Objective
+from kbexpand.training.recipe import Recipe, Stage
+
+_DEV_ENTITIES = 128
+
+Pair = tuple[Passage, int]
+"""What the encoder reads, and the row of B′ that it should give."""
+
+
+class EncoderObjective(Objective[Pair]):
+    def __init__(self, model: Model, name: str, recipe: Recipe, frequent: Sequence[Entity]) -> None:
+        """`name` is 'description' or 'hyperlink'."""
+        self.hyperlinks = name == "hyperlink"
+        usable = [row for row, entity in enumerate(frequent) if entity.sentences or not self.hyperlinks]
+        random = np.random.default_rng(recipe.seed)
+        shuffled, unseen = random.permutation(usable).tolist(), min(_DEV_ENTITIES, len(usable) // 10)
+        stage: Stage = getattr(recipe, name)
+        encoder: Encoder = getattr(model, name)
+        super().__init__(encoder, stage, recipe, np.ones(len(usable) - unseen))
+        self.part.transformer.slots.requires_grad_(self.hyperlinks)
+        self.frequent, self.targets = frequent, model.rows
+        self.tokenizer, self.method = model.tokenizer, model.config.method
+        self.seen = shuffled[unseen:]
+        self.dev = [self._pair(row, random) for row in shuffled[:unseen]]
+
+    def example(self, index: int, random: np.random.Generator) -> Pair:
+        return self._pair(self.seen[index], random)
+
+    def _pair(self, row: int, random: np.random.Generator) -> Pair:
+        entity = self.frequent[row]
+        if not self.hyperlinks:
+            return description_passages([description_text(entity)], self.tokenizer, self.method)[0], row
+        # Entities of B′ have many sentences, but those that the encoder will meet mostly have one or two.
+        count = min(random.geometric(0.5), self.method.sentences)
+        sentences = [entity.sentences[index] for index in random.permutation(len(entity.sentences))[:count]]
+        return hyperlink_passages([sentences], self.tokenizer, self.method)[0], row
+
+    def forward(self, examples: Sequence[Pair]) -> Tensor:
+        passages, rows = zip(*examples, strict=True)
+        device = self.part.head.weight.device
+        estimates = self.part(Batch.of(passages).to(device))
+        return (estimates.float() - self.targets[list(rows)].to(device)).square().sum()
+
+    @torch.no_grad()
+    def dev_loss(self) -> float | None:
+        if not self.dev:
+            return None
+        self.eval()
+        total = sum(self(self.dev[start : start + 32]).item() for start in range(0, len(self.dev), 32))
+        self.train()
+        return total / len(self.dev)

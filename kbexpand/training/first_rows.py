@@ -1,0 +1,48 @@
+"""B′ before training."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from kbexpand.encoding.passages import description_text, static_key
+from kbexpand.encoding.row_encoder import RowEncoder
+from kbexpand.records import Entity
+from kbexpand.training.worker import Worker
+
+_CHUNK = 512
+_STEADYING = 20
+"""The centre is shrunk as if this many more rows were zero: a few entities have no reliable centre."""
+
+
+def start_rows(worker: Worker, frequent: Sequence[Entity]) -> None:
+    model = worker.model
+    if worker.recipe.method.warm_rows:
+        embeddings = _embed(worker, frequent)
+        centre = embeddings.sum(dim=0) / (len(embeddings) + _STEADYING)
+        model.rows = F.normalize(embeddings - centre, dim=-1)
+        model.description.head.bias = nn.Parameter(-centre)  # Now it is the function that made B′.
+        model.hyperlink.head.bias = nn.Parameter(-centre.clone())
+    else:
+        random = torch.Generator().manual_seed(worker.recipe.seed)
+        model.rows = 0.02 * torch.randn(len(frequent), model.config.shape.width, generator=random)
+    model.row_keys = torch.tensor([static_key(entity) for entity in frequent[: len(model.rows)]])
+
+
+def _embed(worker: Worker, frequent: Sequence[Entity]) -> torch.Tensor:
+    """The descriptions' embeddings, of as many entities as the stage has time for."""
+    encoder, chunks = RowEncoder(worker.model), []
+    worker.model.description.to(worker.device)
+    for start in range(0, len(frequent), _CHUNK * worker.peers):
+        entities = frequent[start : start + _CHUNK * worker.peers]
+        own = [description_text(entity) for entity in entities[worker.rank :: worker.peers]]
+        chunk = torch.empty(len(entities), worker.model.config.shape.width)
+        for rank, rows in enumerate(worker.gather(encoder.encode_texts(own))):
+            chunk[rank :: worker.peers] = torch.from_numpy(rows)
+        chunks.append(chunk)
+        worker.note(stage="rows", done=start + len(entities), of=len(frequent))
+        if worker.time_used() >= 1:
+            break
+    worker.model.description.cpu()
+    return torch.cat(chunks)

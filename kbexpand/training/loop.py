@@ -1,0 +1,100 @@
+"""The DeepSpeed loop that trains the ED model and both encoders."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import deepspeed
+import torch
+
+from kbexpand.training.objective import Objective
+from kbexpand.training.schedule import ExampleOrder, rate_factor
+from kbexpand.training.worker import Worker
+
+_DEV_CHECKS = 4
+_TAG = "optimiser"
+
+
+def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
+    """Run one stage from where the worker stands, and leave the result in its model."""
+    stage, position = objective.stage, worker.position
+    steps = math.ceil(stage.epochs * len(objective.weights) / stage.batch)
+    if not steps:
+        return
+    micro_batches = min(math.ceil(stage.batch / worker.peers / stage.micro_batch), stage.batch // worker.peers)
+    rates = [group["lr"] for group in objective.parameter_groups()]
+    engine = _engine(worker, objective, micro_batches)
+    order = ExampleOrder(objective.weights, (worker.recipe.seed, position.stage))
+    if position.step == 0:
+        _keep_if_best(worker, objective, name)
+
+    def save_optimiser(folder: Path) -> None:
+        engine.save_checkpoint(str(folder), tag=_TAG, save_latest=False)
+
+    def measure_progress() -> float:
+        return max(position.step / steps, worker.time_used())
+
+    progress = measure_progress()
+    while progress < 1:
+        for group, rate in zip(engine.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate * rate_factor(max(progress, 0.5 / steps), position.step)
+        loss = _step(worker, engine, order, micro_batches)
+        position.step += 1
+        before, progress = progress, measure_progress()
+        elapsed = worker.clock.spent - position.stage_began
+        worker.note(stage=name, step=position.step, loss=loss, left=max(0, round(elapsed / progress - elapsed)))
+        if progress >= 1 or int(progress * _DEV_CHECKS) > int(before * _DEV_CHECKS):
+            _keep_if_best(worker, objective, name)
+        if progress < 1 and worker.checkpoint_is_due():
+            if position.best_loss is None:
+                objective.publish()
+            worker.checkpoint(save_optimiser)
+    engine.destroy()
+
+
+def _step(worker: Worker, engine: Any, order: ExampleOrder, micro_batches: int) -> float:
+    """One update. The loss is the mean over the whole batch's labels, however they fall among workers."""
+    objective, position = engine.module, worker.position
+    torch.manual_seed(hash((worker.recipe.seed, position.stage, position.step, worker.rank)))
+    first = position.step * objective.stage.batch
+    turns = range(first + worker.rank, first + objective.stage.batch, worker.peers)
+    examples = [objective.example(*order.draw(turn)) for turn in turns]
+    labels = max(1, sum(worker.gather(sum(map(objective.labels, examples)))))
+    total = 0.0
+    for start in range(micro_batches):
+        loss = engine(examples[start::micro_batches]) / labels
+        engine.backward(loss * worker.peers * micro_batches)  # DeepSpeed averages over both.
+        engine.step()
+        total += loss.item()
+    return sum(worker.gather(total))
+
+
+def _keep_if_best(worker: Worker, objective: Objective[Any], name: str) -> None:
+    loss, position = worker.gather(objective.dev_loss() if worker.rank == 0 else None)[0], worker.position
+    if loss is not None:
+        worker.note(stage=name, step=position.step, dev_loss=loss)
+    if loss is None or position.best_loss is None or loss < position.best_loss:
+        position.best_loss = loss
+        objective.publish()
+
+
+def _engine(worker: Worker, objective: Objective[Any], micro_batches: int) -> Any:
+    # On a CPU, DeepSpeed would compile a shared-memory operator that ZeRO does not use.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    objective.to(worker.device).train()
+    half_precision = worker.device.type == "cuda" and torch.cuda.is_bf16_supported()
+    engine, *_ = deepspeed.initialize(
+        model=objective,
+        optimizer=torch.optim.AdamW(objective.parameter_groups(), weight_decay=0.01, eps=1e-6, fused=True),
+        config={
+            "train_micro_batch_size_per_gpu": objective.stage.micro_batch,
+            "gradient_accumulation_steps": micro_batches,
+            "gradient_clipping": 1.0,
+            "zero_optimization": {"stage": worker.recipe.zero_stage, "reduce_bucket_size": 25_000_000},
+            "torch_autocast": {"enabled": half_precision, "dtype": "bfloat16"},
+        },
+    )
+    # ZeRO's shards fit one number of workers. With another, the weights resume and Adam starts afresh.
+    if worker.position.step and worker.position.workers == worker.peers:
+        engine.load_checkpoint(str(worker.resumed_from), tag=_TAG)
+    return engine

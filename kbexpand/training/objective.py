@@ -1,0 +1,65 @@
+"""What the training loop needs from each thing that it trains."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from kbexpand.model.ed import EDModel
+from kbexpand.model.encoders import Encoder
+from kbexpand.training.recipe import Recipe, Stage
+
+Example = TypeVar("Example")
+
+
+class Objective(nn.Module, Generic[Example]):
+    """A private copy of one part of the model, with its examples and its loss."""
+
+    def __init__(self, part: EDModel | Encoder, stage: Stage, recipe: Recipe, weights: np.ndarray) -> None:
+        """`weights` has an entry for each example: heavier ones tend to come earlier in an epoch."""
+        super().__init__()
+        self.stage, self.weights = stage, weights
+        self.part = copy.deepcopy(part)
+        self._original = [part]  # In a list, so that it is not a submodule.
+        for name, parameter in self.part.named_parameters():
+            frozen = {"nothing": False, "words": ".words." in name, "base": not _is_new(name)}[stage.frozen]
+            parameter.requires_grad_(not frozen)
+            parameter.data = parameter.data.clone()  # A loaded model's equal tensors share memory.
+        for module in self.part.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = recipe.dropout
+
+    def example(self, index: int, random: np.random.Generator) -> Example:
+        raise NotImplementedError
+
+    def labels(self, example: Example) -> int:
+        """How many terms this example adds to the loss."""
+        return 1
+
+    def forward(self, examples: Sequence[Example]) -> Tensor:
+        """The sum of the loss's terms."""
+        raise NotImplementedError
+
+    def dev_loss(self) -> float | None:
+        """The loss on examples that are never trained on. Where there is one, the best weights are kept."""
+        return None
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        rates = {False: self.stage.learning_rate, True: self.stage.new_weights_rate or self.stage.learning_rate}
+        trained = [(name, p) for name, p in self.part.named_parameters() if p.requires_grad]
+        groups = [
+            {"params": [p for name, p in trained if _is_new(name) == new], "lr": rate}
+            for new, rate in rates.items()
+        ]
+        return [group for group in groups if group["params"]]
+
+    def publish(self) -> None:
+        """Copy the weights back into the model."""
+        state = {name: tensor.detach().cpu().clone() for name, tensor in self.part.state_dict().items()}
+        self._original[0].load_state_dict(state, assign=True)
+
+
+def _is_new(name: str) -> bool:
+    return name.startswith(("head", "transformer.slots."))

@@ -1,0 +1,100 @@
+"""A recipe: every choice of a training run, read from YAML."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from kbexpand.errors import InputError
+from kbexpand.model.config import Method
+from kbexpand.records import Record, parse
+
+_BUNDLED = ("warm", "paper")
+
+
+class Stage(Record):
+    """One run of the optimiser. It ends after its epochs or its share of `--minutes`, whichever is first."""
+
+    epochs: float = Field(gt=0)
+    share: float = Field(gt=0)
+    learning_rate: float = Field(gt=0)
+    batch: int = Field(ge=1)
+    """Examples a step, over all workers."""
+    micro_batch: int = Field(default=16, ge=1)
+    """Examples that one worker holds in memory at once."""
+    new_weights_rate: float | None = Field(default=None, gt=0)
+    """The learning rate of the slots' embeddings and the head, if it differs."""
+    frozen: Literal["nothing", "words", "base"] = "nothing"
+    """`words` is the word embeddings; `base` is all that came from the pretrained model."""
+
+
+class EDStage(Stage):
+    rows_rate: float = Field(ge=0)
+    """The learning rate of B′."""
+
+
+class Pretraining(Record):
+    """The ED model's data and loss."""
+
+    stages: list[EDStage] = Field(min_length=1)
+    mask_rate: float = Field(gt=0, le=1)
+    popularity_offset: bool
+    """Add log popularity to the logits, so that `m` need not learn it."""
+    rivals_weight: float = Field(ge=0)
+    """Of the softmax over the entities that share a link's surface, offset by their prior."""
+    context_weight: float = Field(ge=0)
+    """Of predicting a window's entities from its mean word output, which keeps that a sentence embedding."""
+    density_power: float = Field(ge=0)
+    """Above zero, windows that are rich in links come earlier in each epoch."""
+
+
+class ScorerStage(Record):
+    share: float = Field(default=0.2, gt=0)
+    withheld: float = Field(default=0.03, ge=0, lt=1)
+    """The fraction of pages that it trains on, and that nothing else may see."""
+    max_pages: int = Field(default=1000, ge=0)
+
+
+class Recipe(Record):
+    base: str | None
+    """A hub name or a folder. Null picks a sentence encoder by the corpus's language."""
+    method: Method
+    rows: int = Field(ge=1)
+    """B′ covers this many of the most linked entities."""
+    rows_share: float = Field(gt=0)
+    """If warm rows take more than this share of the time, B′ stops at the entities encoded by then."""
+    pretraining: Pretraining
+    description: Stage
+    hyperlink: Stage
+    scorer: ScorerStage = ScorerStage()
+    dropout: float = Field(ge=0, lt=1)
+    zero_stage: Literal[1, 2] = 2
+    checkpoint_seconds: float = Field(default=300, ge=0)
+    seed: int = Field(default=0, ge=0)
+
+
+def load_recipe(name_or_file: str) -> Recipe:
+    """A bundled recipe, or a file. A file gives only what differs from the recipe that it `extends`."""
+    if name_or_file in _BUNDLED:
+        return Recipe.model_validate(_bundled(name_or_file))
+    try:
+        settings = yaml.safe_load(Path(name_or_file).read_bytes())
+    except OSError:
+        raise InputError(f"{name_or_file}: no such recipe. Give warm, paper, or a YAML file.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{name_or_file}: not valid YAML: {error}") from None
+    if not isinstance(settings, dict) or (parent := settings.pop("extends", "warm")) not in _BUNDLED:
+        raise InputError(f"{name_or_file}: a recipe is a YAML mapping whose `extends` is warm or paper.")
+    return parse(Recipe, _overlay(_bundled(parent), settings), name_or_file)
+
+
+def _bundled(name: str) -> dict[str, Any]:
+    return yaml.safe_load((files(__package__) / "recipes" / f"{name}.yaml").read_bytes())
+
+
+def _overlay(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _overlay(under.get(key), value) for key, value in over.items()}
+    return over

@@ -1,0 +1,71 @@
+"""Fitting a run to its time: where it stands, how long each stage has, and the learning rate."""
+
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from kbexpand.records import Record
+
+_WARM_UP = 0.06
+_CLOSING_SECONDS = 15
+"""Kept back from `--minutes` for saving the model and stopping Ray."""
+
+
+class Position(Record):
+    """Where a run stands. Times are seconds of training, summed over its resumptions."""
+
+    stage: int = 0
+    step: int = 0
+    stage_began: float = 0
+    best_loss: float | None = None
+    spent: float = 0
+    saved_at: float = 0
+    """The wall-clock time of the checkpoint."""
+    workers: int = 0
+
+
+class Clock:
+    def __init__(self, minutes: float | None, launched: float, resumed: Position) -> None:
+        """`launched` is the wall-clock time at which the command started."""
+        self._limit = None if minutes is None else max(0.0, 60 * minutes - _CLOSING_SECONDS)
+        # The time between a checkpoint and a later command is not training time.
+        self._origin = max(launched, resumed.saved_at) - resumed.spent
+
+    @property
+    def spent(self) -> float:
+        return time.time() - self._origin
+
+    @property
+    def left(self) -> float | None:
+        return None if self._limit is None else max(0.0, self._limit - self.spent)
+
+    def used(self, position: Position, shares: Sequence[float]) -> float:
+        """The fraction of its time that the current stage has used. What one leaves goes to the rest."""
+        if self._limit is None:
+            return 0.0
+        allowed = (self._limit - position.stage_began) * shares[position.stage] / sum(shares[position.stage :])
+        return (self.spent - position.stage_began) / allowed if allowed > 0 else 1.0
+
+
+def rate_factor(progress: float, step: int) -> float:
+    """Linear warm-up, then linear decay to zero, over a stage's progress from 0 to 1."""
+    return min(max(progress / _WARM_UP, (step + 1) / 10_000), (1 - progress) / (1 - _WARM_UP))
+
+
+class ExampleOrder:
+    """The examples, shuffled anew for each epoch. It is the same for any number of workers."""
+
+    def __init__(self, weights: np.ndarray, seed: Sequence[int]) -> None:
+        self._weights, self._seed = weights, seed
+        self._epoch = lru_cache(maxsize=2)(self._shuffle)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        waits = np.random.default_rng([*self._seed, 0, epoch]).exponential(size=len(self._weights))
+        return np.argsort(waits / self._weights)
+
+    def draw(self, turn: int) -> tuple[int, np.random.Generator]:
+        """The example that comes at this turn, and the randomness for its masks."""
+        epoch, place = divmod(turn, len(self._weights))
+        return int(self._epoch(epoch)[place]), np.random.default_rng([*self._seed, 1, turn])

@@ -1,0 +1,38 @@
+"""Fitting the scorer to its examples."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn import functional as F
+
+from kbexpand.linking.signals import pad
+from kbexpand.model.scorer import Scorer
+from kbexpand.training.scorer_examples import Example
+
+_STEPS, _BATCH, _RATE = 600, 512, 0.02
+_PULL, _DECAY = 5.0, 5.0
+"""Penalties on leaving the untrained weights, and on the correction. They weigh against the summed loss,
+so a few examples change little and many decide."""
+
+
+def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
+    """Train in place, and return the mean loss."""
+    signals, present = map(torch.from_numpy, pad([table for table, _ in examples]))
+    answers = torch.tensor([answer for _, answer in examples]) % (present.shape[1] + 1)
+    scorer.means = signals[present].mean(dim=0)
+    scorer.scales = signals[present].std(dim=0, correction=0).clamp(min=0.05)
+    weights, none = scorer.weights.detach().clone(), scorer.none.detach().clone()
+    optimiser = torch.optim.Adam(scorer.parameters(), lr=_RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _STEPS)
+    random = torch.Generator().manual_seed(seed)
+    for _ in range(_STEPS):
+        batch = torch.randint(len(examples), (_BATCH,), generator=random)
+        loss = F.cross_entropy(scorer(signals[batch], present[batch]), answers[batch])
+        moved = ((scorer.weights - weights) * scorer.scales).square().sum() + (scorer.none - none).square()
+        size = scorer.hidden.weight.square().sum() + scorer.correction.weight.square().sum()
+        optimiser.zero_grad()
+        (loss + (_PULL * moved + _DECAY * size) / len(examples)).backward()
+        optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        return F.cross_entropy(scorer(signals, present), answers).item()

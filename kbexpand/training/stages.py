@@ -1,0 +1,87 @@
+"""A run from start to finish, on one worker: B′, the ED model, the two encoders, and the scorer."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from kbexpand.folders import whole_folder
+from kbexpand.model.storage import save_model
+from kbexpand.records import Entity
+from kbexpand.sources.corpus import parse_entities
+from kbexpand.training.ed_objective import EDObjective
+from kbexpand.training.encoder_objective import EncoderObjective
+from kbexpand.training.first_rows import start_rows
+from kbexpand.training.loop import optimise
+from kbexpand.training.recipe import EDStage
+from kbexpand.training.run_folder import map_table
+from kbexpand.training.schedule import Position
+from kbexpand.training.scorer_examples import Example, ExampleMaker
+from kbexpand.training.scorer_fit import fit_scorer
+from kbexpand.training.worker import Worker
+
+_FITTING = 0.06
+"""The part of the scorer's time that is kept for fitting it, once its examples are made."""
+
+
+class Run:
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.model, self.recipe = worker, worker.model, worker.recipe
+        self._frequent = parse_entities(map_table(worker.folder.frequent))
+
+    @property
+    def frequent(self) -> list[Entity]:
+        return self._frequent[: len(self.model.rows)]
+
+    def train(self) -> None:
+        """Continue from the worker's position. The first worker leaves the model in the run's folder."""
+        worker, recipe = self.worker, self.recipe
+        stages: list[tuple[float, Callable[[], None]]] = [
+            (recipe.rows_share, partial(start_rows, worker, self._frequent)),
+            *((stage.share, partial(self._pretrain, stage)) for stage in recipe.pretraining.stages),
+            (recipe.description.share, partial(self._train_encoder, "description")),
+            (recipe.hyperlink.share, partial(self._train_encoder, "hyperlink")),
+        ]
+        if len(map_table(worker.folder.withheld)):
+            stages.append((recipe.scorer.share, self._train_scorer))
+        worker.shares = [share for share, _ in stages]
+        for number in range(worker.position.stage, len(stages)):
+            if worker.position.step == 0:
+                worker.position = Position(stage=number, stage_began=worker.clock.spent)
+            stages[number][1]()
+            worker.position = Position(stage=number + 1)
+            if number + 1 < len(stages):
+                worker.checkpoint()
+        if worker.rank == 0:
+            self.model.config.trained = True
+            with whole_folder(worker.folder.trained, replace=True) as draft:
+                save_model(self.model, draft)
+
+    def _pretrain(self, stage: EDStage) -> None:
+        windows = map_table(self.worker.folder.windows)
+        optimise(self.worker, EDObjective(self.model, stage, self.recipe, windows, self.frequent), "ED model")
+
+    def _train_encoder(self, name: str) -> None:
+        # An encoder starts as a copy of the trained ED model, unless it is the function that made B′.
+        if self.worker.position.step == 0 and not (name == "description" and self.recipe.method.warm_rows):
+            getattr(self.model, name).transformer = copy.deepcopy(self.model.ed.transformer)
+        objective = EncoderObjective(self.model, name, self.recipe, self.frequent)
+        optimise(self.worker, objective, f"{name} encoder")
+
+    def _train_scorer(self) -> None:
+        worker, pages = self.worker, map_table(self.worker.folder.withheld).to_pylist()
+        rivals = parse_entities(map_table(worker.folder.rivals))
+        maker = ExampleMaker(self.model.use_best_device(), self.frequent, rivals)
+        made: dict[int, list[Example]] = {}
+        for number in range(worker.rank, len(pages), worker.peers):
+            if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:
+                break
+            made[number] = maker.examples(pages[number], np.random.default_rng([self.recipe.seed, number]))
+            worker.note(stage="scorer", done=min(len(pages), number + worker.peers), of=len(pages))
+        for others in worker.gather(made):
+            made |= others
+        examples = [example for number in sorted(made) for example in made[number]]
+        if examples and worker.rank == 0:
+            loss = fit_scorer(self.model.scorer, examples, self.recipe.seed)
+            worker.note(stage="scorer", examples=len(examples), loss=loss)

@@ -1,0 +1,73 @@
+"""One worker's side of a run: its peers, its clock, and its checkpoints."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from kbexpand.model.model import Model
+from kbexpand.model.storage import save_model
+from kbexpand.training.recipe import Recipe
+from kbexpand.training.run_folder import RunFolder
+from kbexpand.training.schedule import Clock, Position
+
+T = TypeVar("T")
+
+
+@dataclass
+class Worker:
+    model: Model
+    recipe: Recipe
+    folder: RunFolder
+    position: Position
+    clock: Clock
+    device: torch.device
+    keep: Callable[[Path], None]
+    """Stores this worker's files of a checkpoint. Every worker must call it."""
+    resumed_from: Path | None
+    shares: Sequence[float] = ()
+    """Each stage's share of the time."""
+    _last_checkpoint: float = field(default_factory=time.monotonic)
+
+    @property
+    def rank(self) -> int:
+        return dist.get_rank()
+
+    @property
+    def peers(self) -> int:
+        """The number of workers, this one included."""
+        return dist.get_world_size()
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, by rank."""
+        values: list[Any] = [None] * self.peers
+        dist.all_gather_object(values, value)
+        return values
+
+    def time_used(self) -> float:
+        """The fraction of the stage's time that is gone, by the first worker's clock."""
+        return self.gather(self.clock.used(self.position, self.shares))[0]
+
+    def note(self, **event: Any) -> None:
+        if self.rank == 0:
+            self.folder.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
+
+    def checkpoint_is_due(self) -> bool:
+        return self.gather(time.monotonic() - self._last_checkpoint >= self.recipe.checkpoint_seconds)[0]
+
+    def checkpoint(self, save_optimiser: Callable[[Path], None] | None = None) -> None:
+        with tempfile.TemporaryDirectory(prefix="kbexpand-") as name:
+            folder = Path(name)
+            if save_optimiser:
+                save_optimiser(folder)
+            if self.rank == 0:
+                save_model(self.model, folder)
+                now = {"spent": self.clock.spent, "saved_at": time.time(), "workers": self.peers}
+                (folder / "position.json").write_text(self.position.model_copy(update=now).model_dump_json())
+            self.keep(folder)
+        self._last_checkpoint = time.monotonic()
