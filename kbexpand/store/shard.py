@@ -13,7 +13,7 @@ from kbexpand.records import surface_counts
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, combine, hash64
 
-_FACTS = pa.schema(
+FACTS = pa.schema(
     {
         "id": pa.string(),
         "source": pa.string(),
@@ -68,7 +68,7 @@ class Shard:
         index.add(combine(vectors))
         hashes = np.array([hash64(row.id) for row in rows], np.int64)
         order = np.argsort(hashes)
-        facts = pa.RecordBatch.from_pylist([_facts(row) for row in rows], _FACTS)
+        facts = pa.RecordBatch.from_pylist([_facts(row) for row in rows], FACTS)
         names = NameIndex.build([row.entity for row in rows])
         return cls(facts, np.stack([hashes[order], order]), names, vectors, index)
 
@@ -84,7 +84,7 @@ class Shard:
 
     def save(self, folder: Path) -> None:
         with whole_folder(folder) as draft:
-            with pa.ipc.new_file(str(draft / "facts.arrow"), _FACTS) as writer:
+            with pa.ipc.new_file(str(draft / "facts.arrow"), FACTS) as writer:
                 writer.write(self.facts)
             np.save(draft / "ids.npy", self.ids)
             self.names.save(draft / "names.marisa")
