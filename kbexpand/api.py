@@ -2,20 +2,19 @@
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from kbexpand.encoding.install import install
 from kbexpand.encoding.row_encoder import RowEncoder
-from kbexpand.encoding.writer import Writer
+from kbexpand.encoding.writer import Writer, delete
 from kbexpand.errors import InputError
 from kbexpand.linking.linker import link
 from kbexpand.linking.search import search
 from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
-from kbexpand.model.storage import load_model
+from kbexpand.model.storage import MODEL, load_model
 from kbexpand.records import Document, Entity, Link, R, parse
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
@@ -55,17 +54,16 @@ class KnowledgeBase:
                     f"entities[{first[entity.id]}] and entities[{index}] differ but have the same id "
                     f"{entity.id!r}. Remove one or change its id."
                 )
-        return self._writer().put([records[index] for index in first.values()])[0]
+        writer = Writer(self._store, self._model(self._store.snapshot())[1])
+        return writer.put([records[index] for index in first.values()])[0]
 
     def get(self, entity_id: str) -> Entity | None:
         row = self._store.snapshot().get([entity_id]).get(entity_id)
         return row.entity if row else None
 
     def delete(self, entity_id: str) -> int:
-        """Remove an entity, and keep later jobs from adding it again. Raises KeyError if it never existed."""
-        if (version := self._writer().delete(entity_id)) is None:
-            raise KeyError(entity_id)
-        return version
+        """Remove an entity, and keep later jobs from adding it again. Raises KeyError if it is absent."""
+        return delete(self._store, entity_id)
 
     def search(self, query: str, limit: int = 10) -> list[Link]:
         """The entities that bear this name, then those nearest in meaning. `score` is a cosine."""
@@ -76,20 +74,17 @@ class KnowledgeBase:
         """The number of `entities`, the `version`, the entities by source, and the model."""
         snapshot = self._store.snapshot()
         sources = snapshot.entities("source")["source"].value_counts().to_pylist()
-        config = self._model(snapshot)[0].config
+        config = MODEL.read(self._store.model_folder(snapshot.model_id))["config"]
         return {
             "entities": len(snapshot),
             "version": snapshot.version,
-            "sources": dict(sorted(Counter({s["values"]: s["counts"] for s in sources}).items())),
-            "model": {"base": config.base, "trained": config.trained, "fingerprint": self._store.fingerprint},
+            "sources": dict(sorted((source["values"], source["counts"]) for source in sources)),
+            "model": {"base": config["base"], "trained": config["trained"], "fingerprint": self._store.fingerprint},
         }
 
     def _link(self, documents: list[Document]) -> tuple[list[Document], int]:
         snapshot = self._store.snapshot()
         return link(self._model(snapshot)[0], snapshot, documents), snapshot.version
-
-    def _writer(self, **options: Any) -> Writer:
-        return Writer(self._store, self._model(self._store.snapshot())[1], **options)
 
     def _model(self, snapshot: Snapshot) -> tuple[Model, RowEncoder]:
         with self._loading:

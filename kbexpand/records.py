@@ -13,6 +13,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import from_json
 
 from kbexpand.errors import InputError, explain
 
@@ -25,6 +26,23 @@ def _not_blank(text: str) -> str:
 
 def _integer_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("is not a number; give the offset in code points")
+    return value
+
+
+def _shallow(value: Any, levels: int = 32) -> Any:
+    if isinstance(value, dict | list):
+        if not levels:
+            raise ValueError("is nested over 32 levels deep; flatten it")
+        for member in value.values() if isinstance(value, dict) else value:
+            _shallow(member, levels - 1)
+    elif isinstance(value, str):
+        value.encode()  # Raises a ValueError for a lone surrogate.
+    return value
 
 
 def _span_fault(start: int, end: int, text: str) -> str | None:
@@ -40,7 +58,7 @@ def _span_fault(start: int, end: int, text: str) -> str | None:
 Text = Annotated[str, Field(min_length=0)]
 Name = Annotated[Text, AfterValidator(_not_blank)]
 Id = Annotated[Name, BeforeValidator(_integer_as_text)]
-Offset = Annotated[int, Field(ge=0)]
+Offset = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]
 
 
@@ -75,7 +93,7 @@ class Entity(Record):
     aliases: list[Name] = Field(default_factory=list)
     description: Text = ""
     sentences: list[Sentence] = Field(default_factory=list)
-    attributes: dict[Text, JsonValue] = Field(default_factory=dict)
+    attributes: Annotated[dict[Text, JsonValue], AfterValidator(_shallow)] = Field(default_factory=dict)
     location: Location | None = None
     members: list[Id] = Field(default_factory=list)
     same_as: list[Id] = Field(default_factory=list)
@@ -140,6 +158,18 @@ def parse(kind: type[R], value: Any, place: str) -> R:
         return kind.model_validate(value)
     except ValidationError as error:
         raise InputError(f"{place}: {explain(error)}") from None
+
+
+def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
+    """A JSON object. This parser refuses NaN, lone surrogates and deep nesting, which `json` lets through."""
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        fault = str(error).replace("line 1 column", "column")
+        raise InputError(f"{place}: not valid JSON ({fault}). {advice}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: not a JSON object. {advice}")
+    return value
 
 
 def to_json(entity: Entity) -> str:

@@ -1,26 +1,28 @@
 """Writing entities into a store: who may replace what, and what needs encoding."""
 
-from collections import Counter
+import json
+import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kbexpand.encoding.row_encoder import RowEncoder, needs_encoding
-from kbexpand.records import Entity, to_json
+from kbexpand.records import Entity
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
 from kbexpand.store.upkeep import compact
 
-OUTCOMES = ("added", "changed", "unchanged", "kept_online", "encoded")
-"""What a write counts. Each entity is one of the first four; `encoded` is those that an encoder read."""
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class Plan:
-    entities: list[Entity]
-    """Those to write, with the counts that they inherit."""
     earlier: dict[str, Vectors]
-    outcomes: dict[str, str]
+    entities: list[Entity] = field(default_factory=list)
+    """Those to write, with the counts that they inherit."""
+    outcomes: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Each id is added, changed, unchanged or kept_online; and also encoded, if an encoder must read it."""
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Writer:
 
     def plan(self, snapshot: Snapshot, entities: Sequence[Entity]) -> Plan:
         stored = snapshot.get(entity.id for entity in entities)
-        plan = Plan([], {id_: row.vectors for id_, row in stored.items()}, {})
+        plan = Plan({id_: row.vectors for id_, row in stored.items()})
         for entity in entities:
             row = stored.get(entity.id)
             if row and row.source == ONLINE != self.source and not self.overwrite:
@@ -42,51 +44,61 @@ class Writer:
                 outcome = "added"
             else:
                 entity = entity.model_copy(update={"counts": row.entity.counts | entity.counts})
-                same = row.source == self.source and to_json(row.entity) == to_json(entity)
-                outcome = "unchanged" if same else "changed"
-            plan.outcomes[entity.id] = outcome
+                outcome = "unchanged" if row.source == self.source and _same(row.entity, entity) else "changed"
+            plan.outcomes[outcome].append(entity.id)
             if outcome in ("added", "changed"):
                 plan.entities.append(entity)
+                if needs_encoding(self.encoder.reuse(entity, plan.earlier.get(entity.id))):
+                    plan.outcomes["encoded"].append(entity.id)
         return plan
 
-    def tally(self, plan: Plan) -> Counter[str]:
-        encoded = sum(needs_encoding(self.encoder.reuse(e, plan.earlier.get(e.id))) for e in plan.entities)
-        return Counter(plan.outcomes.values()) + Counter(encoded=encoded)
-
-    def put(self, entities: Sequence[Entity]) -> tuple[int, Counter[str]]:
-        """Store entities with distinct ids in one commit. Returns the version and the `OUTCOMES`."""
+    def put(self, entities: Sequence[Entity]) -> tuple[int, Plan]:
+        """Store entities with distinct ids in one commit. Returns its version and what it did."""
         encoded: dict[str, Vectors] = {}  # Outlives a lost race, so that nothing is encoded twice.
-        tallies = []
+        plans = []
 
         def change(snapshot: Snapshot) -> Change:
-            plan = self.plan(snapshot, entities)
-            tallies.append(self.tally(plan))
+            plans.append(plan := self.plan(snapshot, entities))
             vectors = self.encoder.encode(plan.entities, plan.earlier | encoded)
             encoded.update(zip((entity.id for entity in plan.entities), vectors, strict=True))
             return Change([Row(e.id, self.source, e, encoded[e.id]) for e in plan.entities])
 
-        return self._write(change), tallies[-1]
+        return _write(self.store, change), plans[-1]
 
-    def delete(self, entity_id: str) -> int | None:
-        """Replace an entity with a mark that keeps jobs from adding it again. None if the id is unknown."""
-        if not self.store.snapshot().locate([entity_id]):
-            return None
 
-        def change(snapshot: Snapshot) -> Change:
-            row = snapshot.get([entity_id]).get(entity_id)
-            return Change([Row(entity_id, ONLINE, None)] if row and row.entity else [])
+def _same(first: Entity, second: Entity) -> bool:
+    # Python holds 1 and True to be equal; JSON does not.
+    attributes = {json.dumps(entity.attributes, sort_keys=True) for entity in (first, second)}
+    return first == second and len(attributes) == 1
 
-        return self._write(change)
 
-    def remove(self, ids: Sequence[str]) -> int:
-        """Remove those of these ids that still belong to this writer's source."""
+def delete(store: Store, entity_id: str) -> int:
+    """Replace an entity with a mark that keeps jobs from adding it again. Raises KeyError if it is absent."""
 
-        def change(snapshot: Snapshot) -> Change:
-            cards = snapshot.cards(snapshot.locate(ids).values()).values()
-            return Change(removed=[card.id for card in cards if card.source == self.source])
+    def change(snapshot: Snapshot) -> Change:
+        if (row := snapshot.get([entity_id]).get(entity_id)) is None or row.entity is None:
+            raise KeyError(entity_id)
+        return Change([Row(entity_id, ONLINE, None)])
 
-        return self._write(change)
+    return _write(store, change)
 
-    def _write(self, change: Callable[[Snapshot], Change]) -> int:
-        compact(self.store)  # Before the write, so that its failure cannot hide a write that succeeded.
-        return self.store.write(change)
+
+def remove(store: Store, source: str, ids: Sequence[str]) -> int:
+    """Remove without trace those of these ids that still belong to this source."""
+
+    def change(snapshot: Snapshot) -> Change:
+        located = snapshot.locate(ids).items()
+        return Change(removed=[id_ for id_, address in located if snapshot.source(address) == source])
+
+    return _write(store, change)
+
+
+def _write(store: Store, change: Callable[[Snapshot], Change]) -> int:
+    before = store.snapshot().version
+    if (version := store.write(change)) == before:
+        return version
+    try:
+        compact(store)
+    except OSError as error:  # The write is safe, and the next one compacts again.
+        log.warning("Could not compact %s: %s", store.path, error)
+    return store.snapshot().version

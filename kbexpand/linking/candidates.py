@@ -8,6 +8,7 @@ from kbexpand.names import normalise
 from kbexpand.records import Mention
 from kbexpand.store.view import Address, Bearer, Card, View
 
+_LONGEST_SURFACE = 1000
 _LONG_FORMS = 8
 """Longer mentions that a short one may stand for."""
 
@@ -26,7 +27,7 @@ class Choice:
 
 def find_choices(text: str, mentions: Sequence[Mention], view: View, limit: int) -> list[Choice]:
     """Each mention's candidates: those given, or else the bearers of its name and of its long forms."""
-    surfaces = [text[mention.start : mention.end].strip() for mention in mentions]
+    surfaces = [text[m.start : min(m.end, m.start + _LONGEST_SURFACE)].strip() for m in mentions]
     bearers = {surface: view.bearers(surface) for surface in dict.fromkeys(surfaces)}
     long_forms = _long_forms(list(bearers))
     located = view.locate({id_ for mention in mentions for id_ in mention.candidates or ()})

@@ -21,7 +21,7 @@ class EDModel(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         width = config.shape.width
-        self.transformer = Transformer(config.shape, config.method.slot_words)
+        self.transformer = Transformer(config.shape, config.method.slot_words, fast=False)
         self.head = nn.Linear(width, width)
         self.head_norm = nn.LayerNorm(width, config.shape.norm_epsilon)
 

@@ -20,7 +20,7 @@ class Encoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.method = config.method
-        self.transformer = Transformer(config.shape, config.method.slot_words)
+        self.transformer = Transformer(config.shape, config.method.slot_words, fast=True)
         self.head = nn.Linear(config.shape.width, config.shape.width)
 
     def pool(self, batch: Batch) -> Tensor:

@@ -40,8 +40,7 @@ def save_model(model: Model, folder: Path) -> None:
     tensors, weights = {}, {}
     for name, tensor in model.state_dict().items():
         tensor = tensor.detach().cpu().contiguous()
-        key = _digest(str(tuple(tensor.shape)).encode(), tensor.flatten().numpy().data)
-        weights[name] = key
+        weights[name] = key = _key(tensor)
         if key not in tensors:
             tensors[key] = tensor.clone()
     save_file(tensors, folder / "model.safetensors")
@@ -69,6 +68,20 @@ def load_model(folder: Path) -> Model:
     model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
     model.load_state_dict(state, assign=True)
     return model
+
+
+def model_faults(folder: Path) -> list[str]:
+    """Describe the weights that are not what was saved."""
+    try:
+        state, keys = load_model(folder).state_dict(), MODEL.read(folder)["weights"]
+    except InputError as error:
+        return [str(error)]
+    damaged = (name for name, tensor in state.items() if _key(tensor) != keys[name])
+    return [f"the weight {name} in {folder} is damaged. Copy the model there again." for name in damaged]
+
+
+def _key(tensor: torch.Tensor) -> str:
+    return _digest(str(tuple(tensor.shape)).encode(), tensor.flatten().numpy().data)
 
 
 def _digest(*parts: bytes | memoryview) -> str:

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, run_means
 from kbexpand.model.config import Shape
+from kbexpand.model.precision import half_precision
 
 
 class Layer(nn.Module):
@@ -59,8 +60,10 @@ class SlotEmbedding(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, shape: Shape, slot_words: bool) -> None:
+    def __init__(self, shape: Shape, slot_words: bool, fast: bool) -> None:
+        """`fast` allows half precision, in which an output depends a little on the rest of its batch."""
         super().__init__()
+        self.fast = fast
         self.words = nn.Embedding(shape.vocabulary, shape.width)
         self.positions = nn.Embedding(shape.positions, shape.width)
         self.token_type = nn.Parameter(torch.zeros(shape.width))
@@ -81,6 +84,7 @@ class Transformer(nn.Module):
         if len(batch.span_starts):
             states = torch.cat([states, self.slots(batch, words, rows, masked)])
         states = self.dropout(states)
-        for layer in self.layers:
-            states = layer(states, batch, len(words) if slots_only and layer is self.layers[-1] else 0)
+        with half_precision(states.device, self.fast):
+            for layer in self.layers:
+                states = layer(states, batch, len(words) if slots_only and layer is self.layers[-1] else 0)
         return states

@@ -1,7 +1,6 @@
 """Users' files: finding them, opening them, and reading JSON Lines records."""
 
 import io
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -9,8 +8,9 @@ from typing import IO
 import pyarrow as pa
 
 from kbexpand.errors import InputError
-from kbexpand.records import R, parse
+from kbexpand.records import R, load_object, parse
 
+_ADVICE = "Write one JSON object on each line, with no enclosing list."
 _SUFFIXES = tuple(
     kind + packing for kind in (".jsonl", ".ndjson", ".json") for packing in ("", ".gz", ".bz2", ".zst")
 )
@@ -50,7 +50,7 @@ def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]
                 for number, line in enumerate(lines, 1):
                     place = f"{path}, line {number}"
                     if text := _decode(line, place).strip():
-                        yield place, parse(kind, _load(text, place), place)
+                        yield place, parse(kind, load_object(text, place, _ADVICE), place)
             except OSError as error:
                 raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
 
@@ -60,14 +60,3 @@ def _decode(line: bytes, place: str) -> str:
         return line.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{place}: the text is not UTF-8. Save the file as UTF-8.") from None
-
-
-def _load(text: str, place: str) -> object:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        fault = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        raise InputError(f"{place}: not valid JSON ({fault}). Write one JSON object on each line.") from None
-    if not isinstance(value, dict):
-        raise InputError(f"{place}: not a JSON object. Write one object on each line, with no enclosing list.")
-    return value

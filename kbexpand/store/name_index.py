@@ -46,6 +46,9 @@ class NameIndex:
     def save(self, path: Path) -> None:
         self._trie.save(str(path))
 
+    def entries(self) -> list[tuple[str, tuple[int, int, bool]]]:
+        return sorted(self._trie.items())
+
     def bearers(self, key: str) -> list[tuple[int, int, bool]]:
         """For a normalised name: each row, its links, and whether this is its name or an alias."""
         return self._trie.get(_NORMALISED + key) or []

@@ -1,6 +1,7 @@
 """One committed version of a knowledge base."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import lance
@@ -12,6 +13,8 @@ from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, Shard
 from kbexpand.store.view import Address, Part, View, by_part
 
+SAVED_SHARD_ROWS = 256
+"""A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
 MODEL_KEY = "kbexpand.model"
 """The table's setting that names the installed model, so that installing one is a commit."""
 
@@ -50,7 +53,11 @@ class Snapshot(View):
             return Shard.load(folder)
         except (OSError, RuntimeError, ValueError):
             # The tail: small fragments have no saved shard. A lost or unreadable one is rebuilt likewise.
-            return Shard.build(from_table(self.stored_rows(fragment)), self.width)
+            shard = Shard.build(from_table(self.stored_rows(fragment)), self.width)
+        if fragment.physical_rows >= SAVED_SHARD_ROWS and not folder.exists():
+            with suppress(OSError):  # A reader may have no right to write.
+                shard.save(folder)
+        return shard
 
     def stored_rows(self, fragment: lance.LanceFragment) -> pa.Table:
         """All rows of a fragment in their stored order, replaced ones included."""

@@ -21,13 +21,11 @@ from kbexpand.errors import InputError
 from kbexpand.folders import Format, whole_folder
 from kbexpand.store.rows import Row, schema, to_table
 from kbexpand.store.shard import Shard
-from kbexpand.store.snapshot import MODEL_KEY, Snapshot, shard_name
+from kbexpand.store.snapshot import MODEL_KEY, SAVED_SHARD_ROWS, Snapshot, shard_name
 from kbexpand.store.view import Address, by_part
 
 KB = Format("knowledge base", "kb.json", version=1, made_by="kbexpand expand")
 
-SAVED_SHARD_ROWS = 256
-"""A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
 _DURABLE = {"local_fsync": "true"}  # Lance does not fsync by default.
 _EVERY_WRITE = 2**32 - 1
 """A fragment id that no table reaches. Lance lets commits that touch different fragments pass each other,

@@ -76,6 +76,9 @@ class View:
             if part.current[row]
         }
 
+    def source(self, address: Address) -> str:
+        return self.parts[address.part].shard.facts["source"][address.row].as_py()
+
     def bearers(self, surface: str) -> dict[Address, Bearer]:
         """The entities that bear this name or were linked from it, once normalised."""
         key, found = normalise(surface), {}

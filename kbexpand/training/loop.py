@@ -82,7 +82,6 @@ def _engine(worker: Worker, objective: Objective[Any], micro_batches: int) -> An
     # On a CPU, DeepSpeed would compile a shared-memory operator that ZeRO does not use.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     objective.to(worker.device).train()
-    half_precision = worker.device.type == "cuda" and torch.cuda.is_bf16_supported()
     engine, *_ = deepspeed.initialize(
         model=objective,
         optimizer=torch.optim.AdamW(objective.parameter_groups(), weight_decay=0.01, eps=1e-6, fused=True),
@@ -91,7 +90,6 @@ def _engine(worker: Worker, objective: Objective[Any], micro_batches: int) -> An
             "gradient_accumulation_steps": micro_batches,
             "gradient_clipping": 1.0,
             "zero_optimization": {"stage": worker.recipe.zero_stage, "reduce_bucket_size": 25_000_000},
-            "torch_autocast": {"enabled": half_precision, "dtype": "bfloat16"},
         },
     )
     # ZeRO's shards fit one number of workers. With another, the weights resume and Adam starts afresh.

@@ -22,6 +22,7 @@ class Objective(nn.Module, Generic[Example]):
         super().__init__()
         self.stage, self.weights = stage, weights
         self.part = copy.deepcopy(part)
+        self.part.transformer.fast = True
         self._original = [part]  # In a list, so that it is not a submodule.
         for name, parameter in self.part.named_parameters():
             frozen = {"nothing": False, "words": ".words." in name, "base": not _is_new(name)}[stage.frozen]

@@ -65,13 +65,15 @@ class Run:
     def _train_encoder(self, name: str) -> None:
         # An encoder starts as a copy of the trained ED model, unless it is the function that made B′.
         if self.worker.position.step == 0 and not (name == "description" and self.recipe.method.warm_rows):
-            getattr(self.model, name).transformer = copy.deepcopy(self.model.ed.transformer)
+            weights = copy.deepcopy(self.model.ed.transformer.state_dict())
+            getattr(self.model, name).transformer.load_state_dict(weights, assign=True)
         objective = EncoderObjective(self.model, name, self.recipe, self.frequent)
         optimise(self.worker, objective, f"{name} encoder")
 
     def _train_scorer(self) -> None:
         worker, pages = self.worker, map_table(self.worker.folder.withheld).to_pylist()
         rivals = parse_entities(map_table(worker.folder.rivals))
+        self.model.ed.transformer.fast = True
         maker = ExampleMaker(self.model.use_best_device(), self.frequent, rivals)
         made: dict[int, list[Example]] = {}
         for number in range(worker.rank, len(pages), worker.peers):

@@ -1,0 +1,5 @@
+import sys
+
+from kbexpand.cli.main import main
+
+sys.exit(main())

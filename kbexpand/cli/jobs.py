@@ -1,0 +1,66 @@
+"""The commands that run on Ray. Each imports what it needs, and its docstring is its help."""
+
+import time
+from argparse import Namespace
+
+from kbexpand.cli.printing import show
+
+
+def demo(options: Namespace) -> int:
+    """Run every stage on a small sample, and link an entity registered a moment before."""
+    from kbexpand.demo.tour import run
+
+    return 0 if run() else 1
+
+
+def ingest_records(options: Namespace) -> None:
+    """Make a corpus from JSON Lines entities and documents."""
+    from kbexpand.pipelines import ingest
+
+    show(ingest.ingest_records(options.entities, options.documents, options.out, options.source))
+
+
+def ingest_wikipedia(options: Namespace) -> None:
+    """Make a corpus from MediaWiki exports in any language."""
+    from kbexpand.pipelines import wikipedia
+
+    show(wikipedia.ingest_wikipedia(options.dumps, options.out, options.source))
+
+
+def train(options: Namespace) -> None:
+    """Train a model on a corpus's links. Repeat an interrupted command to resume it."""
+    launched = time.time()
+    from kbexpand.pipelines import train
+    from kbexpand.training.recipe import load_recipe
+
+    recipe = load_recipe(options.config)
+    train.train(options.corpus, options.out, recipe, options.minutes, options.workers, launched)
+    show({"model": options.out, "seconds": round(time.time() - launched)})
+
+
+def expand(options: Namespace) -> None:
+    """Encode a corpus's entities into a knowledge base, new or existing. Only what changed is encoded."""
+    from kbexpand.pipelines import expand
+
+    flags = ("source", "sync", "force", "overwrite", "dry_run", "workers")
+    settings = {flag: getattr(options, flag) for flag in flags}
+    tally = expand.expand(options.corpus, options.kb, options.model, **settings)
+    if options.json:
+        show({**tally.counts, "dry_run": options.dry_run, "examples": tally.examples}, as_json=True)
+        return
+    show(tally.counts)
+    if options.dry_run:
+        print("Nothing was written.")
+        for outcome in ("added", "changed", "removed"):
+            if ids := tally.examples[outcome]:
+                more = tally.counts[outcome] - len(ids)
+                print(f"Would be {outcome}: {', '.join(map(repr, ids))}" + f" and {more:,} more" * (more > 0))
+
+
+def serve(options: Namespace) -> None:
+    """Link and register over HTTP. Writes need the token in KBEXPAND_TOKEN, or the one that is printed."""
+    from kbexpand.service.launch import serve_forever
+    from kbexpand.service.settings import Limits
+
+    limits = Limits(**{name: getattr(options, name) for name in Limits.model_fields})
+    serve_forever(options.kb, options.host, options.port, options.open_reads, limits)

@@ -1,0 +1,36 @@
+"""The program's entry point. Results go to stdout and progress to stderr; bad input exits 2."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from kbexpand.cli.parser import build_parser
+from kbexpand.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    log = logging.getLogger("kbexpand")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that drafts and Ray go too.
+    try:
+        status = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As in `kbexpand link ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except InputError as error:
+        log.error("kbexpand: error: %s", error)
+        return 2
+    except OSError as error:
+        if error.filename is None:
+            raise
+        log.error("kbexpand: error: %s: %s. Check the path and its permissions.", error.filename, error.strerror)
+        return 2
+    except KeyboardInterrupt:
+        log.error("Interrupted. Repeating a train or expand command resumes it.")
+        return 130
+    return status or 0

@@ -1,0 +1,91 @@
+"""A corpus as chunks, each of which goes into the store in one commit."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import Field
+
+from kbexpand.encoding.row_encoder import RowEncoder
+from kbexpand.encoding.writer import Writer
+from kbexpand.model.storage import load_model
+from kbexpand.records import Record
+from kbexpand.sources.corpus import Corpus, parse_entities
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.store import Store
+
+_OUTCOMES = ("added", "changed", "unchanged", "kept_online", "removed", "encoded")
+_EXAMPLES = 10
+
+
+class Tally(Record):
+    """What a job did, or would do: the number of entities with each outcome, and the first few ids."""
+
+    counts: dict[str, int] = Field(default_factory=lambda: dict.fromkeys(_OUTCOMES, 0))
+    examples: dict[str, list[str]] = Field(default_factory=lambda: {outcome: [] for outcome in _OUTCOMES})
+
+    @property
+    def entities(self) -> int:
+        """How many of the corpus's entities are counted."""
+        return sum(self.counts[outcome] for outcome in _OUTCOMES[:4])
+
+    def record(self, outcome: str, ids: Sequence[str], count: int | None = None) -> None:
+        self.counts[outcome] += len(ids) if count is None else count
+        self.examples[outcome] = sorted([*self.examples[outcome], *ids])[:_EXAMPLES]
+
+    def update(self, other: "Tally") -> None:
+        for outcome, count in other.counts.items():
+            self.record(outcome, other.examples[outcome], count)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    part: str
+    start: int
+    length: int
+
+
+def chunks(corpus: Corpus, size: int) -> Iterator[Chunk]:
+    """Even chunks of at most `size` entities."""
+    for part in corpus.entity_parts:
+        rows = pq.read_metadata(part).num_rows
+        length = math.ceil(rows / math.ceil(rows / size))
+        yield from (Chunk(str(part), start, length) for start in range(0, rows, length))
+
+
+def stale_ids(corpus: Corpus, snapshot: Snapshot, source: str) -> tuple[list[str], int]:
+    """The ids from this source that the corpus lacks, and how many the source has in all."""
+    held = snapshot.ids_from(source)
+    return held.filter(pc.invert(pc.is_in(held, corpus.entity_columns("id")["id"]))).to_pylist(), len(held)
+
+
+@dataclass
+class ChunkWriter:
+    """Opens the store on first use, so it can be sent to a worker before that."""
+
+    kb: Path
+    corpus_name: str
+    source: str
+    overwrite: bool
+    dry_run: bool
+
+    @cached_property
+    def _writer(self) -> Writer:
+        store = Store(self.kb)
+        model = load_model(store.model_folder(store.snapshot().model_id)).use_best_device()
+        return Writer(store, RowEncoder(model), self.source, self.overwrite)
+
+    def __call__(self, chunk: Chunk) -> Tally:
+        entities = parse_entities(pq.read_table(chunk.part).slice(chunk.start, chunk.length))
+        for entity in entities:
+            if self.corpus_name in entity.counts:
+                entity.counts[self.source] = entity.counts.pop(self.corpus_name)
+        writer, tally = self._writer, Tally()
+        plan = writer.plan(writer.store.snapshot(), entities) if self.dry_run else writer.put(entities)[1]
+        for outcome, ids in plan.outcomes.items():
+            tally.record(outcome, ids)
+        return tally
