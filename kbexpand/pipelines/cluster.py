@@ -79,11 +79,11 @@ def share_out(workers: int | None, at_most: int) -> tuple[int, int, int]:
     By default there is one for each GPU or, with none, for each CPU up to eight: every worker holds its
     own copy of the model, so further cores become threads.
     """
-    resources = ray.cluster_resources()
-    cpus, gpus = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
+    free = ray.available_resources()  # A service on the same cluster keeps what it has reserved.
+    cpus, gpus = max(1, int(free.get("CPU", 0))), int(free.get("GPU", 0))
     workers = max(1, min(workers or gpus or min(cpus, 8), at_most))
     if gpus and workers > gpus:
-        raise InputError(f"--workers {workers} needs a GPU each, and there are {gpus}. Ask for fewer.")
+        raise InputError(f"--workers {workers} needs a GPU each, and {gpus} are free. Ask for fewer.")
     smallest_node = min((int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Resources"].get("CPU")), default=1)
     per_node = math.ceil(workers / max(1, cpus // smallest_node))
-    return workers, max(1, smallest_node // per_node), min(gpus, 1)
+    return workers, max(1, min(smallest_node // per_node, cpus // workers)), min(gpus, 1)

@@ -31,7 +31,7 @@ def ingest_records(
     entities: Sequence[Path], documents: Sequence[Path], out: Path, name: str | None = None
 ) -> dict[str, Any]:
     """Make a corpus of JSON Lines records, and return its summary."""
-    with _draft(out) as draft:
+    with corpus_draft(out) as draft:
         with PartWriter(draft / "notes", NOTES) as notes:
             for place, entity in read_records(Entity, entities):
                 notes.add(entity_note(entity, place))
@@ -41,17 +41,17 @@ def ingest_records(
         log.info("Read %s entities and %s documents", f"{notes.rows:,}", f"{pages.rows:,}")
         with connected():
             summary = {"name": name or out.resolve().name, "documents": pages.rows}
-            return _finish(draft, summary, expected_entities=notes.rows)
+            return finish_corpus(draft, summary, expected_entities=notes.rows)
 
 
 @contextmanager
-def _draft(out: Path) -> Iterator[Path]:
+def corpus_draft(out: Path) -> Iterator[Path]:
     CORPUS.check_target(out)
     with whole_folder(out, replace=True) as draft:
         yield draft
 
 
-def _finish(draft: Path, summary: dict[str, Any], expected_entities: int) -> dict[str, Any]:
+def finish_corpus(draft: Path, summary: dict[str, Any], expected_entities: int) -> dict[str, Any]:
     """Turn the draft's notes and documents into its entities, and write its manifest."""
     totals = Counter(entities=0, links=0, unknown_links=0)
     files = [{"path": str(path)} for path in parts(draft / "notes") + parts(draft / "documents")]

@@ -1,5 +1,6 @@
 """What a service is told: by `kbexpand serve`, or by the `args` of a Serve config file."""
 
+import hashlib
 from pathlib import Path
 
 from pydantic import Field
@@ -7,6 +8,10 @@ from pydantic import Field
 from kbexpand.records import Record
 
 TOKEN_VARIABLE = "KBEXPAND_TOKEN"
+
+
+def token_digest(token: bytes) -> bytes:
+    return hashlib.sha256(token.strip()).digest()
 
 
 class Limits(Record):

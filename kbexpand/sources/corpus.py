@@ -42,7 +42,11 @@ def parse_entities(table: pa.Table) -> list[Entity]:
 
 def write_part(folder: Path, number: int, table: pa.Table) -> None:
     folder.mkdir(exist_ok=True)
-    pq.write_table(table, folder / f"part-{number:05}.parquet", compression="zstd")
+    pq.write_table(table, part_path(folder, number), compression="zstd")
+
+
+def part_path(folder: Path, number: int) -> Path:
+    return folder / f"part-{number:05}.parquet"
 
 
 def parts(folder: Path) -> list[Path]:

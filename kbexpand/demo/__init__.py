@@ -1,0 +1,1 @@
+"""A tour of every stage on a small bundled sample."""

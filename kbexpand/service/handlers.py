@@ -1,0 +1,91 @@
+"""What each route does to the knowledge base. It takes and gives bytes, so the gateway parses nothing."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from kbexpand.api import KnowledgeBase
+from kbexpand.errors import InputError
+from kbexpand.records import Document, Entity, R, load_object, parse
+from kbexpand.service.replies import Refusal, Reply, problem
+from kbexpand.service.settings import Settings
+
+_ENTITY = '{"name": "...", "description": "..."}'
+
+
+class Handlers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._kb = settings, KnowledgeBase(settings.kb)
+        self._kb.link([])  # Loads the model, so that a replica is ready only once it can answer.
+
+    def handle(self, action: str, *arguments: Any) -> Reply:
+        """Run the method named `action`."""
+        try:
+            return Reply(200, to_json(getattr(self, action)(*arguments)))
+        except Refusal as refusal:
+            return refusal.reply
+        except InputError as error:
+            return problem(422, str(error))
+
+    def link(self, body: bytes) -> dict[str, Any]:
+        documents, longest = self._list(body, "documents", Document), self._settings.max_document_characters
+        for index, document in enumerate(documents):
+            if len(document.text) > longest:
+                raise Refusal(
+                    413,
+                    f"documents[{index}].text has {len(document.text):,} characters, and the limit is "
+                    f"{longest:,}. Split it, or raise --max-document-characters.",
+                )
+        linked, version = self._kb._link(documents)
+        return {"documents": [d.model_dump(exclude_unset=True) for d in linked], "kb_version": version}
+
+    def search(self, query: str, limit: int) -> dict[str, Any]:
+        return {"entities": [hit.model_dump(exclude_unset=True) for hit in self._kb.search(query, limit)]}
+
+    def info(self) -> dict[str, Any]:
+        return self._kb.info()
+
+    def get(self, entity_id: str) -> BaseModel:
+        if (entity := self._kb.get(entity_id)) is None:
+            raise _absent(entity_id)
+        return entity
+
+    def put(self, entity_id: str, body: bytes) -> dict[str, int]:
+        entity = parse(Entity, {"id": entity_id, **_object(body, _ENTITY)}, "the entity")
+        if entity.id != entity_id:
+            raise InputError(f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out.")
+        return {"kb_version": self._kb.register([entity])}
+
+    def put_many(self, body: bytes) -> dict[str, int]:
+        return {"kb_version": self._kb.register(self._list(body, "entities", Entity))}
+
+    def delete(self, entity_id: str) -> dict[str, int]:
+        try:
+            return {"kb_version": self._kb.delete(entity_id)}
+        except KeyError:
+            raise _absent(entity_id) from None
+
+    def _list(self, body: bytes, field: str, kind: type[R]) -> list[R]:
+        form = f'{{"{field}": [...]}}'
+        request = _object(body, form)
+        if not isinstance(values := request.pop(field, None), list):
+            raise InputError(f"{field}: is missing or is not a list. Send {form}.")
+        if request:
+            raise InputError(f"{next(iter(request))[:100]}: is not a known field. Send {form}.")
+        if len(values) > (most := self._settings.max_items):
+            raise Refusal(
+                413, f"{field}: has {len(values):,} items, and the limit is {most:,}. Send several requests."
+            )
+        return [parse(kind, value, f"{field}[{index}]") for index, value in enumerate(values)]
+
+
+def _object(body: bytes, form: str) -> dict[str, Any]:
+    try:
+        return load_object(body.removeprefix(b"\xef\xbb\xbf"), "the body", f"Send {form} as UTF-8.")
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+
+
+def _absent(entity_id: str) -> Refusal:
+    return Refusal(404, f"No entity has the id {entity_id!r}. Ids are case-sensitive; try /v1/search.")

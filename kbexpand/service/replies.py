@@ -1,0 +1,27 @@
+"""What the service answers: JSON, or a problem in the form of RFC 9457."""
+
+import json
+from http import HTTPStatus
+from typing import NamedTuple
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+    @property
+    def media_type(self) -> str:
+        return "application/json" if self.status < 400 else "application/problem+json"
+
+
+class Refusal(Exception):
+    """A request that is not carried out. `detail` names the place and the fix."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.reply = problem(status, detail)
+
+
+def problem(status: int, detail: str) -> Reply:
+    fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return Reply(status, json.dumps(fields).encode())

@@ -1,0 +1,55 @@
+"""Telling disambiguation pages from articles. An export does not mark them."""
+
+from collections.abc import Set
+
+import regex
+from mwparserfromhell.wikicode import Wikicode
+
+from kbexpand.sources.wikipedia.export import WikiPage
+
+_MAGIC_WORD = "__DISAMBIG__"
+# The word in the larger Wikipedias' languages. It names their templates, and qualifies their titles.
+_WORDS = {
+    "disambiguation", "begriffsklärung", "homonymie", "desambiguación", "desambiguação", "desambiguació",
+    "disambigua", "doorverwijspagina", "ujednoznacznienie", "неоднозначность", "значения", "значення",
+    "неоднозначність", "曖昧さ回避", "消歧义", "消歧義", "동음이의", "förgrening", "olika betydelser", "peker",
+    "flertydig", "täsmennyssivu", "rozcestník", "egyértelműsítő lap", "dezambiguizare", "anlam ayrımı",
+    "αποσαφήνιση", "توضيح", "ابهام‌زدایی", "פירושונים", "định hướng", "disambiguasi", "แก้ความกำกวม",
+    "बहुविकल्पी शब्द",
+}  # fmt: skip
+_TEMPLATES = _WORDS | {
+    "disambig", "disamb", "dab", "hndis", "geodis", "numberdis", "mathdab", "roaddis", "schooldis",
+    "disambiguation cleanup", "aimai", "人名の曖昧さ回避", "地名の曖昧さ回避", "dp", "egyért", "многозначность",
+}  # fmt: skip
+_QUALIFIER = regex.compile(r"[(（]([^()（）]+)[)）]$")
+_ENGLISH_FAMILY = regex.compile(r"(?!italic|about|other|for|redirect|needs|ambiguous).+ disambiguation")
+
+
+def _name(template: str) -> str:
+    return template.rpartition(":")[2].replace("_", " ").strip().lower()
+
+
+class TemplateFinder:
+    """Learns a wiki's own disambiguation templates from the template pages of its export."""
+
+    def __init__(self) -> None:
+        self._marking = set(_TEMPLATES)
+        self._redirects: dict[str, str] = {}
+
+    def add(self, template: WikiPage) -> None:
+        if template.redirect:
+            self._redirects[_name(template.title)] = _name(template.redirect)
+        elif _MAGIC_WORD in template.wikitext:
+            self._marking.add(_name(template.title))
+
+    def names(self) -> set[str]:
+        return self._marking | {name for name, target in self._redirects.items() if target in self._marking}
+
+
+def is_disambiguation(title: str, code: Wikicode, templates: Set[str]) -> bool:
+    if (qualifier := _QUALIFIER.search(title)) and qualifier[1].lower() in _WORDS:
+        return True
+    names = (_name(template.name.strip_code()) for template in code.ifilter_templates(recursive=False))
+    if any(name in templates or _ENGLISH_FAMILY.fullmatch(name) for name in names):
+        return True
+    return any(_MAGIC_WORD in text for text in code.ifilter_text(recursive=False))

@@ -1,0 +1,67 @@
+"""One wiki's rules for titles, and what a link's target points at."""
+
+import html
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import unquote
+
+import regex
+
+ARTICLE, FILE, TEMPLATE, CATEGORY = 0, 6, 10, 14
+
+# These English names work on every wiki, and an export lists only the local ones.
+_CANONICAL = {
+    "media": -2, "special": -1, "talk": 1, "user": 2, "user talk": 3, "project": 4, "wp": 4, "file": FILE,
+    "image": FILE, "mediawiki": 8, "template": TEMPLATE, "help": 12, "category": CATEGORY,
+}  # fmt: skip
+_SISTER_PROJECT = regex.compile(
+    r"(?i)[bcdmnqsvw]|wikt|voy|mw|doi|commons|meta|species|wiktionary|wikipedia"
+    r"|wiki(?:books|data|media|news|quote|source|species|versity|voyage)"
+)
+_LANGUAGE = regex.compile(r"[a-z]{2,3}(?:-[a-z]+)*|simple")
+_MEDIA = regex.compile(r"(?i)\.(?:jpe?g|png|gif|svg|tiff?|webp|og[agv]|webm)$")
+_SPACES = regex.compile(r"[\s_]+")
+_DIRECTION_MARKS = regex.compile(r"[\u200e\u200f\u202a-\u202e]")
+
+LinkKind = Literal["article", "label", "hidden"]
+"""A link to an article; one that only shows its label; or an image, category or language, which shows none."""
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str = ""
+    """Such as 'enwiki'. Old exports have none."""
+    host: str = ""
+    capitalises: bool = True
+    namespaces: dict[str, int] = field(default_factory=dict)
+    """By local name, in lower case."""
+
+    def title(self, target: str) -> str:
+        """The title that a link's target means, without its section."""
+        text = _DIRECTION_MARKS.sub("", html.unescape(unquote(target))).partition("#")[0]
+        text = _SPACES.sub(" ", text).strip(" ").removeprefix(":").lstrip()
+        first = text[:1].upper()
+        # Georgian has capitals, but does not begin words with them.
+        keeps_case = not self.capitalises or len(first) != 1 or first != text[:1].title()
+        return text if keeps_case else first + text[1:]
+
+    def namespace(self, title: str) -> int:
+        prefix, colon, _ = title.partition(":")
+        name = prefix.strip().lower() if colon else ""
+        return self.namespaces.get(name, _CANONICAL.get(name, ARTICLE))
+
+    def link_kind(self, target: str) -> LinkKind:
+        target, title = target.strip(), self.title(target)
+        escaped = target.startswith(":")
+        prefix, colon, rest = target.removeprefix(":").partition(":")
+        if not title:
+            return "label"
+        if not colon:
+            return "article"
+        namespace = self.namespace(title)
+        if _SISTER_PROJECT.fullmatch(prefix) and not rest.startswith(" "):
+            return "label"
+        another_language = _LANGUAGE.fullmatch(prefix) and not rest.startswith(" ")
+        if namespace in (FILE, CATEGORY) or _MEDIA.search(title) or another_language:
+            return "label" if escaped else "hidden"
+        return "article" if namespace == ARTICLE else "label"
