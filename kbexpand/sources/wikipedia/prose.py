@@ -29,7 +29,8 @@ _NOT_PROSE = {
 }  # fmt: skip
 _INLINE_TEMPLATES = {
     "lang": "2", "nowrap": "1", "nobr": "1", "small": "1", "nihongo": "1", "abbr": "1", "ill": "1",
-    "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "convert": "12", "cvt": "12",
+    "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "読み仮名 ruby不使用": "1", "要出典範囲": "1",
+    "citation needed span": "1", "convert": "12", "cvt": "12",
 }  # fmt: skip
 """Templates that stand inside a sentence, and the arguments that they show. Others show nothing."""
 _SENTENCE_END = regex.compile(r"[.!?。！？।]")
@@ -110,7 +111,7 @@ class _Renderer:
             case nodes.Tag():
                 return self._tag(node)
             case nodes.Template():
-                name = str(node.name).strip().lower()
+                name = str(node.name).replace("_", " ").strip().lower()
                 shown = "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name, "")
                 return " ".join(self.render(node.get(key).value) for key in shown if node.has(key))
         return ""

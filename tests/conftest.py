@@ -1,0 +1,73 @@
+import os
+import shutil
+
+import pytest
+from helpers import SAMPLE, WORDS, read_lines
+
+os.environ.pop("RAY_ADDRESS", None)
+
+
+
+@pytest.fixture(scope="session")
+def ray_node():
+    from kbexpand.pipelines.cluster import connected
+
+    with connected(cpus=2):
+        yield
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    monkeypatch.setenv("KBEXPAND_PRECISION", "float32")
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory):
+    """The folder of a small random BERT, for tests that need no knowledge of language."""
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("tiny-base")
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *letters, *(f"##{c}" for c in letters)]
+    transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(folder)
+    config = transformers.BertConfig(
+        vocab_size=len(tokens),
+        hidden_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=128,
+        max_position_embeddings=128,
+    )
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def empty_kb(tmp_path, tiny_base):
+    from kbexpand import KnowledgeBase
+
+    return KnowledgeBase.create(tmp_path / "kb", tiny_base)
+
+
+@pytest.fixture(scope="session")
+def sample_original(tmp_path_factory):
+    from kbexpand import KnowledgeBase
+
+    path = tmp_path_factory.mktemp("sample") / "kb"
+    KnowledgeBase.create(path).register(read_lines(SAMPLE / "entities.jsonl"))
+    return path
+
+
+@pytest.fixture
+def sample_path(sample_original, tmp_path):
+    """A private copy of a KB with the demo's entities and the untrained default model."""
+    return shutil.copytree(sample_original, tmp_path / "sample")
+
+
+@pytest.fixture
+def sample_kb(sample_path):
+    from kbexpand import KnowledgeBase
+
+    return KnowledgeBase(sample_path)

@@ -1,0 +1,104 @@
+import subprocess
+
+import pytest
+from helpers import SAMPLE, cosine, read_lines, running, wait_until, write_lines
+
+from kbexpand import InputError, KnowledgeBase
+from kbexpand.model.model import Model
+from kbexpand.model.storage import save_model
+from kbexpand.pipelines.expand import expand
+from kbexpand.pipelines.ingest import ingest_records
+from kbexpand.sources.corpus import Corpus
+from kbexpand.store.store import KB, Store
+from kbexpand.store.verify import faults
+
+
+@pytest.fixture
+def catalogue(ray_node, tmp_path):
+    def ingest(descriptions, name="shop"):
+        entities = [{"id": id_, "name": id_, "description": text} for id_, text in descriptions.items()]
+        ingest_records([write_lines(tmp_path / "e.jsonl", entities)], [], tmp_path / name)
+        return tmp_path / name
+
+    return ingest
+
+
+def outcomes(*arguments, **options):
+    return {outcome: count for outcome, count in expand(*arguments, **options).counts.items() if count}
+
+
+def test_an_entity_gets_the_same_row_online_and_in_a_batch(ray_node, tmp_path):
+    ingest_records([SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], tmp_path / "corpus")
+    expand(tmp_path / "corpus", tmp_path / "batch")
+    online = KnowledgeBase.create(tmp_path / "online")
+    entities = list(Corpus.open(tmp_path / "corpus").read_entities())
+    for entity in entities:
+        online.register([entity])
+    ids = [entity["id"] for entity in read_lines(SAMPLE / "entities.jsonl")]
+    first, second = (Store(tmp_path / name).snapshot().get(ids) for name in ("batch", "online"))
+    for id_ in ids:
+        assert cosine(first[id_].vectors.description, second[id_].vectors.description) >= 0.999
+        assert cosine(first[id_].vectors.hyperlink, second[id_].vectors.hyperlink) >= 0.999
+
+
+def test_online_edits_and_deletions_survive_until_overwrite(catalogue, empty_kb, tmp_path):
+    kb, corpus = tmp_path / "kb", catalogue({"a": "one", "b": "two", "c": "three"})
+    assert outcomes(corpus, kb) == {"added": 3, "encoded": 3}
+    empty_kb.register([{"id": "a", "name": "Edited"}, {"id": "new", "name": "New"}])
+    version = empty_kb.delete("b")
+
+    assert outcomes(corpus, kb, sync=True) == {"unchanged": 1, "kept_online": 2}
+    assert (empty_kb.get("a").name, empty_kb.get("b"), empty_kb.info()["version"]) == ("Edited", None, version)
+
+    expand(corpus, kb, overwrite=True)
+    assert (empty_kb.get("a").name, empty_kb.get("b").name) == ("a", "b")
+    assert empty_kb.info()["sources"] == {"online": 1, "shop": 3}
+
+
+def test_a_daily_update_touches_only_what_changed(catalogue, empty_kb, tmp_path):
+    kb = tmp_path / "kb"
+    empty_kb.register([{"id": "online", "name": "Online"}])
+    expand(catalogue({"a": "one", "b": "two", "c": "three"}), kb)
+    tomorrow, before = catalogue({"a": "one", "b": "changed", "d": "four"}, "tomorrow"), empty_kb.info()
+    expected = {"added": 1, "changed": 1, "unchanged": 1, "removed": 1, "encoded": 2}
+
+    with pytest.raises(InputError, match=r"remove 1 of the 3 .* --force"):
+        expand(tomorrow, kb, source="shop", sync=True)
+    assert outcomes(tomorrow, kb, source="shop", sync=True, dry_run=True) == expected
+    assert empty_kb.info() == before
+
+    assert outcomes(tomorrow, kb, source="shop", sync=True, force=True) == expected
+    assert (empty_kb.get("b").description, empty_kb.get("c")) == ("changed", None)
+    assert empty_kb.info()["sources"] == {"online": 1, "shop": 3}
+
+
+def test_only_a_model_that_makes_the_same_rows_is_installed(catalogue, empty_kb, tiny_base, tmp_path):
+    corpus, model = catalogue({}), Model.untrained(tiny_base)
+    (folder := tmp_path / "model").mkdir()
+    model.config.trained = True
+    model.scorer.none.data += 1
+    save_model(model, folder)
+    expand(corpus, tmp_path / "kb", str(folder))
+    installed = empty_kb.info()
+    assert installed["model"]["trained"]
+
+    model.description.head.bias.data += 1
+    save_model(model, folder)
+    with pytest.raises(InputError, match="reencode"):
+        expand(corpus, tmp_path / "kb", str(folder))
+    assert empty_kb.info() == installed
+
+
+def test_a_killed_job_resumes_without_encoding_again(catalogue, tiny_base, tmp_path):
+    kb, corpus = tmp_path / "kb", catalogue({f"e{n}": f"item number {n} " * 9 for n in range(6000)})
+    command = ["expand", corpus, "--kb", kb, "--model", tiny_base, "--workers", 1]
+    with running(*command, stderr=subprocess.DEVNULL) as job:
+        wait_until(lambda: KB.holds(kb), job)
+        store = Store(kb)
+        wait_until(lambda: len(store.snapshot()), job)
+        job.kill()
+    counts = outcomes(corpus, kb)
+    assert 0 < counts["unchanged"] < 6000
+    assert counts["added"] == counts["encoded"] == 6000 - counts["unchanged"]
+    assert len(store.snapshot()) == 6000
+    assert list(faults(store)) == []

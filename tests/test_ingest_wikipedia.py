@@ -1,0 +1,152 @@
+import bz2
+from xml.sax.saxutils import escape
+
+import mwparserfromhell
+import pytest
+from helpers import quick, shared_data
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kbexpand import InputError
+from kbexpand.pipelines.wikipedia import ingest_wikipedia
+from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.wikipedia.prose import to_prose
+from kbexpand.sources.wikipedia.site import Site
+
+
+def prose(wikitext):
+    return to_prose(mwparserfromhell.parse(wikitext, skip_style_tags=True), Site(namespaces={"ファイル": 6}))
+
+
+def export(pages, host="xx.example.org", timestamp="2020-01-01T00:00:00Z"):
+    body = "".join(
+        f"<page><title>{title}</title><id>{number}</id><revision><id>999</id>"
+        f"<timestamp>{timestamp}</timestamp><text>{escape(text)}</text></revision></page>"
+        for number, (title, text) in enumerate(pages.items(), 1)
+    )
+    return (
+        f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/"><siteinfo><dbname>xxwiki</dbname>'
+        f'<base>https://{host}/wiki/</base><namespaces><namespace key="10">Vorlage</namespace></namespaces>'
+        f"</siteinfo>{body}</mediawiki>"
+    ).encode()
+
+
+def ingest(tmp_path, *contents):
+    files = [tmp_path / f"{number}.xml" for number in range(len(contents))]
+    for file, content in zip(files, contents, strict=True):
+        file.write_bytes(content)
+    summary = ingest_wikipedia(files, tmp_path / "corpus")
+    return summary, {entity.id: entity for entity in Corpus.open(tmp_path / "corpus").read_entities()}
+
+
+@pytest.mark.parametrize(
+    ("wikitext", "text", "links"),
+    [
+        ("'''A''' [[pear]]s and [[b_c#D|''e'']].", "A pears and e.", [("pears", "Pear"), ("e", "B c")]),
+        ("😀 e\u0301 &amp; [[東京]]は[[日本|国]]in", "😀 e\u0301 & 東京は国in", [("東京", "東京"), ("国", "日本")]),
+        ("A<ref>[[x]]</ref> ({{IPA|y}}; {{z}}) is<!-- [[w]] --> [[B]].", "A is B.", [("B", "B")]),
+        ("[[ファイル:a|thumb|[[x]]]][[Image:b.png]][[Category:C]][[de:D]]Text", "Text", []),
+        ("[[wikt:a|b]] [[:Category:C|d]] [[#E|f]] [http://example.org g]", "b d f g", []),
+        ("[[CSI: Miami]] {{lang|fr|[[Paris]]}}", "CSI: Miami Paris", [("CSI: Miami",) * 2, ("Paris",) * 2]),
+        ("{|\n|[[x]]\n|}\none\ntwo\n== H ==\n* [[a]]\n* b\nend", "one two\na\nb\nend", [("a", "A")]),
+    ],
+)
+def test_wikitext_becomes_prose_with_links(wikitext, text, links):
+    found = prose(wikitext)
+    assert found.text == text
+    assert [(text[start:end], title) for start, end, title in found.links] == links
+
+
+def test_the_lead_is_the_first_paragraph_of_prose():
+    assert prose("{{Infobox|a=b}}\n:''See also X.''\n\nIt is a\ntree.\n\nMore.\n==H==\nBody.").lead == "It is a tree."
+
+
+@settings(quick, max_examples=400)
+@given(st.lists(st.sampled_from(["[[", "]]", "|", "{{nowrap|", "}}", "''", " ", "\n", "*", "(", ")", ",", "a", "東",
+                                 "[[a]]", "<li>", "</li>", "==", "&#1;", "&#xD800;", "<br>"])))  # fmt: skip
+def test_any_wikitext_gives_clean_text_and_spans_inside_it(pieces):
+    found = prose("".join(pieces))
+    assert found.text.replace("\n", "").isprintable()
+    for start, end, _ in found.links:
+        assert 0 <= start < end <= len(found.text)
+        assert found.text[start:end] == found.text[start:end].strip()
+
+
+def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_node, tmp_path):
+    pages = {
+        "Orchard": "An orchard has [[pyrus|trees]], [[Pears]], [[Fork]], [[Own]], [[Loop]] and [[Bee]]s.",
+        "Pear": "The '''pear''' is a fruit.",
+        "Pyrus": "#REDIRECT [[Pears]]",
+        "Pears": "#WEITERLEITUNG [[pear#Fruit]]",
+        "Loop": "#REDIRECT [[Loop]]",
+        "Fork": "Fork may be: {{Disambiguation}}",
+        "Own": "Own may be: {{short}}",
+        "Pear (曖昧さ回避)": "* [[Pear]]",
+        "Vorlage:Local mark": "<includeonly>__DISAMBIG__</includeonly>",
+        "Vorlage:Short": "#REDIRECT [[Vorlage:Local mark]]",
+    }
+    summary, entities = ingest(tmp_path, export(pages))
+    assert (summary["name"], summary["redirects"], summary["disambiguation_pages"]) == ("xxwiki", 3, 3)
+    assert entities.keys() == {"Orchard", "Pear"}
+    pear = entities["Pear"]
+    assert (pear.description, pear.aliases) == ("The pear is a fruit.", ["Pears", "Pyrus"])
+    assert (pear.attributes, pear.counts) == ({"page_id": 2}, {"xxwiki": {"Pears": 1, "trees": 1}})
+    orchard = next(Corpus.open(tmp_path / "corpus").read_pages())
+    assert [mention["entity"] for mention in orchard["mentions"]] == ["Pear", "Pear", "Bee"]
+
+
+def test_the_newest_version_of_a_page_wins(ray_node, tmp_path):
+    newer = export({"Pear": "New."}, timestamp="2024-01-01T00:00:00Z")
+    summary, entities = ingest(tmp_path, newer, export({"Pear": "Old."}), newer)
+    assert (summary["documents"], entities["Pear"].description) == (1, "New.")
+
+
+def test_one_title_from_two_wikis_is_refused(ray_node, tmp_path):
+    with pytest.raises(InputError, match="its own corpus"):
+        ingest(tmp_path, export({"Pear": "A."}), export({"Pear": "B."}, host="yy.example.org"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("cut.xml", export({"A": "a", "B": "b"})[:-30], "truncated"),
+        ("cut.xml.bz2", bz2.compress(export({"A": "a"}))[:-30], "truncated"),
+        ("index.txt", b"616:10:Anarchism\n", "not a MediaWiki XML export"),
+        ("page.xml", b"<html></html>", "not a MediaWiki XML export"),
+        ("id.xml", export({"A": "a"}).replace(b"<id>1<", b"<id>x<"), "'A' is malformed"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_export_is_named_and_leaves_no_corpus(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        ingest_wikipedia([tmp_path / name], tmp_path / "corpus")
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "lead"),
+    [
+        ("article-pear.xml", "Pear", "Pears are trees of the genus Pyrus"),
+        ("article-pear-0.10.xml", "Pear", "The pear is any of several tree"),
+        ("enwiki-206-pages.xml.bz2", "Anarchism", "Anarchism is a political philosophy"),
+        ("pages-articles-p2566p2583.multistream.xml.bz2", "Καμτσάτκα", "Η Καμτσάτκα είναι χερσόνησος"),
+    ],
+)
+def test_real_exports(ray_node, tmp_path, name, title, lead):
+    ingest_wikipedia([shared_data("dumps") / name], tmp_path / "corpus")
+    entities = {entity.id: entity for entity in Corpus.open(tmp_path / "corpus").read_entities()}
+    assert entities[title].description.startswith(lead)
+    assert not any("disambiguation" in id_ for id_ in entities)
+
+
+@pytest.mark.parametrize("name", ["article-pyrus.xml.gz", "article-pyrus-utf16.xml.bz2"])
+def test_a_real_export_of_one_redirect(ray_node, tmp_path, name):
+    summary = ingest_wikipedia([shared_data("dumps") / name], tmp_path / "corpus")
+    assert (summary["entities"], summary["redirects"]) == (0, 1)
+
+
+def test_the_real_truncated_export(tmp_path):
+    with pytest.raises(InputError, match="is truncated .* after 262 pages"):
+        ingest_wikipedia([shared_data("dumps") / "jawiki-truncated.xml.bz2"], tmp_path / "corpus")
+    assert list(tmp_path.iterdir()) == []

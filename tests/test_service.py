@@ -1,0 +1,129 @@
+"""The real `kbexpand serve`, in a process of its own."""
+
+import os
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import httpx
+import pytest
+from helpers import document, free_port, running, write_lines
+
+from kbexpand import InputError
+from kbexpand.pipelines.expand import expand
+from kbexpand.pipelines.ingest import ingest_records
+from kbexpand.service.launch import serving
+
+LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--max-items", 20]
+
+
+@pytest.fixture(scope="module")
+def service(sample_original, tmp_path_factory):
+    kb, port = shutil.copytree(sample_original, tmp_path_factory.mktemp("served") / "kb"), free_port()
+    environment = {name: value for name, value in os.environ.items() if name != "KBEXPAND_TOKEN"}
+    with running("serve", "--kb", kb, "--port", port, *LIMITS, stdout=subprocess.PIPE, env=environment) as server:
+        name, _, token = server.stdout.readline().strip().partition("=")
+        assert name == "KBEXPAND_TOKEN"
+        yield kb, f"http://127.0.0.1:{port}/v1", token
+    assert server.returncode == 0
+
+
+@pytest.fixture
+def client(service):
+    headers = {"Authorization": f"Bearer {service[2]}"}
+    with httpx.Client(base_url=service[1], headers=headers, timeout=60, trust_env=False) as client:
+        yield client
+
+
+def link(client, text, surface):
+    answer = client.post("/link", json={"documents": [document(text, surface)]}).raise_for_status().json()
+    found = answer["documents"][0]["mentions"][0]["link"]
+    return found and found["id"], answer["kb_version"]
+
+
+def detail(response, status):
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
+@pytest.mark.parametrize("entity_id", ["hubble", "a/b//c/", "東京 100%25?#\n😀"])
+def test_an_entity_is_linked_from_its_write_until_its_deletion(client, entity_id):
+    path, text = f"/entities/{quote(entity_id)}", "😀 Hubble photographs galaxies from orbit."
+    entity = {"name": "Hubble", "description": "A space telescope in orbit around the Earth."}
+    assert link(client, text, "Hubble")[0] is None
+    version = client.put(path, json=entity).json()["kb_version"]
+    assert link(client, text, "Hubble") == (entity_id, version)
+    stored = client.get(path).json()
+    assert stored.items() >= {"id": entity_id, **entity}.items()
+    assert client.put(path, json=stored).json() == {"kb_version": version}
+    assert client.get("/search", params={"q": "telescope in space"}).json()["entities"][0]["id"] == entity_id
+
+    version = client.delete(path).json()["kb_version"]
+    assert link(client, text, "Hubble") == (None, version)
+    for method in ("GET", "DELETE"):
+        assert repr(entity_id) in detail(client.request(method, path), 404)
+
+
+def test_rows_of_a_job_beside_the_service_are_linked(ray_node, service, client, tmp_path):
+    entities = write_lines(tmp_path / "e.jsonl", [{"id": "titan", "name": "Titan", "description": "A moon."}])
+    ingest_records([entities], [], tmp_path / "moons")
+    assert link(client, "Titan is a moon.", "Titan")[0] is None
+    expand(tmp_path / "moons", service[0])
+    assert link(client, "Titan is a moon.", "Titan")[0] == "titan"
+    assert client.get("/kb").json()["sources"]["moons"] == 1
+
+
+def test_each_of_many_clients_reads_its_own_write(client):
+    def write_and_link(number):
+        name = f"Comet K{number}"
+        client.post("/entities", json={"entities": [{"id": name, "name": name}]}).raise_for_status()
+        return link(client, f"{name} has a tail.", name)[0]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(write_and_link, range(24))) == [f"Comet K{number}" for number in range(24)]
+
+
+@pytest.mark.parametrize("header", [b"", b"Bearer", b"Bearer wrong", b"Bearer \xe9", b"Basic TOKEN"])
+def test_writes_need_the_token_and_reads_on_loopback_do_not(service, client, header):
+    client.headers = httpx.Headers({b"Authorization": header.replace(b"TOKEN", service[2].encode())})
+    before = client.get("/kb").raise_for_status().json()
+    for method, path in (("PUT", "/entities/x"), ("DELETE", "/entities/Sun"), ("POST", "/entities")):
+        assert "Bearer" in detail(client.request(method, path, json={"name": "x"}), 401)
+    assert client.get("/kb").json() == before
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "message"),
+    [
+        ("POST /link", b'{"documents": [', 400, "not valid JSON"),
+        ("POST /link", b'{"documents": [{"text": "\\ud800"}]}', 400, "not valid JSON"),
+        ("POST /link", {"text": "a"}, 422, "documents: is missing"),
+        ("POST /link", {"documents": [], "topk": 1}, 422, "topk: is not a known field"),
+        ("POST /link", {"documents": [{"text": "a", "mentions": [{"start": 0, "end": 2}]}]}, 422, "mentions[0]"),
+        ("POST /link", {"documents": [{"text": "a" * 5001}]}, 413, "documents[0].text"),
+        ("POST /link", {"documents": [{"text": ""}] * 21}, 413, "the limit is 20"),
+        ("POST /link", b" " * 50_001, 413, "50,000 bytes"),
+        ("POST /link", iter([b" " * 30_000] * 2), 413, "50,000 bytes"),
+        ("PUT /entities/x", {"name": " "}, 422, "name: is blank"),
+        ("PUT /entities/x", {"id": "y", "name": "Y"}, 422, "the body says 'y'"),
+        ("POST /entities", {"entities": [{"id": "x", "name": "X"}, {"id": "y"}]}, 422, "entities[1]: name"),
+        ("GET /search", b"", 422, "parameter q"),
+        ("GET /search?q=a&limit=0", b"", 422, "parameter limit"),
+        ("GET /link", b"", 405, "POST /v1/link"),
+        ("GET /nothing", b"", 404, "POST /v1/link"),
+    ],
+    ids=range(16),
+)
+def test_a_bad_request_is_explained_and_changes_nothing(client, route, body, status, message):
+    before = client.get("/kb").json()
+    response = client.request(*route.split(), **{"json" if isinstance(body, dict) else "content": body})
+    assert message in detail(response, status)
+    assert client.get("/kb").json() == before
+
+
+def test_a_port_in_use_is_named(sample_original):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another --port"):
+        serving(sample_original, "token", "127.0.0.1", taken.getsockname()[1]).__enter__()

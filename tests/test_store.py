@@ -1,0 +1,175 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import document, linked_ids, quick
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kbexpand import Entity, InputError, KnowledgeBase
+from kbexpand.store.rows import Row
+from kbexpand.store.store import Change, Store
+from kbexpand.store.upkeep import FAN_IN
+from kbexpand.store.verify import faults
+
+
+def entities(count, prefix="e"):
+    return [{"id": f"{prefix}{n}", "name": f"Item {prefix}{n}"} for n in range(count)]
+
+
+def test_every_field_survives_and_another_reader_sees_it_at_once(empty_kb, tmp_path):
+    reader = KnowledgeBase(tmp_path / "kb")
+    entity = Entity(
+        id="a/b 'c' 😀",
+        name="Näme\0",
+        aliases=["other"],
+        description="About it.",
+        sentences=[{"text": "See 東京.", "start": 4, "end": 6}],
+        attributes={"kind": ["x", {"y": None}], "n": 1.5},
+        location={"lat": 1, "lon": 2},
+        members=["node/1"],
+        same_as=["wikidata:Q1"],
+        popularity=3,
+        counts={"wiki": {"other": 2}},
+    )
+    version = empty_kb.register([entity])
+    assert reader.get(entity.id) == entity
+    assert reader.info()["version"] == version
+    assert reader.search(entity.name)[0].id == entity.id
+    assert list(faults(Store(tmp_path / "kb"))) == []
+
+
+def test_repeating_a_write_changes_nothing(empty_kb):
+    version = empty_kb.register(entities(3))
+    assert empty_kb.register(entities(3) * 2) == version
+    assert empty_kb.register([]) == version
+
+
+def test_a_source_replaces_only_its_own_counts(empty_kb):
+    for counts in ({"a": {"x": 1}, "b": {"x": 2}}, {"a": {"y": 3}}, {}):
+        empty_kb.register([{"id": "e", "name": "x", "counts": counts}])
+    assert empty_kb.get("e").counts == {"a": {"y": 3}, "b": {"x": 2}}
+
+
+def test_a_replaced_name_no_longer_links(empty_kb):
+    empty_kb.register([{"id": "e", "name": "Alpha"}])
+    empty_kb.register([{"id": "e", "name": "Beta"}])
+    assert linked_ids(empty_kb, document("Alpha and Beta", "Alpha", "Beta")) == [None, "e"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"id": "x", "name": " "}, r"entities\[2\]: name: is blank"),
+        ({"name": "x"}, "id: is missing"),
+        ({"id": "x", "name": "x", "alias": []}, "alias: is not a known field"),
+        ({"id": "x", "name": "\ud800"}, "name"),
+        ({"id": "x", "name": "x", "popularity": float("nan")}, "popularity"),
+        ({"id": "x", "name": "x", "sentences": [{"text": "ab", "start": 1, "end": 3}]}, r"sentences\[0\]"),
+        ({"id": "e0", "name": "Another"}, r"entities\[0\] and entities\[2\] differ"),
+    ],
+)
+def test_a_batch_with_a_bad_entity_stores_nothing(empty_kb, bad, message):
+    before = empty_kb.info()
+    with pytest.raises(InputError, match=message):
+        empty_kb.register([*entities(2), bad])
+    assert empty_kb.info() == before
+
+
+@settings(quick, max_examples=12)
+@given(st.lists(st.tuples(st.sets(st.sampled_from("abcde"), min_size=1), st.integers(0, 3)), max_size=25))
+def test_a_kb_behaves_like_a_dictionary(tiny_base, tmp_path_factory, writes):
+    path = tmp_path_factory.mktemp("property") / "kb"
+    kb, expected = KnowledgeBase.create(path, tiny_base), {}
+    for ids, value in writes:
+        if value:
+            kb.register({"id": id_, "name": f"name{value}"} for id_ in sorted(ids))
+            expected |= dict.fromkeys(ids, f"name{value}")
+        else:
+            for id_ in ids & expected.keys():
+                kb.delete(id_)
+                del expected[id_]
+    for reader in (kb, KnowledgeBase(path)):
+        assert {id_: entity.name for id_ in "abcde" if (entity := reader.get(id_))} == expected
+        assert {hit.id: hit.name for hit in reader.search("anything")} == expected
+        assert reader.info()["entities"] == len(expected)
+
+
+def test_racing_writers_lose_nothing_and_leave_one_row_an_id(empty_kb, tmp_path):
+    def write(prefix):
+        kb = KnowledgeBase(tmp_path / "kb")
+        for entity in entities(12, prefix):
+            kb.register([entity, {"id": "shared", "name": entity["name"]}])
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, "abc"))
+    assert empty_kb.info()["entities"] == 37
+    assert list(faults(Store(tmp_path / "kb"))) == []
+
+
+def test_a_write_is_planned_again_if_its_id_changed_meanwhile(empty_kb, tmp_path):
+    seen = []
+
+    def plan(snapshot):
+        seen.append(snapshot.version)
+        if len(seen) == 1:
+            empty_kb.register(entities(1))
+        return Change([Row("e0", "job", Entity(id="e0", name="Later"))])
+
+    Store(tmp_path / "kb").write(plan)
+    assert len(seen) == 2
+    assert (empty_kb.info()["entities"], empty_kb.get("e0").name) == (1, "Later")
+
+
+def test_a_snapshot_stays_as_it_was(empty_kb, tmp_path):
+    empty_kb.register(entities(300))
+    snapshot = Store(tmp_path / "kb").snapshot()
+    empty_kb.register({**entity, "name": "Renamed"} for entity in entities(300))
+    assert len(snapshot.bearers("Item e7")) == 1
+    assert snapshot.get(["e7"])["e7"].entity.name == "Item e7"
+
+
+def test_small_writes_are_compacted_and_deletions_outlive_that(empty_kb, tmp_path):
+    empty_kb.register(entities(1, "gone"))
+    empty_kb.delete("gone0")
+    for entity in entities(2 * FAN_IN + 3):
+        empty_kb.register([entity])
+    snapshot = Store(tmp_path / "kb").snapshot()
+    assert len(snapshot.parts) < FAN_IN
+    assert len(snapshot) == 2 * FAN_IN + 3
+    assert snapshot.get(["gone0"])["gone0"].entity is None
+
+
+def test_lost_indexes_are_rebuilt_from_the_table(empty_kb, tmp_path):
+    empty_kb.register(entities(300))
+    shutil.rmtree(tmp_path / "kb" / "shards")
+    assert linked_ids(KnowledgeBase(tmp_path / "kb"), document("Item e7", "Item e7")) == ["e7"]
+    assert len(list((tmp_path / "kb" / "shards").iterdir())) == 1
+
+
+def test_verify_finds_a_damaged_shard_and_a_damaged_row(empty_kb, tmp_path):
+    empty_kb.register(entities(300))
+    vector = Store(tmp_path / "kb").snapshot().get(["e7"])["e7"].vectors.description
+    (shard,) = (tmp_path / "kb").glob("shards/*/vectors.npy")
+    shard.write_bytes(shard.read_bytes()[:-2] + b"\1\1")
+    assert ["does not match the table" in fault for fault in faults(Store(tmp_path / "kb"))] == [True]
+    (data,) = (tmp_path / "kb").glob("entities.lance/data/*")
+    data.write_bytes(data.read_bytes().replace(vector.tobytes(), (2 * vector).tobytes()))
+    assert "'e7' does not match its checksum" in next(faults(Store(tmp_path / "kb")))
+
+
+def test_a_folder_that_is_not_a_kb_is_left_alone(tmp_path, tiny_base):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="is not a knowledge base"):
+        KnowledgeBase(tmp_path)
+    with pytest.raises(InputError, match="Give a new path"):
+        KnowledgeBase.create(tmp_path, tiny_base)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_later_format_asks_for_an_upgrade(empty_kb, tmp_path):
+    manifest = tmp_path / "kb" / "kb.json"
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format_version": 99}))
+    with pytest.raises(InputError, match="Upgrade kbexpand"):
+        KnowledgeBase(tmp_path / "kb")

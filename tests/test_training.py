@@ -1,0 +1,179 @@
+"""A task that needs context: every name has one entity in each topic, and only nearby words tell which."""
+
+import random
+import subprocess
+
+import pytest
+import torch
+import yaml
+from helpers import FILLERS, NAMES, TOPICS, document, linked_ids, read_lines, running, wait_until, write_lines
+
+from kbexpand import InputError, KnowledgeBase
+from kbexpand.model.storage import load_model
+from kbexpand.pipelines.expand import expand
+from kbexpand.pipelines.ingest import ingest_records
+from kbexpand.pipelines.train import train
+from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.evidence import gather
+from kbexpand.store.store import Store
+from kbexpand.training.material import EntityFilter, withhold_pages
+from kbexpand.training.recipe import load_recipe
+from kbexpand.training.schedule import Clock, Position
+
+EVERY = [(name, topic) for name in NAMES for topic in range(len(TOPICS))]
+WITHHELD = [(name, number % len(TOPICS)) for number, name in enumerate(NAMES)]
+SEEN = [pair for pair in EVERY if pair not in WITHHELD]
+SMALL = {"window_tokens": 32, "description_tokens": 16, "sentences": 3, "sentence_tokens": 12}
+
+
+def entity(name, topic):
+    return {"id": f"{name}/{topic}", "name": name, "description": " ".join(TOPICS[topic])}
+
+
+def pages(pairs, each, seed):
+    draw, made = random.Random(seed), []
+    for name, topic in pairs * each:
+        words = [name, *draw.sample(TOPICS[topic], 2), *draw.sample(FILLERS, draw.randint(1, 4))]
+        draw.shuffle(words)
+        made.append(document(" ".join(words), name, entity=f"{name}/{topic}"))
+    return made
+
+
+def accuracy(kb, pairs):
+    unread = pages(pairs, 5, seed=1)
+    answers = [page["mentions"][0]["entity"] for page in unread]
+    return sum(a == b for a, b in zip(linked_ids(kb, *unread), answers, strict=True)) / len(answers)
+
+
+def losses(model):
+    events = read_lines(model / "training.jsonl")
+    return {(e["stage"], e["step"]): e["loss"] for e in events if "loss" in e and "step" in e}
+
+
+@pytest.fixture(scope="module")
+def corpus(ray_node, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("task")
+    entities = write_lines(folder / "e.jsonl", [entity(*pair) for pair in SEEN])
+    ingest_records([entities], [write_lines(folder / "d.jsonl", pages(SEEN, 20, seed=0))], folder / "corpus")
+    return folder / "corpus"
+
+
+def write_recipe(path, **settings):
+    path.write_text(yaml.safe_dump(settings))
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def paper_kb(corpus, tiny_base):
+    stage = {"share": 1, "batch": 48, "micro_batch": 48, "learning_rate": 2e-3}
+    first = {**stage, "epochs": 1, "rows_rate": 2e-3, "frozen": "base"}
+    recipe = write_recipe(
+        corpus.with_name("paper.yaml"),
+        extends="paper",
+        base=tiny_base,
+        method=SMALL,
+        dropout=0.0,
+        pretraining={"stages": [first, {**stage, "epochs": 12, "rows_rate": 5e-3}]},
+        description={**stage, "epochs": 150, "learning_rate": 1e-3},
+        hyperlink={**stage, "epochs": 150, "learning_rate": 1e-3},
+    )
+    train(corpus, corpus.with_name("paper"), load_recipe(recipe), workers=1)
+    expand(corpus, corpus.with_name("kb"), str(corpus.with_name("paper")))
+    return corpus.with_name("kb")
+
+
+def test_the_paper_recipe_learns_a_task_that_needs_context(paper_kb):
+    assert accuracy(KnowledgeBase(paper_kb), SEEN) >= 0.95  # A name alone gives 0.25.
+
+
+def test_entities_of_the_matrix_keep_their_rows(paper_kb):
+    stored = Store(paper_kb).snapshot().get(entity(*pair)["id"] for pair in SEEN)
+    trained = {row.tobytes() for row in load_model(paper_kb.with_name("paper")).rows.numpy()}
+    assert {row.vectors.static.tobytes() for row in stored.values()} == trained
+
+
+@pytest.mark.parametrize("evidence", ["description", "sentences"])
+def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path, evidence):
+    kb = KnowledgeBase.create(tmp_path / "kb", paper_kb.with_name("paper"))
+    kb.register(entity(*pair) for pair in SEEN)
+    assert accuracy(kb, WITHHELD) == 0
+    for pair in WITHHELD:
+        sentences = gather(pages([pair], 3, seed=2))[entity(*pair)["id"]].sentences
+        kb.register([entity(*pair) | ({"description": "", "sentences": sentences} if evidence == "sentences" else {})])
+    assert accuracy(kb, WITHHELD) >= 0.7  # Chance is 0.2.
+    assert accuracy(kb, SEEN) >= 0.85
+
+
+@pytest.fixture(scope="module")
+def warm(corpus, tiny_base):
+    """A short recipe whose batch splits unevenly among workers and among micro-batches."""
+    stage = {"share": 1, "batch": 15, "micro_batch": 4, "learning_rate": 1e-3}
+    return {
+        "base": tiny_base,
+        "method": SMALL,
+        "pretraining": {"stages": [{**stage, "epochs": 0.3, "rows_rate": 1e-3}]},
+        "description": {**stage, "epochs": 1},
+        "hyperlink": {**stage, "epochs": 1},
+        "scorer": {"max_pages": 6},
+    }
+
+
+@pytest.fixture(scope="module")
+def unbroken(corpus, warm):
+    out = corpus.with_name("unbroken")
+    train(corpus, out, load_recipe(write_recipe(corpus.with_name("warm.yaml"), **warm)), workers=2)
+    return out
+
+
+def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path):
+    train(corpus, tmp_path / "one", load_recipe(write_recipe(tmp_path / "r.yaml", **warm)), workers=1)
+    assert {stage for stage, _ in losses(unbroken)} == {"ED model", "description encoder", "hyperlink encoder"}
+    assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
+
+
+def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path):
+    recipe, out = write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0), tmp_path / "model"
+    progress = tmp_path / "model.training" / "progress.jsonl"
+    command = ["train", corpus, "--out", out, "--config", recipe, "--workers", 2]
+    with running(*command, stderr=subprocess.DEVNULL) as job:
+        wait_until(lambda: progress.exists() and '"step": 6,' in progress.read_text(), job)
+        job.kill()
+    assert "encoder" not in progress.read_text()
+    with pytest.raises(InputError, match="unfinished run"):
+        train(corpus, out, load_recipe("warm"))
+
+    train(corpus, out, load_recipe(recipe), workers=2)
+    first_steps = [e for e in read_lines(out / "training.jsonl") if (e["stage"], e.get("step")) == ("ED model", 1)]
+    assert len(first_steps) == 1
+    assert losses(out) == pytest.approx(losses(unbroken), rel=1e-5)
+    torch.testing.assert_close(load_model(out).state_dict(), load_model(unbroken).state_dict())
+
+
+def test_the_scorers_pages_are_withheld_from_counts_and_sentences(corpus):
+    opened = Corpus.open(corpus)
+    withheld = withhold_pages(opened, load_recipe("warm"))
+    choose = EntityFilter.of(withheld, opened.name)
+    choose.ids.update(entity.id for entity in opened.read_entities())
+    entities = choose(opened.read_entities())
+    assert sum(sum(e.counts[opened.name].values()) for e in entities) == opened.documents - len(withheld) < 960
+    assert {s.text for e in entities for s in e.sentences}.isdisjoint(page["text"] for page in withheld)
+
+
+def test_stages_share_the_time_that_is_left(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1200.0)
+    # 100 s were spent before a pause, and 200 s since. Of 615 s, 15 are kept for closing.
+    clock = Clock(minutes=10.25, launched=1000, resumed=Position(spent=100, saved_at=400))
+    assert (clock.spent, clock.left) == (300, 300)
+    assert clock.used(Position(stage=1, stage_began=200), shares=[5, 2, 1, 1]) == 0.5
+
+
+def test_a_corpus_without_links_is_refused(ray_node, tiny_base, tmp_path):
+    ingest_records([write_lines(tmp_path / "e.jsonl", [entity(*SEEN[0])])], [], tmp_path / "corpus")
+    with pytest.raises(InputError, match="nothing to train on"):
+        train(tmp_path / "corpus", tmp_path / "m", load_recipe(write_recipe(tmp_path / "r.yaml", base=tiny_base)))
+    assert not list(tmp_path.glob("*m*.training*"))
+
+
+def test_a_misspelt_recipe_names_its_field(tmp_path):
+    with pytest.raises(InputError, match=r"r\.yaml: hyperlink\.epoch: is not a known field"):
+        load_recipe(write_recipe(tmp_path / "r.yaml", hyperlink={"epoch": 1}))
