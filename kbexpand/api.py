@@ -79,7 +79,11 @@ class KnowledgeBase:
             "entities": len(snapshot),
             "version": snapshot.version,
             "sources": dict(sorted((source["values"], source["counts"]) for source in sources)),
-            "model": {"base": config["base"], "trained": config["trained"], "fingerprint": self._store.fingerprint},
+            "model": {
+                "base": config["base"],
+                "trained": config["trained"],
+                "fingerprint": self._store.fingerprint,
+            },
         }
 
     def _link(self, documents: list[Document]) -> tuple[list[Document], int]:

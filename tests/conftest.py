@@ -7,7 +7,6 @@ from helpers import SAMPLE, WORDS, read_lines
 os.environ.pop("RAY_ADDRESS", None)
 
 
-
 @pytest.fixture(scope="session")
 def ray_node():
     from kbexpand.pipelines.cluster import connected

@@ -48,7 +48,11 @@ def test_online_edits_and_deletions_survive_until_overwrite(catalogue, empty_kb,
     version = empty_kb.delete("b")
 
     assert outcomes(corpus, kb, sync=True) == {"unchanged": 1, "kept_online": 2}
-    assert (empty_kb.get("a").name, empty_kb.get("b"), empty_kb.info()["version"]) == ("Edited", None, version)
+    assert (empty_kb.get("a").name, empty_kb.get("b"), empty_kb.info()["version"]) == (
+        "Edited",
+        None,
+        version,
+    )
 
     expand(corpus, kb, overwrite=True)
     assert (empty_kb.get("a").name, empty_kb.get("b").name) == ("a", "b")

@@ -29,7 +29,9 @@ LINE = '{"id": "a", "name": "Zoë\u2028東京"}'.encode()
 )
 def test_files_as_users_save_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    assert [entity for _, entity in read_records(Entity, [tmp_path])] == [Entity(id="a", name="Zoë\u2028東京")]
+    assert [entity for _, entity in read_records(Entity, [tmp_path])] == [
+        Entity(id="a", name="Zoë\u2028東京")
+    ]
 
 
 @pytest.mark.parametrize(

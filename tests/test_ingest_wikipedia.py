@@ -13,6 +13,9 @@ from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.wikipedia.prose import to_prose
 from kbexpand.sources.wikipedia.site import Site
 
+PIECES = ["[[", "]]", "{{nowrap|", "}}", "''", "[[a]]", "<li>", "</li>", "==", "&#1;", "&#xD800;", "<br>"]
+PIECES += "| \n*(),a東"
+
 
 def prose(wikitext):
     return to_prose(mwparserfromhell.parse(wikitext, skip_style_tags=True), Site(namespaces={"ファイル": 6}))
@@ -43,7 +46,11 @@ def ingest(tmp_path, *contents):
     ("wikitext", "text", "links"),
     [
         ("'''A''' [[pear]]s and [[b_c#D|''e'']].", "A pears and e.", [("pears", "Pear"), ("e", "B c")]),
-        ("😀 e\u0301 &amp; [[東京]]は[[日本|国]]in", "😀 e\u0301 & 東京は国in", [("東京", "東京"), ("国", "日本")]),
+        (
+            "😀 e\u0301 &amp; [[東京]]は[[日本|国]]in",
+            "😀 e\u0301 & 東京は国in",
+            [("東京", "東京"), ("国", "日本")],
+        ),
         ("A<ref>[[x]]</ref> ({{IPA|y}}; {{z}}) is<!-- [[w]] --> [[B]].", "A is B.", [("B", "B")]),
         ("[[ファイル:a|thumb|[[x]]]][[Image:b.png]][[Category:C]][[de:D]]Text", "Text", []),
         ("[[wikt:a|b]] [[:Category:C|d]] [[#E|f]] [http://example.org g]", "b d f g", []),
@@ -58,12 +65,14 @@ def test_wikitext_becomes_prose_with_links(wikitext, text, links):
 
 
 def test_the_lead_is_the_first_paragraph_of_prose():
-    assert prose("{{Infobox|a=b}}\n:''See also X.''\n\nIt is a\ntree.\n\nMore.\n==H==\nBody.").lead == "It is a tree."
+    assert (
+        prose("{{Infobox|a=b}}\n:''See also X.''\n\nIt is a\ntree.\n\nMore.\n==H==\nBody.").lead
+        == "It is a tree."
+    )
 
 
 @settings(quick, max_examples=400)
-@given(st.lists(st.sampled_from(["[[", "]]", "|", "{{nowrap|", "}}", "''", " ", "\n", "*", "(", ")", ",", "a", "東",
-                                 "[[a]]", "<li>", "</li>", "==", "&#1;", "&#xD800;", "<br>"])))  # fmt: skip
+@given(st.lists(st.sampled_from(PIECES)))
 def test_any_wikitext_gives_clean_text_and_spans_inside_it(pieces):
     found = prose("".join(pieces))
     assert found.text.replace("\n", "").isprintable()
@@ -147,6 +156,6 @@ def test_a_real_export_of_one_redirect(ray_node, tmp_path, name):
 
 
 def test_the_real_truncated_export(tmp_path):
-    with pytest.raises(InputError, match="is truncated .* after 262 pages"):
+    with pytest.raises(InputError, match=r"is truncated .* after 262 pages"):
         ingest_wikipedia([shared_data("dumps") / "jawiki-truncated.xml.bz2"], tmp_path / "corpus")
     assert list(tmp_path.iterdir()) == []

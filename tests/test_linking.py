@@ -50,7 +50,9 @@ def test_given_candidates_restrict_the_choice(sample_kb):
 
 
 def test_the_right_answer_is_not_read(sample_kb):
-    assert linked_ids(sample_kb, document(PLANET["text"], "Mercury", entity="Mercury (god)")) == ["Mercury (planet)"]
+    assert linked_ids(sample_kb, document(PLANET["text"], "Mercury", entity="Mercury (god)")) == [
+        "Mercury (planet)"
+    ]
 
 
 def test_fixing_one_mention_changes_a_later_decision(tiny_base):
@@ -88,7 +90,9 @@ def test_no_mention_of_a_long_document_is_lost(sample_kb):
 
 
 @quick
-@given(st.data(), st.text("ab 😀é\u0301東\n", min_size=1, max_size=300), st.integers(8, 40), st.integers(1, 5))
+@given(
+    st.data(), st.text("ab 😀é\u0301東\n", min_size=1, max_size=300), st.integers(8, 40), st.integers(1, 5)
+)
 def test_every_mention_has_one_slot_on_its_own_tokens(tiny_model, data, text, size, slots):
     offsets = st.integers(0, len(text))
     spans = [tuple(sorted(s)) for s in data.draw(st.lists(st.sets(offsets, min_size=2, max_size=2)))]
@@ -103,7 +107,9 @@ def test_every_mention_has_one_slot_on_its_own_tokens(tiny_model, data, text, si
             assert window.passage.words[start:end] == tokens.ids[first : first + end - start]
 
 
-@pytest.mark.parametrize("prefix", ["👩‍🚀🚀 ", "Cafe\u0301 re\u0301sume\u0301: ", "東京から見ると、", "İß\ufb01 \0 "])
+@pytest.mark.parametrize(
+    "prefix", ["👩‍🚀🚀 ", "Cafe\u0301 re\u0301sume\u0301: ", "東京から見ると、", "İß\ufb01 \0 "]
+)
 def test_offsets_count_code_points(sample_kb, prefix):
     text = f"{prefix}NASA sent a probe."
     (tokens,) = sample_kb._model(sample_kb._store.snapshot())[0].tokenizer.encode([text])
@@ -114,7 +120,11 @@ def test_offsets_count_code_points(sample_kb, prefix):
 
 
 def test_a_document_keeps_its_fields_and_the_order_of_its_mentions(sample_kb):
-    given = {"id": 7, "lang": "en", **document("The Amazon River in Brazil", "Brazil", "Amazon River", "Amazon", n=1)}
+    given = {
+        "id": 7,
+        "lang": "en",
+        **document("The Amazon River in Brazil", "Brazil", "Amazon River", "Amazon", n=1),
+    }
     returned = sample_kb.link([given])[0].model_dump(exclude_unset=True)
     links = [mention.pop("link") for mention in returned["mentions"]]
     assert returned == given

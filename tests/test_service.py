@@ -23,7 +23,9 @@ LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--m
 def service(sample_original, tmp_path_factory):
     kb, port = shutil.copytree(sample_original, tmp_path_factory.mktemp("served") / "kb"), free_port()
     environment = {name: value for name, value in os.environ.items() if name != "KBEXPAND_TOKEN"}
-    with running("serve", "--kb", kb, "--port", port, *LIMITS, stdout=subprocess.PIPE, env=environment) as server:
+    with running(
+        "serve", "--kb", kb, "--port", port, *LIMITS, stdout=subprocess.PIPE, env=environment
+    ) as server:
         name, _, token = server.stdout.readline().strip().partition("=")
         assert name == "KBEXPAND_TOKEN"
         yield kb, f"http://127.0.0.1:{port}/v1", token
@@ -102,7 +104,12 @@ def test_writes_need_the_token_and_reads_on_loopback_do_not(service, client, hea
         ("POST /link", b'{"documents": [{"text": "\\ud800"}]}', 400, "not valid JSON"),
         ("POST /link", {"text": "a"}, 422, "documents: is missing"),
         ("POST /link", {"documents": [], "topk": 1}, 422, "topk: is not a known field"),
-        ("POST /link", {"documents": [{"text": "a", "mentions": [{"start": 0, "end": 2}]}]}, 422, "mentions[0]"),
+        (
+            "POST /link",
+            {"documents": [{"text": "a", "mentions": [{"start": 0, "end": 2}]}]},
+            422,
+            "mentions[0]",
+        ),
         ("POST /link", {"documents": [{"text": "a" * 5001}]}, 413, "documents[0].text"),
         ("POST /link", {"documents": [{"text": ""}] * 21}, 413, "the limit is 20"),
         ("POST /link", b" " * 50_001, 413, "50,000 bytes"),

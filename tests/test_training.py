@@ -99,7 +99,9 @@ def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path
     assert accuracy(kb, WITHHELD) == 0
     for pair in WITHHELD:
         sentences = gather(pages([pair], 3, seed=2))[entity(*pair)["id"]].sentences
-        kb.register([entity(*pair) | ({"description": "", "sentences": sentences} if evidence == "sentences" else {})])
+        kb.register(
+            [entity(*pair) | ({"description": "", "sentences": sentences} if evidence == "sentences" else {})]
+        )
     assert accuracy(kb, WITHHELD) >= 0.7  # Chance is 0.2.
     assert accuracy(kb, SEEN) >= 0.85
 
@@ -127,7 +129,11 @@ def unbroken(corpus, warm):
 
 def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path):
     train(corpus, tmp_path / "one", load_recipe(write_recipe(tmp_path / "r.yaml", **warm)), workers=1)
-    assert {stage for stage, _ in losses(unbroken)} == {"ED model", "description encoder", "hyperlink encoder"}
+    assert {stage for stage, _ in losses(unbroken)} == {
+        "ED model",
+        "description encoder",
+        "hyperlink encoder",
+    }
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
 
 
@@ -143,7 +149,9 @@ def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_p
         train(corpus, out, load_recipe("warm"))
 
     train(corpus, out, load_recipe(recipe), workers=2)
-    first_steps = [e for e in read_lines(out / "training.jsonl") if (e["stage"], e.get("step")) == ("ED model", 1)]
+    first_steps = [
+        e for e in read_lines(out / "training.jsonl") if (e["stage"], e.get("step")) == ("ED model", 1)
+    ]
     assert len(first_steps) == 1
     assert losses(out) == pytest.approx(losses(unbroken), rel=1e-5)
     torch.testing.assert_close(load_model(out).state_dict(), load_model(unbroken).state_dict())
@@ -155,7 +163,9 @@ def test_the_scorers_pages_are_withheld_from_counts_and_sentences(corpus):
     choose = EntityFilter.of(withheld, opened.name)
     choose.ids.update(entity.id for entity in opened.read_entities())
     entities = choose(opened.read_entities())
-    assert sum(sum(e.counts[opened.name].values()) for e in entities) == opened.documents - len(withheld) < 960
+    assert (
+        sum(sum(e.counts[opened.name].values()) for e in entities) == opened.documents - len(withheld) < 960
+    )
     assert {s.text for e in entities for s in e.sentences}.isdisjoint(page["text"] for page in withheld)
 
 
@@ -170,7 +180,11 @@ def test_stages_share_the_time_that_is_left(monkeypatch):
 def test_a_corpus_without_links_is_refused(ray_node, tiny_base, tmp_path):
     ingest_records([write_lines(tmp_path / "e.jsonl", [entity(*SEEN[0])])], [], tmp_path / "corpus")
     with pytest.raises(InputError, match="nothing to train on"):
-        train(tmp_path / "corpus", tmp_path / "m", load_recipe(write_recipe(tmp_path / "r.yaml", base=tiny_base)))
+        train(
+            tmp_path / "corpus",
+            tmp_path / "m",
+            load_recipe(write_recipe(tmp_path / "r.yaml", base=tiny_base)),
+        )
     assert not list(tmp_path.glob("*m*.training*"))
 
 

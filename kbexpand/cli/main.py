@@ -28,7 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         if error.filename is None:
             raise
-        log.error("kbexpand: error: %s: %s. Check the path and its permissions.", error.filename, error.strerror)
+        log.error(
+            "kbexpand: error: %s: %s. Check the path and its permissions.", error.filename, error.strerror
+        )
         return 2
     except KeyboardInterrupt:
         log.error("Interrupted. Repeating a train or expand command resumes it.")

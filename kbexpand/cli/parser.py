@@ -12,7 +12,9 @@ from kbexpand.service.settings import Limits
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser("kbexpand", description="Entity linking whose knowledge base grows while it serves.")
+    parser = ArgumentParser(
+        "kbexpand", description="Entity linking whose knowledge base grows while it serves."
+    )
     parser.add_argument("--version", action="version", version=f"kbexpand {version('kbexpand')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _command(commands, jobs.demo)
@@ -23,7 +25,9 @@ def build_parser() -> ArgumentParser:
 
 def _command(commands: Any, run: Callable[..., int | None], name: str | None = None) -> ArgumentParser:
     # An abbreviation that works today would break when a later release adds a similar flag.
-    parser = commands.add_parser(name or run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+    parser = commands.add_parser(
+        name or run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+    )
     parser.set_defaults(run=run)
     return parser
 
@@ -31,7 +35,9 @@ def _command(commands: Any, run: Callable[..., int | None], name: str | None = N
 def _positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not (0 < (value := kind(text)) <= at_most and math.isfinite(value)):
-            raise ArgumentTypeError("give a number above 0" + f" and at most {at_most}" * (at_most < math.inf))
+            raise ArgumentTypeError(
+                "give a number above 0" + f" and at most {at_most}" * (at_most < math.inf)
+            )
         return value
 
     return number
@@ -42,17 +48,23 @@ def _ingest(commands: Any) -> None:
     kinds = ingest.add_subparsers(required=True, metavar="KIND")
     records = _command(kinds, jobs.ingest_records, "records")
     paths: dict[str, Any] = {"type": Path, "action": "extend", "nargs": "+", "metavar": "PATH"}
-    records.add_argument("--entities", required=True, help="a JSON Lines file or a folder; may repeat", **paths)
+    records.add_argument(
+        "--entities", required=True, help="a JSON Lines file or a folder; may repeat", **paths
+    )
     records.add_argument("--documents", default=[], help="documents whose mentions name entities", **paths)
     wikipedia = _command(kinds, jobs.ingest_wikipedia, "wikipedia")
-    wikipedia.add_argument("dumps", type=Path, nargs="+", metavar="DUMP", help="XML: plain, .gz, .bz2 or .zst")
+    wikipedia.add_argument(
+        "dumps", type=Path, nargs="+", metavar="DUMP", help="XML: plain, .gz, .bz2 or .zst"
+    )
     for parser, default in ((records, "the folder's name"), (wikipedia, "the wiki's, such as enwiki")):
         parser.add_argument("--out", type=Path, required=True, metavar="CORPUS", help="the folder to write")
         parser.add_argument("--source", metavar="NAME", help=f"the corpus's name (default: {default})")
 
 
 def _workers(parser: ArgumentParser) -> None:
-    parser.add_argument("--workers", type=_positive(int), metavar="N", help="default: one a GPU, or a CPU up to 8")
+    parser.add_argument(
+        "--workers", type=_positive(int), metavar="N", help="default: one a GPU, or a CPU up to 8"
+    )
 
 
 def _train(commands: Any) -> None:
@@ -82,7 +94,13 @@ def _queries(commands: Any) -> None:
     for run in (queries.link, queries.evaluate, queries.info, queries.verify):
         add = _command(commands, run).add_argument
         if run in (queries.link, queries.evaluate):
-            add("documents", type=Path, nargs="+", metavar="DOCS", help="JSON Lines files, folders, or - for stdin")
+            add(
+                "documents",
+                type=Path,
+                nargs="+",
+                metavar="DOCS",
+                help="JSON Lines files, folders, or - for stdin",
+            )
         add("--kb", type=Path, required=True, help="the knowledge base")
         if run in (queries.evaluate, queries.info):
             add("--json", action="store_true", help="print JSON")
@@ -96,4 +114,10 @@ def _serve(commands: Any) -> None:
     add("--open-reads", action="store_true", help="let anyone link and read, whatever the host")
     for name, field in Limits.model_fields.items():
         meaning = f"{field.description} (default: {field.default:,})"
-        add(f"--{name.replace('_', '-')}", type=_positive(int), default=field.default, metavar="N", help=meaning)
+        add(
+            f"--{name.replace('_', '-')}",
+            type=_positive(int),
+            default=field.default,
+            metavar="N",
+            help=meaning,
+        )

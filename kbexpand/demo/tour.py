@@ -29,12 +29,18 @@ _NEW = {
     "aliases": ["Mercury"],
     "description": "The first American programme of crewed spaceflight, which sent six astronauts into "
     "space in one-seat capsules from 1961 to 1963.",
-    "sentences": [{"text": "Each Mercury capsule carried one astronaut and splashed down.", "start": 5, "end": 12}],
+    "sentences": [
+        {"text": "Each Mercury capsule carried one astronaut and splashed down.", "start": 5, "end": 12}
+    ],
 }
 # Each text, its mention, and the right entity.
 _CASES = [
     ("Seven test pilots were chosen for Project Mercury in 1959.", "Project Mercury", "Project Mercury"),
-    ("The Mercury astronauts trained for years before their first crewed flight.", "Mercury", "Project Mercury"),
+    (
+        "The Mercury astronauts trained for years before their first crewed flight.",
+        "Mercury",
+        "Project Mercury",
+    ),
     ("Mercury is a small rocky planet, scorched by the nearby Sun.", "Mercury", "Mercury (planet)"),
 ]
 
@@ -61,7 +67,9 @@ def run() -> bool:
             print(f"\nPUT {path} -> {written.raise_for_status().text}")
             after = _link(client)
     shown = before[0] is None and after == [entity for *_, entity in _CASES]
-    print("\nThe new entity is linked, with no retraining or restart." if shown else "\nSome links are wrong.")
+    print(
+        "\nThe new entity is linked, with no retraining or restart." if shown else "\nSome links are wrong."
+    )
     return shown
 
 

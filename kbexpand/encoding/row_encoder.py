@@ -35,7 +35,9 @@ class RowEncoder:
             hyperlink_key=hyperlink_key,
         )
 
-    def encode(self, entities: Sequence[Entity], earlier: Mapping[str, Vectors] | None = None) -> list[Vectors]:
+    def encode(
+        self, entities: Sequence[Entity], earlier: Mapping[str, Vectors] | None = None
+    ) -> list[Vectors]:
         """Each entity's vectors. `earlier` holds, by id, those that it had before."""
         model, method = self._model, self._method
         found = [self.reuse(entity, (earlier or {}).get(entity.id)) for entity in entities]

@@ -44,7 +44,9 @@ class Writer:
                 outcome = "added"
             else:
                 entity = entity.model_copy(update={"counts": row.entity.counts | entity.counts})
-                outcome = "unchanged" if row.source == self.source and _same(row.entity, entity) else "changed"
+                outcome = (
+                    "unchanged" if row.source == self.source and _same(row.entity, entity) else "changed"
+                )
             plan.outcomes[outcome].append(entity.id)
             if outcome in ("added", "changed"):
                 plan.entities.append(entity)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from kbexpand.linking.candidates import Choice, initials
@@ -30,10 +31,10 @@ class Vocabulary:
     def __init__(self, text: str) -> None:
         words = normalise(text).split()
         self.words = set(words)
-        self._pairs = set(zip(words, words[1:], strict=False))
+        self._pairs = set(pairwise(words))
 
     def has_phrase(self, words: list[str]) -> bool:
-        return len(words) > 1 and self._pairs.issuperset(zip(words, words[1:], strict=False))
+        return len(words) > 1 and self._pairs.issuperset(pairwise(words))
 
 
 def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]:

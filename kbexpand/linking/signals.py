@@ -13,7 +13,14 @@ from kbexpand.names import normalise
 COLUMN = {name: column for column, name in enumerate(SIGNALS)}
 _SLOT_COLUMNS = [COLUMN[name] for name in ("mention", "mention_description", "mention_hyperlink")]
 # A first guess at each mention, for the signals that compare mentions. Trained scorers depend on it.
-_GUESS = {"prior": 4.0, "surface_links": 0.3, "same_key": 2.0, "known_name": 2.0, "spelling": 2.0, "topic": 6.0}
+_GUESS = {
+    "prior": 4.0,
+    "surface_links": 0.3,
+    "same_key": 2.0,
+    "known_name": 2.0,
+    "spelling": 2.0,
+    "topic": 6.0,
+}
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

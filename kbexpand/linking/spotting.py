@@ -29,7 +29,9 @@ def spot(text: str, view: View) -> list[Mention]:
         for count, (_, end) in enumerate(units[first : first + _LONGEST], 1):
             if "\n" in (surface := text[start:end]) or not begins_a_name(surface):
                 break
-            if is_name(surface, count == 1 and surface.istitle() and bool(_OPENS_SENTENCE.match(text, start))):
+            if is_name(
+                surface, count == 1 and surface.istitle() and bool(_OPENS_SENTENCE.match(text, start))
+            ):
                 length = count
         if length:
             mentions.append(Mention(start=start, end=units[first + length - 1][1]))

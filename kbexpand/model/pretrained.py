@@ -57,7 +57,9 @@ def convert(config: Any, theirs: dict[str, Tensor]) -> tuple[Shape, dict[str, Te
     for index in range(config.num_hidden_layers):
         layer = f"encoder.layer.{index}"
         for kind in ("weight", "bias"):
-            attention = [theirs[f"{layer}.attention.self.{part}.{kind}"] for part in ("query", "key", "value")]
+            attention = [
+                theirs[f"{layer}.attention.self.{part}.{kind}"] for part in ("query", "key", "value")
+            ]
             ours[f"layers.{index}.query_key_value.{kind}"] = torch.cat(attention)
             for our_name, their_name in _LAYER.items():
                 ours[f"layers.{index}.{our_name}.{kind}"] = theirs[f"{layer}.{their_name}.{kind}"]

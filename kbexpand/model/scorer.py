@@ -63,7 +63,7 @@ class Scorer(nn.Module):
     def forward(self, signals: Tensor, present: Tensor) -> Tensor:
         """Logits [mentions, candidates + 1], the last for "none".
 
-        `signals` is [mentions, candidates, signals], and `present` [mentions, candidates] marks the real ones.
+        `signals` is [mentions, candidates, signals], and `present` [mentions, candidates] marks real ones.
         """
         standard = (signals - self.means) / self.scales
         best = standard.masked_fill(~present[..., None], -1e4).amax(dim=1, keepdim=True)

@@ -63,7 +63,9 @@ def load_model(folder: Path) -> Model:
         tokenizer = Tokenizer((folder / "tokenizer.json").read_text(encoding="utf-8"))
         state = {name: tensors[key] for name, key in manifest["weights"].items()}
     except (OSError, KeyError, SafetensorError) as error:
-        raise InputError(f"the model in {folder} is incomplete or damaged ({error}). Copy it again.") from None
+        raise InputError(
+            f"the model in {folder} is incomplete or damaged ({error}). Copy it again."
+        ) from None
     model = Model(ModelConfig.model_validate(manifest["config"]), tokenizer)
     model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
     model.load_state_dict(state, assign=True)

@@ -12,16 +12,16 @@ from pathlib import Path
 from kbexpand.errors import InputError
 
 # Ray reads these on import. They keep a private node on loopback; a cluster needs its real addresses.
-_LOOPBACK = {
+LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
 if not os.environ.get("RAY_ADDRESS"):
-    os.environ.update(_LOOPBACK)
+    os.environ.update(LOOPBACK)
 
-import ray
+import ray  # noqa: E402
 
 
 @contextmanager
@@ -84,6 +84,8 @@ def share_out(workers: int | None, at_most: int) -> tuple[int, int, int]:
     workers = max(1, min(workers or gpus or min(cpus, 8), at_most))
     if gpus and workers > gpus:
         raise InputError(f"--workers {workers} needs a GPU each, and {gpus} are free. Ask for fewer.")
-    smallest_node = min((int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Resources"].get("CPU")), default=1)
+    smallest_node = min(
+        (int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Resources"].get("CPU")), default=1
+    )
     per_node = math.ceil(workers / max(1, cpus // smallest_node))
     return workers, max(1, min(smallest_node // per_node, cpus // workers)), min(gpus, 1)

@@ -104,7 +104,9 @@ def _write(corpus: Corpus, writer: ChunkWriter, workers: int | None) -> Tally:
         for report in reports.iter_rows():
             tally.update(Tally.model_validate_json(report["tally"]))
             left = (time.monotonic() - began) * (corpus.entities / tally.entities - 1)
-            log.info("%s of %s entities, %s left", f"{tally.entities:,}", f"{corpus.entities:,}", duration(left))
+            log.info(
+                "%s of %s entities, %s left", f"{tally.entities:,}", f"{corpus.entities:,}", duration(left)
+            )
     return tally
 
 

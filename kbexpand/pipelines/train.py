@@ -103,7 +103,9 @@ def _work(config: dict[str, Any]) -> None:
     folder, checkpoint = config["folder"], ray.train.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
         saved = Path(directory) if directory else None
-        position = Position.model_validate_json((saved / "position.json").read_text()) if saved else Position()
+        position = (
+            Position.model_validate_json((saved / "position.json").read_text()) if saved else Position()
+        )
         worker = Worker(
             model=load_model(saved or folder.base),
             recipe=config["recipe"],

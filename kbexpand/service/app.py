@@ -41,7 +41,9 @@ def application(settings: Settings, token: str) -> serve.Application:
 
 
 def _deployment(name: str, **options: int) -> Any:
-    return serve.deployment(Replica, name, ray_actor_options=_UNRESERVED, max_queued_requests=_WAITING, **options)
+    return serve.deployment(
+        Replica, name, ray_actor_options=_UNRESERVED, max_queued_requests=_WAITING, **options
+    )
 
 
 class Replica:
@@ -60,7 +62,9 @@ class Replica:
 
 @serve.ingress()
 class Gateway:
-    def __init__(self, settings: Settings, digest: bytes, linker: DeploymentHandle, registrar: DeploymentHandle) -> None:
+    def __init__(
+        self, settings: Settings, digest: bytes, linker: DeploymentHandle, registrar: DeploymentHandle
+    ) -> None:
         self._routes = build_routes(settings, digest, _backend(linker), _backend(registrar))
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -54,7 +54,9 @@ class Handlers:
     def put(self, entity_id: str, body: bytes) -> dict[str, int]:
         entity = parse(Entity, {"id": entity_id, **_object(body, _ENTITY)}, "the entity")
         if entity.id != entity_id:
-            raise InputError(f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out.")
+            raise InputError(
+                f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out."
+            )
         return {"kb_version": self._kb.register([entity])}
 
     def put_many(self, body: bytes) -> dict[str, int]:

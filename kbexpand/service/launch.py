@@ -43,7 +43,9 @@ def serving(
 ) -> Iterator[str]:
     """The service's URL, while it runs. On a loopback address, reads need no token."""
     store = Store(kb)
-    load_model(store.model_folder(store.snapshot().model_id))  # Here a fault is a message, not a dead replica.
+    load_model(
+        store.model_folder(store.snapshot().model_id)
+    )  # Here a fault is a message, not a dead replica.
     settings = Settings(
         kb=store.path,
         open_reads=open_reads or host in _LOOPBACK,

@@ -29,7 +29,9 @@ def build_routes(settings: Settings, digest: bytes, linker: Backend, registrar: 
 
     async def authorise(request: Request) -> None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token_digest(token.encode("latin-1")), digest):
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            token_digest(token.encode("latin-1")), digest
+        ):
             raise Refusal(401, f"Send the service's token as 'Authorization: Bearer ${TOKEN_VARIABLE}'.")
 
     async def body(request: Request) -> bytes:
@@ -102,6 +104,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         faults = (f"the query parameter {fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         return _respond(problem(422, "; ".join(faults)))
     if isinstance(error, HTTPException):
-        routes = "POST /v1/link, POST /v1/entities, PUT, GET or DELETE /v1/entities/{id}, GET /v1/search, GET /v1/kb"
+        routes = (
+            "POST /v1/link, POST /v1/entities, PUT|GET|DELETE /v1/entities/{id}, GET /v1/search, GET /v1/kb"
+        )
         return _respond(problem(error.status_code, f"No such route or method. Use one of: {routes}."))
     return _respond(problem(500, "The request failed. The service's log has the cause."))

@@ -72,7 +72,9 @@ def to_table(rows: Sequence[Row], width: int, fingerprint: str) -> pa.Table:
         "source": [row.source for row in rows],
         "record": records,
         "fingerprint": [fingerprint] * len(rows),
-        "checksum": [checksum(r.id, r.source, text, r.vectors) for r, text in zip(rows, records, strict=True)],
+        "checksum": [
+            checksum(r.id, r.source, text, r.vectors) for r, text in zip(rows, records, strict=True)
+        ],
     }
     for name in Vectors.__dataclass_fields__:
         columns[name] = [getattr(row.vectors, name) for row in rows]

@@ -61,7 +61,9 @@ class Snapshot(View):
 
     def stored_rows(self, fragment: lance.LanceFragment) -> pa.Table:
         """All rows of a fragment in their stored order, replaced ones included."""
-        return self.dataset.scanner(fragments=[fragment], with_row_id=True, include_deleted_rows=True).to_table()
+        return self.dataset.scanner(
+            fragments=[fragment], with_row_id=True, include_deleted_rows=True
+        ).to_table()
 
     def read(self, addresses: Iterable[Address]) -> list[Row]:
         """The whole rows at these addresses, from the table."""

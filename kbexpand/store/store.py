@@ -74,7 +74,9 @@ class Store:
         """Switch to another model that makes the same rows."""
         with whole_folder(self.model_folder(model_id)) as draft:
             shutil.copytree(model, draft, dirs_exist_ok=True)
-        lance.dataset(self.path / "entities.lance", storage_options=_DURABLE).update_config({MODEL_KEY: model_id})
+        lance.dataset(self.path / "entities.lance", storage_options=_DURABLE).update_config(
+            {MODEL_KEY: model_id}
+        )
 
     def snapshot(self) -> Snapshot:
         """The newest version, whichever process committed it."""
@@ -115,12 +117,16 @@ class Store:
         if not rows:
             return []
         table = to_table(rows, snapshot.width, self.fingerprint)
-        (fragment,) = write_fragments(table, snapshot.dataset, max_rows_per_file=len(rows), storage_options=_DURABLE)
+        (fragment,) = write_fragments(
+            table, snapshot.dataset, max_rows_per_file=len(rows), storage_options=_DURABLE
+        )
         if len(rows) >= SAVED_SHARD_ROWS:
             Shard.build(rows, snapshot.width).save(self.shards / shard_name(fragment))
         return [fragment]
 
-    def _swap(self, now: Snapshot, replaced: Mapping[str, Address], added: list[lance.FragmentMetadata]) -> int:
+    def _swap(
+        self, now: Snapshot, replaced: Mapping[str, Address], added: list[lance.FragmentMetadata]
+    ) -> int:
         emptied, shrunk = [], []
         for number, offsets in by_part(replaced.values()).items():
             if (rest := now.dataset.get_fragment(number).delete_rows(offsets)) is None:

@@ -30,7 +30,9 @@ def _crowd(snapshot: Snapshot) -> list[Address]:
     for number, part in snapshot.parts.items():
         levels[sum(len(part.current) >= FAN_IN**power for power in range(1, _LEVELS + 1))].append(number)
     crowded = next((levels[level] for level in range(_LEVELS) if len(levels[level]) >= FAN_IN), [])
-    return [Address(n, int(row)) for n in crowded[:FAN_IN] for row in np.flatnonzero(snapshot.parts[n].current)]
+    return [
+        Address(n, int(row)) for n in crowded[:FAN_IN] for row in np.flatnonzero(snapshot.parts[n].current)
+    ]
 
 
 def clean_up(store: Store) -> None:

@@ -21,7 +21,9 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     steps = math.ceil(stage.epochs * len(objective.weights) / stage.batch)
     if not steps:
         return
-    micro_batches = min(math.ceil(stage.batch / worker.peers / stage.micro_batch), stage.batch // worker.peers)
+    micro_batches = min(
+        math.ceil(stage.batch / worker.peers / stage.micro_batch), stage.batch // worker.peers
+    )
     rates = [group["lr"] for group in objective.parameter_groups()]
     engine = _engine(worker, objective, micro_batches)
     order = ExampleOrder(objective.weights, (worker.recipe.seed, position.stage))
@@ -42,7 +44,9 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
         position.step += 1
         before, progress = progress, measure_progress()
         elapsed = worker.clock.spent - position.stage_began
-        worker.note(stage=name, step=position.step, loss=loss, left=max(0, round(elapsed / progress - elapsed)))
+        worker.note(
+            stage=name, step=position.step, loss=loss, left=max(0, round(elapsed / progress - elapsed))
+        )
         if progress >= 1 or int(progress * _DEV_CHECKS) > int(before * _DEV_CHECKS):
             _keep_if_best(worker, objective, name)
         if progress < 1 and worker.checkpoint_is_due():

@@ -76,7 +76,9 @@ class EntityFilter:
 
     @classmethod
     def of(cls, pages: Sequence[Page], source: str) -> "EntityFilter":
-        mentions = [(page["text"][m["start"] : m["end"]], m["entity"]) for page in pages for m in page["mentions"]]
+        mentions = [
+            (page["text"][m["start"] : m["end"]], m["entity"]) for page in pages for m in page["mentions"]
+        ]
         keys = {normalise(surface) for surface, _ in mentions}
         keys |= {key.rpartition(" ")[2] for key in keys}
         return cls({entity_id for _, entity_id in mentions}, keys, gather(pages), source)
@@ -115,5 +117,7 @@ class WindowCutter:
                 if max(rows) >= 0:
                     keys = [normalise(page["text"][slice(*spans[index])]) for index in window.mentions]
                     passage = window.passage
-                    examples.append({"words": passage.words, "spans": passage.slots, "rows": rows, "keys": keys})
+                    examples.append(
+                        {"words": passage.words, "spans": passage.slots, "rows": rows, "keys": keys}
+                    )
         return pa.Table.from_pylist(examples, WINDOWS)

@@ -48,7 +48,10 @@ class Objective(nn.Module, Generic[Example]):
         return None
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        rates = {False: self.stage.learning_rate, True: self.stage.new_weights_rate or self.stage.learning_rate}
+        rates = {
+            False: self.stage.learning_rate,
+            True: self.stage.new_weights_rate or self.stage.learning_rate,
+        }
         trained = [(name, p) for name, p in self.part.named_parameters() if p.requires_grad]
         groups = [
             {"params": [p for name, p in trained if _is_new(name) == new], "lr": rate}

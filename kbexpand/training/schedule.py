@@ -45,7 +45,9 @@ class Clock:
         """The fraction of its time that the current stage has used. What one leaves goes to the rest."""
         if self._limit is None:
             return 0.0
-        allowed = (self._limit - position.stage_began) * shares[position.stage] / sum(shares[position.stage :])
+        allowed = (
+            (self._limit - position.stage_began) * shares[position.stage] / sum(shares[position.stage :])
+        )
         return (self.spent - position.stage_began) / allowed if allowed > 0 else 1.0
 
 

@@ -61,11 +61,15 @@ class ExampleMaker:
         examples = []
         documents = [Document(text=text, mentions=mentions) for mentions in (found, given)]
         for document in read_documents(self._model, view, documents):
-            answers = dict(zip(document.slots, (mention.entity for mention in document.mentions), strict=True))
+            answers = dict(
+                zip(document.slots, (mention.entity for mention in document.mentions), strict=True)
+            )
             for window in document.windows:
                 for slot in window.undecided:
                     ids = [card.id for card in slot.choice.cards]
-                    examples.append((window.signals(slot), ids.index(a) if (a := answers[slot]) in ids else -1))
+                    examples.append(
+                        (window.signals(slot), ids.index(a) if (a := answers[slot]) in ids else -1)
+                    )
         return examples
 
     def _candidates(self, surface: str, nearness: np.ndarray, random: np.random.Generator) -> list[str]:
@@ -102,7 +106,7 @@ def _dressed_as_new(entity: Entity, vectors: Vectors, with_sentences: bool) -> t
 
 
 def _short_mentions(text: str, links: Sequence[Mention]) -> list[Mention]:
-    """'Curie' after a link from 'Marie Curie'. Wikipedia links a name once; other text repeats it, cut short."""
+    """'Curie' after a link from 'Marie Curie'. Wikipedia links a name once; other text repeats it short."""
     taken, added = {offset for m in links for offset in range(m.start, m.end)}, []
     for link in links:
         words = text[link.start : link.end].split()

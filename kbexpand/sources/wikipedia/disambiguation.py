@@ -12,14 +12,15 @@ _MAGIC_WORD = "__DISAMBIG__"
 _WORDS = {
     "disambiguation", "begriffsklärung", "homonymie", "desambiguación", "desambiguação", "desambiguació",
     "disambigua", "doorverwijspagina", "ujednoznacznienie", "неоднозначность", "значения", "значення",
-    "неоднозначність", "曖昧さ回避", "消歧义", "消歧義", "동음이의", "förgrening", "olika betydelser", "peker",
+    "неоднозначність", "曖昧さ回避", "消歧义", "消歧義", "동음이의", "förgrening", "olika betydelser",
     "flertydig", "täsmennyssivu", "rozcestník", "egyértelműsítő lap", "dezambiguizare", "anlam ayrımı",
     "αποσαφήνιση", "توضيح", "ابهام‌زدایی", "פירושונים", "định hướng", "disambiguasi", "แก้ความกำกวม",
-    "बहुविकल्पी शब्द",
+    "बहुविकल्पी शब्द", "peker",
 }  # fmt: skip
 _TEMPLATES = _WORDS | {
     "disambig", "disamb", "dab", "hndis", "geodis", "numberdis", "mathdab", "roaddis", "schooldis",
-    "disambiguation cleanup", "aimai", "人名の曖昧さ回避", "地名の曖昧さ回避", "dp", "egyért", "многозначность",
+    "disambiguation cleanup", "aimai", "人名の曖昧さ回避", "地名の曖昧さ回避", "dp", "egyért",
+    "многозначность",
 }  # fmt: skip
 _QUALIFIER = regex.compile(r"[(（]([^()（）]+)[)）]$")
 _ENGLISH_FAMILY = regex.compile(r"(?!italic|about|other|for|redirect|needs|ambiguous).+ disambiguation")

@@ -85,7 +85,9 @@ def _pages(events: Iterator[tuple[str, Element]], path: Path) -> Iterator[WikiPa
                 root.clear()
         except ValueError as error:
             name = element.findtext("{*}title", "")
-            raise InputError(f"{path}: the <{tag}> {name!r} is malformed ({error}). Export it again.") from None
+            raise InputError(
+                f"{path}: the <{tag}> {name!r} is malformed ({error}). Export it again."
+            ) from None
 
 
 def _site(element: Element) -> Site:

@@ -124,7 +124,9 @@ class Passes:
                 entity = Entity(id=title, name=title, description=lead, attributes=attributes)
                 notes.append(entity_note(entity, title))
                 mentions = [{"start": s, "end": e, "entity": titles.resolve(t)} for s, e, t in links]
-                documents.append({"id": title, "text": text, "mentions": [m for m in mentions if m["entity"]]})
+                documents.append(
+                    {"id": title, "text": text, "mentions": [m for m in mentions if m["entity"]]}
+                )
         for folder, rows, schema in (("documents", documents, DOCUMENTS), ("notes", notes, NOTES)):
             if rows:
                 write_part(self.draft / folder, part, pa.Table.from_pylist(rows, schema))

@@ -29,8 +29,8 @@ _NOT_PROSE = {
 }  # fmt: skip
 _INLINE_TEMPLATES = {
     "lang": "2", "nowrap": "1", "nobr": "1", "small": "1", "nihongo": "1", "abbr": "1", "ill": "1",
-    "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "読み仮名 ruby不使用": "1", "要出典範囲": "1",
-    "citation needed span": "1", "convert": "12", "cvt": "12",
+    "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "読み仮名 ruby不使用": "1",
+    "要出典範囲": "1", "citation needed span": "1", "convert": "12", "cvt": "12",
 }  # fmt: skip
 """Templates that stand inside a sentence, and the arguments that they show. Others show nothing."""
 _SENTENCE_END = regex.compile(r"[.!?。！？।]")

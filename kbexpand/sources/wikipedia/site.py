@@ -24,7 +24,7 @@ _SPACES = regex.compile(r"[\s_]+")
 _DIRECTION_MARKS = regex.compile(r"[\u200e\u200f\u202a-\u202e]")
 
 LinkKind = Literal["article", "label", "hidden"]
-"""A link to an article; one that only shows its label; or an image, category or language, which shows none."""
+"""A link to an article; one that only shows its label; or an image, category or language: not shown."""
 
 
 @dataclass(frozen=True)

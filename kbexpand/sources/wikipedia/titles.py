@@ -23,7 +23,9 @@ class Version(NamedTuple):
 
 
 def save_titles(versions: Iterable[tuple[str, Version]], path: Path) -> None:
-    marisa_trie.BytesTrie((title, json.dumps(version).encode()) for title, version in versions).save(str(path))
+    marisa_trie.BytesTrie((title, json.dumps(version).encode()) for title, version in versions).save(
+        str(path)
+    )
 
 
 class Titles:
