@@ -26,7 +26,7 @@ class Tally(Record):
     """What a job did, or would do: the number of entities with each outcome, and the first few ids."""
 
     counts: dict[str, int] = Field(default_factory=lambda: dict.fromkeys(_OUTCOMES, 0))
-    examples: dict[str, list[str]] = Field(default_factory=lambda: {outcome: [] for outcome in _OUTCOMES})
+    examples: dict[str, list[str]] = Field(default_factory=lambda: {o: list[str]() for o in _OUTCOMES})
 
     @property
     def entities(self) -> int:

@@ -96,7 +96,7 @@ class Shard:
         firsts, lasts = self.ids[0].searchsorted(hashes), self.ids[0].searchsorted(hashes, side="right")
         return [
             (ids[hit], row)
-            for hit in np.flatnonzero(lasts > firsts)
+            for hit in np.flatnonzero(lasts > firsts).tolist()
             for row in self.ids[1, firsts[hit] : lasts[hit]].tolist()
             if self.facts["id"][row].as_py() == ids[hit]
         ]

@@ -50,7 +50,8 @@ def to_prose(code: Wikicode, site: Site) -> Prose:
     marked = renderer.render(code)
     for pattern, replacement in _TIDYING:
         marked = pattern.sub(replacement, marked)
-    lines, links, paragraphs, offset = [], [], [], 0
+    paragraphs: list[str] = []
+    lines, links, offset = [], [], 0
     # A single line break inside a paragraph is a space.
     for block in regex.split(r"\n\s*\n|\n(?=\x04)|(?<=\x04[^\n]*)\n", marked):
         line, spans = _unmark(" ".join(block.replace(_ITEM, "").replace(_HEADING, "").split()))
