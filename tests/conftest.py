@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from helpers import SAMPLE, WORDS, read_lines
@@ -11,7 +12,11 @@ os.environ.pop("RAY_ADDRESS", None)
 def ray_node():
     from kbexpand.pipelines.cluster import connected
 
-    with connected(cpus=2):
+    with ExitStack() as stack:
+        # Its workers keep this setting: in half precision, two runs' losses agree only roughly.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("KBEXPAND_PRECISION", "float32")
+            stack.enter_context(connected(cpus=2))
         yield
 
 

@@ -137,7 +137,7 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
 
 
-def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path):
+def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path, float32):
     recipe, out = write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0), tmp_path / "model"
     progress = tmp_path / "model.training" / "progress.jsonl"
     command = ["train", corpus, "--out", out, "--config", recipe, "--workers", 2]

@@ -11,7 +11,7 @@ pretraining:
   context_weight: 0.3
   density_power: 4.0
   stages:
-    - {epochs: 2, share: 0.51, batch: 32, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, rows_rate: 1.0e-4, frozen: words}
+    - {epochs: 2, share: 0.51, batch: 32, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, rows_rate: 0, frozen: words}
 description: {epochs: 1, share: 0.02, batch: 64, micro_batch: 32, learning_rate: 1.0e-5, frozen: words}
 hyperlink: {epochs: 3, share: 0.14, batch: 48, micro_batch: 24, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, frozen: words}
 scorer: {share: 0.22}
