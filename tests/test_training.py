@@ -74,8 +74,8 @@ def paper_kb(corpus, tiny_base):
         method=SMALL,
         dropout=0.0,
         pretraining={"stages": [first, {**stage, "epochs": 12, "rows_rate": 5e-3}]},
-        description={**stage, "epochs": 150, "learning_rate": 1e-3},
-        hyperlink={**stage, "epochs": 150, "learning_rate": 1e-3},
+        description={**stage, "epochs": 100},
+        hyperlink={**stage, "epochs": 100},
     )
     train(corpus, corpus.with_name("paper"), load_recipe(recipe), workers=1)
     expand(corpus, corpus.with_name("kb"), str(corpus.with_name("paper")))
@@ -102,8 +102,8 @@ def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path
         kb.register(
             [entity(*pair) | ({"description": "", "sentences": sentences} if evidence == "sentences" else {})]
         )
-    assert accuracy(kb, WITHHELD) >= 0.7  # Chance is 0.2.
-    assert accuracy(kb, SEEN) >= 0.85
+    assert accuracy(kb, WITHHELD) >= 0.75  # Chance is 0.2.
+    assert accuracy(kb, SEEN) >= 0.9
 
 
 @pytest.fixture(scope="module")

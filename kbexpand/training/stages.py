@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
 
 from kbexpand.folders import whole_folder
 from kbexpand.model.storage import save_model
@@ -64,9 +65,15 @@ class Run:
 
     def _train_encoder(self, name: str) -> None:
         # An encoder starts as a copy of the trained ED model, unless it is the function that made B′.
-        if self.worker.position.step == 0 and not (name == "description" and self.recipe.method.warm_rows):
+        encoder, warm = getattr(self.model, name), self.recipe.method.warm_rows
+        if self.worker.position.step == 0 and not (name == "description" and warm):
             weights = copy.deepcopy(self.model.ed.transformer.state_dict())
-            getattr(self.model, name).transformer.load_state_dict(weights, assign=True)
+            encoder.transformer.load_state_dict(weights, assign=True)
+            if not warm:
+                # Learned rows are far shorter than the transformer's outputs. A head that did not start at
+                # their mean would first teach the transformer to say the same of every entity.
+                head = {"weight": torch.zeros_like(encoder.head.weight), "bias": self.model.rows.mean(dim=0)}
+                encoder.head.load_state_dict(head, assign=True)
         objective = EncoderObjective(self.model, name, self.recipe, self.frequent)
         optimise(self.worker, objective, f"{name} encoder")
 
