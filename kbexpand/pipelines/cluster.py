@@ -4,7 +4,10 @@ import logging
 import math
 import os
 import secrets
+import signal
 import tempfile
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,11 +34,15 @@ def connected(cpus: int = 0) -> Iterator[None]:
         yield
         return
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as home:
+        on_terminate = signal.getsignal(signal.SIGTERM)
         if os.environ.get("RAY_ADDRESS"):
             ray.init(logging_level=logging.ERROR, log_to_driver=False)
         else:
             _start_private(Path(home), cpus)
         try:
+            # Ray's own handler aborts a process that takes over three seconds to stop.
+            if callable(on_terminate) and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_terminate)
             _quieten_ray_data()
             yield
         finally:
@@ -49,6 +56,7 @@ def _start_private(home: Path, cpus: int) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     # Ray's own token would be filed under that home, where the workers cannot find it.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs.
     users_home = str(Path.home())
     os.environ["HOME"] = str(home)
     try:

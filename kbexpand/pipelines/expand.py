@@ -5,6 +5,7 @@ A chunk that is already stored encodes nothing, so repeating a killed job resume
 
 import logging
 import math
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -99,6 +100,8 @@ def _write(corpus: Corpus, writer: ChunkWriter, workers: int | None) -> Tally:
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
             num_cpus=cpus,
             num_gpus=gpus,
+            # A cluster may lose a node. On one machine an actor dies of lack of memory, and would again.
+            max_restarts=-1 if os.environ.get("RAY_ADDRESS") else 0,
         )
         began = time.monotonic()
         for report in reports.iter_rows():

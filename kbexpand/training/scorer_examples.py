@@ -1,13 +1,15 @@
 """The scorer's examples: withheld pages, linked against a KB that has never counted them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import regex
 
 from kbexpand.encoding.row_encoder import RowEncoder
+from kbexpand.linking.candidates import Choice
 from kbexpand.linking.linker import read_documents
 from kbexpand.model.model import Model
 from kbexpand.names import normalise
@@ -17,20 +19,28 @@ from kbexpand.store.rows import Row, Vectors
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
 from kbexpand.training.material import full_keys, partial_keys
+from kbexpand.training.short_names import repeats, shorten
 
-Example = tuple[np.ndarray, int]
-"""A mention's signals, [candidates, signals], and the right candidate, or -1 for "none"."""
-
-_BEARERS, _PARTIALS, _NEIGHBOURS = 8, 3, 2
-"""A mention's candidates: bearers of its name, names that begin or end with it, and rows of B′ near it."""
+_BEARERS, _PARTIALS = 8, 3
+"""A mention's candidates: bearers of its name, and names that begin or end with it."""
 _ABSENT, _UNDESCRIBED, _NEW = 0.05, 0.2, 0.1
 """The fractions of entities left out of the KB, stripped of their description, and dressed as new."""
+_SHORTENED = 0.8
+"""The fraction of long names that a retold page cuts to their last word."""
 _PAGE_CHARACTERS = 8000
+
+
+class Example(NamedTuple):
+    signals: np.ndarray
+    """[candidates, signals]."""
+    answer: int
+    """The right candidate, or -1 for "none"."""
+    weight: float
 
 
 class ExampleMaker:
     def __init__(self, model: Model, frequent: Sequence[Entity], rivals: Sequence[Entity]) -> None:
-        self._model, self._encoder, self._frequent = model, RowEncoder(model), frequent
+        self._model, self._encoder = model, RowEncoder(model)
         self._entities = {entity.id: entity for entity in (*frequent, *rivals)}
         self._encoded: dict[str, Vectors] = {}
         self._bearers: defaultdict[str, list[Entity]] = defaultdict(list)
@@ -42,42 +52,50 @@ class ExampleMaker:
                 self._partials[key].append(entity)
 
     def examples(self, page: Page, random: np.random.Generator) -> list[Example]:
-        """Each link twice: with the candidates that the KB finds, and with a list such as users give."""
+        """Each link twice: with the candidates that the KB finds, and retold with a user's list."""
         text = page["text"][:_PAGE_CHARACTERS]
-        found = [Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
-        found += _short_mentions(text, found)
-        surfaces = sorted({text[m.start : m.end] for m in found})
-        nearest = self._encoder.encode_texts(surfaces) @ self._model.rows.numpy().T
-        lists = {s: self._candidates(s, near, random) for s, near in zip(surfaces, nearest, strict=True)}
-        given = []
-        for mention in found:
-            surface, answer = text[mention.start : mention.end], self._entities.get(mention.entity or "")
-            # Only where a user's own search could have found it: otherwise the odd one out is always right.
-            if answer and normalise(surface) in full_keys(answer) | partial_keys(answer):
-                given.append(mention.model_copy(update={"candidates": [*lists[surface], answer.id]}))
-        wanted = {id_ for ids in lists.values() for id_ in ids} | {m.entity or "" for m in given}
-        view = self._view([self._entities[id_] for id_ in sorted(wanted)], random)
+        links = [Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
+        retold = self._retell(text, links, repeated := repeats(text, links), random)
+        ids = {id_ for mention in retold.mentions or () for id_ in mention.candidates or ()}
+        ids |= {entity.id for link in links for entity in self._likeliest(text[link.start : link.end])}
+        view = self._view([self._entities[id_] for id_ in sorted(ids)], random)
 
-        examples = []
-        documents = [Document(text=text, mentions=mentions) for mentions in (found, given)]
-        for document in read_documents(self._model, view, documents):
-            answers = dict(
-                zip(document.slots, (mention.entity for mention in document.mentions), strict=True)
-            )
+        examples, found = [], Document(text=text, mentions=links + repeated)
+        for document in read_documents(self._model, view, [found, retold]):
+            answers = {slot: m.entity for slot, m in zip(document.slots, document.mentions, strict=True)}
             for window in document.windows:
                 for slot in window.undecided:
-                    ids = [card.id for card in slot.choice.cards]
-                    examples.append(
-                        (window.signals(slot), ids.index(a) if (a := answers[slot]) in ids else -1)
-                    )
+                    answer = next((n for n, c in enumerate(slot.choice.cards) if c.id == answers[slot]), -1)
+                    examples.append(Example(window.signals(slot), answer, _weight(slot.choice, answer)))
         return examples
 
-    def _candidates(self, surface: str, nearness: np.ndarray, random: np.random.Generator) -> list[str]:
-        key = normalise(surface)
-        bearers = sorted(self._bearers[key], key=lambda entity: -surface_counts(entity)[surface])
-        partials = [self._partials[key][i] for i in random.permutation(len(self._partials[key][:30]))]
-        neighbours = [self._frequent[row] for row in np.argsort(-nearness)[:_NEIGHBOURS]]
-        return [entity.id for entity in (*bearers[:_BEARERS], *partials[:_PARTIALS], *neighbours)]
+    def _retell(
+        self, text: str, links: list[Mention], repeated: list[Mention], random: np.random.Generator
+    ) -> Document:
+        """The page with short names, and with candidates such as a user's own search would give."""
+        spelt_out = {mention.entity for mention in repeated}
+
+        def wanted(link: Mention, word: str) -> bool:
+            ordinary = any(surface_counts(e)[word.lower()] for e in self._bearers[normalise(word)])
+            return link.entity not in spelt_out and not ordinary and random.random() < _SHORTENED
+
+        text, mentions = shorten(text, links + repeated, wanted)
+        lists = {s: self._candidates(s, random) for s in sorted({text[m.start : m.end] for m in mentions})}
+        given = []
+        for mention in mentions:
+            surface, answer = text[mention.start : mention.end], self._entities.get(mention.entity or "")
+            # Only where that search could have found it: otherwise the odd one out is always right.
+            if answer and normalise(surface) in full_keys(answer) | partial_keys(answer):
+                given.append(mention.model_copy(update={"candidates": [*lists[surface], answer.id]}))
+        return Document(text=text, mentions=given)
+
+    def _likeliest(self, surface: str) -> list[Entity]:
+        return sorted(self._bearers[normalise(surface)], key=lambda e: -surface_counts(e)[surface])[:_BEARERS]
+
+    def _candidates(self, surface: str, random: np.random.Generator) -> list[str]:
+        partials = self._partials[normalise(surface)][:30]
+        drawn = [partials[index] for index in random.permutation(len(partials))[:_PARTIALS]]
+        return [entity.id for entity in (*self._likeliest(surface), *drawn)]
 
     def _view(self, entities: Sequence[Entity], random: np.random.Generator) -> View:
         """A KB of these entities, spoiled at random as real catalogues are."""
@@ -105,15 +123,15 @@ def _dressed_as_new(entity: Entity, vectors: Vectors, with_sentences: bool) -> t
     return entity.model_copy(update={"counts": {}, "aliases": entity.aliases + aliases}), vectors
 
 
-def _short_mentions(text: str, links: Sequence[Mention]) -> list[Mention]:
-    """'Curie' after a link from 'Marie Curie'. Wikipedia links a name once; other text repeats it short."""
-    taken, added = {offset for m in links for offset in range(m.start, m.end)}, []
-    for link in links:
-        words = text[link.start : link.end].split()
-        if 1 < len(words) <= 3 and all(word[0].isupper() for word in words):
-            alone = regex.compile(rf"(?<!\p{{Lu}}\w* )\b{regex.escape(words[-1])}\b(?! \p{{Lu}}| of)")
-            match = alone.search(text, link.end)
-            if match and match.start() not in taken:
-                taken.add(match.start())
-                added.append(Mention(start=match.start(), end=match.end(), entity=link.entity))
-    return added
+def _weight(choice: Choice, answer: int) -> float:
+    """How much an example counts, so that retold pages resemble users' text.
+
+    Their lists seldom lack the answer, and they name well-known entities more often than Wikipedia links
+    them. An entity that nobody has counted is taken for a middling one.
+    """
+    if not choice.given:
+        return 1.0
+    if answer < 0:
+        return 0.2
+    links = choice.cards[answer].links
+    return 1.2 if links is None else min(2.0, 0.4 * (1 + math.log1p(links)))

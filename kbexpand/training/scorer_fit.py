@@ -17,8 +17,9 @@ so a few examples change little and many decide."""
 
 def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
     """Train in place, and return the mean loss."""
-    signals, present = map(torch.from_numpy, pad([table for table, _ in examples]))
-    answers = torch.tensor([answer for _, answer in examples]) % (present.shape[1] + 1)
+    signals, present = map(torch.from_numpy, pad([example.signals for example in examples]))
+    answers = torch.tensor([example.answer for example in examples]) % (present.shape[1] + 1)
+    odds = torch.tensor([example.weight for example in examples])
     scorer.means = signals[present].mean(dim=0)
     scorer.scales = signals[present].std(dim=0, correction=0).clamp(min=0.05)
     weights, none = scorer.weights.detach().clone(), scorer.none.detach().clone()
@@ -26,7 +27,7 @@ def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _STEPS)
     random = torch.Generator().manual_seed(seed)
     for _ in range(_STEPS):
-        batch = torch.randint(len(examples), (_BATCH,), generator=random)
+        batch = torch.multinomial(odds, _BATCH, replacement=True, generator=random)
         loss = F.cross_entropy(scorer(signals[batch], present[batch]), answers[batch])
         moved = ((scorer.weights - weights) * scorer.scales).square().sum() + (scorer.none - none).square()
         size = scorer.hidden.weight.square().sum() + scorer.correction.weight.square().sum()
