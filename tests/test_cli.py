@@ -22,6 +22,8 @@ def run(capfd):
 def test_the_demo_links_a_new_entity_and_leaves_its_namesake_alone():
     result = subprocess.run([*PROGRAM, "demo"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+    assert "raylet" not in result.stdout
+    assert "Warning" not in result.stderr
     before, after = result.stdout.split("PUT ")
     assert "-> no link" in before
     assert "-> Project Mercury" not in before

@@ -43,7 +43,7 @@ def connected(cpus: int = 0) -> Iterator[None]:
             # Ray's own handler aborts a process that takes over three seconds to stop.
             if callable(on_terminate) and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_terminate)
-            _quieten_ray_data()
+            _quieten()
             yield
         finally:
             ray.shutdown()
@@ -73,7 +73,12 @@ def _start_private(home: Path, cpus: int) -> None:
         os.environ["HOME"] = users_home
 
 
-def _quieten_ray_data() -> None:
+def _quieten() -> None:
+    # Whatever `log_to_driver` says, Ray prints on stdout, among our results, whenever an actor is stopped
+    # in the middle of a call. Real failures reach the caller as exceptions.
+    ray._private.worker._worker_logs_enabled = False
+    # Until Ray 2.64, an actor pool's `max_restarts` has no other spelling.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
