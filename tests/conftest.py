@@ -6,6 +6,8 @@ import pytest
 from helpers import SAMPLE, WORDS, read_lines
 
 os.environ.pop("RAY_ADDRESS", None)
+os.environ["OMP_NUM_THREADS"] = "1"  # `make test` runs two files at a time.
+os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.3"  # Each checkpoint waits for one.
 
 
 @pytest.fixture(scope="session")

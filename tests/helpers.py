@@ -79,4 +79,4 @@ def wait_until(condition, process):
     while not condition():
         assert process.poll() is None, "the process ended first"
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(0.1)

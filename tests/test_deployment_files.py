@@ -1,6 +1,7 @@
 """The files in jobs/ and serve_configs/, on a real Ray head that stays on loopback."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,11 @@ BIN = Path(sys.executable).parent
 TOKEN = "a token for tests"
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture(scope="module")
 def cluster():
     """Runs one of Ray's programs against the head."""
@@ -30,6 +36,8 @@ def cluster():
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "KBEXPAND_TOKEN": TOKEN,
             "RAY_AUTH_TOKEN": TOKEN.encode().hex(),
+            "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"],
         }
         ports = {"port": free_port(), "dashboard-port": dashboard, "dashboard-agent-listen-port": free_port()}
         start = ["ray", "start", "--head", "--block", "--num-cpus=6", f"--temp-dir={home}/ray"]
@@ -45,6 +53,7 @@ def cluster():
 
             run.head = head
             try:
+                wait_until(lambda: listens(dashboard), head)
                 wait_until(lambda: run("ray", "job", "list").returncode == 0, head)
                 yield run
             finally:
@@ -84,8 +93,8 @@ def test_each_serve_config_registers_and_links(cluster, kb, tmp_path, name, anon
     result = cluster("serve", "deploy", path)
     assert result.returncode == 0, result.stdout + result.stderr
 
-    transport = httpx.HTTPTransport(retries=8)
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", transport=transport, timeout=120) as client:
+    wait_until(lambda: listens(port), cluster.head)
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", timeout=120, trust_env=False) as client:
         wait_until(lambda: client.get("/kb").status_code == anonymous_read, cluster.head)
         assert client.put(f"/entities/{name}", json={"name": name}).status_code == 401
         client.headers["Authorization"] = f"Bearer {TOKEN}"
