@@ -13,6 +13,9 @@ _STEPS, _BATCH, _RATE = 600, 512, 0.02
 _PULL, _DECAY = 5.0, 5.0
 """Penalties on leaving the untrained weights, and on the correction. They weigh against the summed loss,
 so a few examples change little and many decide."""
+_KEPT = 0.75
+"""How far the result goes from the untrained logits to the fitted ones, which are too sure of themselves
+on text unlike their pages. Chosen by log loss on the dev sets."""
 
 
 def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
@@ -36,4 +39,7 @@ def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
         optimiser.step()
         schedule.step()
     with torch.no_grad():
+        scorer.weights.lerp_(weights, 1 - _KEPT)
+        scorer.none.lerp_(none, 1 - _KEPT)
+        scorer.correction.weight.mul_(_KEPT)
         return F.cross_entropy(scorer(signals, present), answers).item()
