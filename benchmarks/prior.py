@@ -8,9 +8,18 @@ It takes the candidate most linked by the mention's exact words, and then the on
 import sys
 from pathlib import Path
 
-from kbexpand import Document, KnowledgeBase
+from kbexpand import Document, KnowledgeBase, Link
+from kbexpand.evaluation.metrics import score
 from kbexpand.records import surface_counts
 from kbexpand.sources.files import read_records
+
+
+def link_by_prior(kb: KnowledgeBase, document: Document) -> Document:
+    for mention in document.mentions or ():
+        surface = document.text[mention.start : mention.end]
+        best = likeliest(kb, surface, mention.candidates or [])
+        mention.link = None if best is None else Link(id=best, name=surface, score=1.0)
+    return document
 
 
 def likeliest(kb: KnowledgeBase, surface: str, candidates: list[str]) -> str | None:
@@ -21,14 +30,8 @@ def likeliest(kb: KnowledgeBase, surface: str, candidates: list[str]) -> str | N
 def main(folder: str, *files: str) -> None:
     kb = KnowledgeBase(folder)
     for path in map(Path, files):
-        right = [
-            likeliest(kb, document.text[mention.start : mention.end], mention.candidates or [])
-            == mention.entity
-            for _, document in read_records(Document, [path])
-            for mention in document.mentions or ()
-            if mention.entity
-        ]
-        print(f"{path.name}  {sum(right) / len(right):.4f}")
+        linked = (link_by_prior(kb, document) for _, document in read_records(Document, [path]))
+        print(f"{path.name}  {score(linked)['accuracy']:.4f}")
 
 
 if __name__ == "__main__":

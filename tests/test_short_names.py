@@ -1,5 +1,5 @@
-from helpers import document
-from hypothesis import given, settings
+from helpers import document, quick
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kbexpand.records import Document, Mention
@@ -15,7 +15,7 @@ def test_a_surname_repeats_a_link_only_where_it_stands_alone():
     assert repeats(text, page.mentions) == [Mention(start=start, end=start + 5, entity="marie")]
 
 
-@settings(derandomize=True, max_examples=50, database=None)
+@quick
 @given(st.lists(st.tuples(st.sampled_from(PIECES), st.booleans())))
 def test_shortening_cuts_the_wanted_names_and_keeps_every_span_on_its_words(pieces):
     text, mentions = "", []

@@ -57,7 +57,8 @@ class ExampleMaker:
         links = [Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
         retold = self._retell(text, links, repeated := repeats(text, links), random)
         ids = {id_ for mention in retold.mentions or () for id_ in mention.candidates or ()}
-        ids |= {entity.id for link in links for entity in self._likeliest(text[link.start : link.end])}
+        surfaces = {text[link.start : link.end] for link in links}
+        ids |= {entity.id for surface in surfaces for entity in self._likeliest(surface)}
         view = self._view([self._entities[id_] for id_ in sorted(ids)], random)
 
         examples, found = [], Document(text=text, mentions=links + repeated)
