@@ -160,7 +160,7 @@ def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_p
 def test_the_scorers_pages_are_withheld_from_counts_and_sentences(corpus):
     opened = Corpus.open(corpus)
     withheld = withhold_pages(opened, load_recipe("warm"))
-    choose = EntityFilter.of(withheld, opened.name)
+    choose = EntityFilter.of(withheld, opened.name, unseen=())
     choose.ids.update(entity.id for entity in opened.read_entities())
     entities = choose(opened.read_entities())
     assert (

@@ -21,6 +21,7 @@ from kbexpand.training.material import (
     page_key,
     withhold_pages,
 )
+from kbexpand.training.namesakes import CLAIMS, claims, contested_ids
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RunFolder, write_table
 
@@ -36,8 +37,13 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, folder: RunFolder, min
     pages = withhold_pages(corpus, recipe)
     write_table(folder.withheld, pa.Table.from_pylist(pages, DOCUMENTS))
 
-    choose = EntityFilter.of(pages, corpus.name)
-    ids = frequent_ids(corpus, choose.withheld, recipe.rows)
+    choose = EntityFilter.of(pages, corpus.name, recipe.unseen)
+    ids = frequent_ids(corpus, choose.withheld, recipe)
+    frequent = len(ids)
+    if recipe.pretraining.namesakes and frequent == recipe.rows:
+        found = _map_parts(corpus.entity_parts, lambda part: claims(choose.visible(parse_entities(part))))
+        everything = pa.concat_tables([CLAIMS.empty_table(), *found])
+        ids += contested_ids(everything, recipe.pretraining.namesakes, besides=set(ids))
     choose.ids.update(ids)
     chosen = _map_parts(corpus.entity_parts, lambda part: entity_table(choose(parse_entities(part))))
     entities = pa.concat_tables([ENTITIES.empty_table(), *chosen])
@@ -53,7 +59,7 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, folder: RunFolder, min
             windows += len(table)
             if minutes is not None and time.monotonic() - began > 60 * minutes * _CUTTING_SHARE:
                 break
-    log.info("B′ has %s rows; %s windows; %s pages withheld", f"{len(ids):,}", f"{windows:,}", len(pages))
+    log.info("B′ has %s rows; %s windows; %s pages withheld", f"{frequent:,}", f"{windows:,}", len(pages))
 
 
 def _map_parts(parts: Sequence[Path], function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:

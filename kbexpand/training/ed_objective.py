@@ -42,7 +42,8 @@ class EDObjective(Objective[MaskedWindow]):
     ) -> None:
         self.settings, self.windows = recipe.pretraining, windows
         self.rivals = _rivals(frequent) if self.settings.rivals_weight else {}
-        richness = _richness(windows, len(frequent), list(self.rivals))
+        contested = [key for key, links in self.rivals.items() if _is_contested(links)]
+        richness = _richness(windows, len(frequent), contested)
         super().__init__(model.ed, stage, recipe, (richness + 1e-3) ** self.settings.density_power)
         self._model, self._rows_rate = [model], stage.rows_rate
         self.unit_rows = recipe.method.warm_rows
@@ -110,10 +111,15 @@ def _rivals(frequent: Sequence[Entity]) -> dict[str, Counter[int]]:
     return {key: rows for key, rows in bearers.items() if len(rows) > 1}
 
 
+def _is_contested(links: Counter[int]) -> bool:
+    """Whether the prior alone is often wrong about a name."""
+    return max(links.values()) + _SMOOTHING < 0.9 * (links.total() + _SMOOTHING * len(links))
+
+
 def _richness(windows: pa.Table, rows: int, ambiguous_keys: list[str]) -> np.ndarray:
-    """How much each window can teach: its links into B′, where an ambiguous one counts double."""
+    """How much each window can teach: its links into B′, above all those from a contested name."""
     targets = pc.list_flatten(windows["rows"]).to_numpy()
     ambiguous = pc.is_in(pc.list_flatten(windows["keys"]), pa.array(ambiguous_keys, pa.string())).to_numpy()
-    worth = ((targets >= 0) & (targets < rows)) * (0.5 + 0.5 * ambiguous)
+    worth = ((targets >= 0) & (targets < rows)) * (0.25 + 0.75 * ambiguous)
     owners = pc.list_parent_indices(windows["rows"]).to_numpy()
     return np.bincount(owners, worth, len(windows)).clip(max=_RICH)

@@ -2,11 +2,12 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import mmh3
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kbexpand.errors import InputError
 from kbexpand.linking.windows import cut_windows
@@ -37,12 +38,14 @@ def withhold_pages(corpus: Corpus, recipe: Recipe) -> list[Page]:
     """The scorer's pages. Counted like the others, their right answers would always look familiar."""
     wanted = min(recipe.scorer.max_pages, round(recipe.scorer.withheld * corpus.documents))
     linked = (page for page in corpus.read_pages() if page["mentions"])
-    return heapq.nsmallest(wanted if recipe.method.scorer else 0, linked, key=page_key)
+    pages, unseen = heapq.nsmallest(wanted if recipe.method.scorer else 0, linked, page_key), {*recipe.unseen}
+    return [page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages]
 
 
-def frequent_ids(corpus: Corpus, withheld: dict[str, Evidence], count: int) -> list[str]:
+def frequent_ids(corpus: Corpus, withheld: dict[str, Evidence], recipe: Recipe) -> list[str]:
     """The most linked entities, most linked first, not counting the withheld pages."""
     table = corpus.entity_columns("id", "links").sort_by([("links", "descending"), ("id", "ascending")])
+    table, count = table.filter(~pc.field("id").isin(pa.array(recipe.unseen, pa.string()))), recipe.rows
     links = {row["id"]: row["links"] for row in table.slice(0, count + len(withheld)).to_pylist()}
     for entity_id in links.keys() & withheld.keys():
         links[entity_id] -= withheld[entity_id].counts.total()
@@ -73,22 +76,28 @@ class EntityFilter:
     keys: set[str]
     withheld: dict[str, Evidence]
     source: str
+    unseen: set[str]
 
     @classmethod
-    def of(cls, pages: Sequence[Page], source: str) -> "EntityFilter":
+    def of(cls, pages: Sequence[Page], source: str, unseen: Iterable[str]) -> "EntityFilter":
         mentions = [
             (page["text"][m["start"] : m["end"]], m["entity"]) for page in pages for m in page["mentions"]
         ]
         keys = {normalise(surface) for surface, _ in mentions}
         keys |= {key.rpartition(" ")[2] for key in keys}
-        return cls({entity_id for _, entity_id in mentions}, keys, gather(pages), source)
+        return cls({entity_id for _, entity_id in mentions}, keys, gather(pages), source, set(unseen))
+
+    def visible(self, entities: Iterable[Entity]) -> Iterator[Entity]:
+        """The entities as training may know them."""
+        for entity in entities:
+            if entity.id not in self.unseen:
+                withheld = self.withheld.get(entity.id)
+                yield without_evidence(entity, withheld, self.source) if withheld else entity
 
     def __call__(self, entities: Iterable[Entity]) -> list[Entity]:
         chosen = []
         partials: defaultdict[str, list[Entity]] = defaultdict(list)
-        for entity in entities:
-            if entity.id in self.withheld:
-                entity = without_evidence(entity, self.withheld[entity.id], self.source)
+        for entity in self.visible(entities):
             if entity.id in self.ids or (self.keys and not self.keys.isdisjoint(full_keys(entity))):
                 chosen.append(entity)
             elif entity.description:

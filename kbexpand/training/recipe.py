@@ -9,7 +9,7 @@ from pydantic import Field
 
 from kbexpand.errors import InputError
 from kbexpand.model.config import Method
-from kbexpand.records import Record, parse
+from kbexpand.records import Id, Record, parse
 
 _BUNDLED = ("warm", "paper")
 
@@ -48,6 +48,8 @@ class Pretraining(Record):
     """Of predicting a window's entities from its mean word output, which keeps that a sentence embedding."""
     density_power: float = Field(ge=0)
     """Above zero, windows that are rich in links come earlier in each epoch."""
+    namesakes: int = Field(default=0, ge=0)
+    """This many rarer entities that compete for a name have rows too, until pretraining ends."""
 
 
 class ScorerStage(Record):
@@ -73,6 +75,8 @@ class Recipe(Record):
     zero_stage: Literal[1, 2] = 2
     checkpoint_seconds: float = Field(default=300, ge=0)
     seed: int = Field(default=0, ge=0)
+    unseen: list[Id] = Field(default_factory=list)
+    """Entities that training must not see, so that their registration can be measured."""
 
 
 def load_recipe(name_or_file: str) -> Recipe:

@@ -33,7 +33,7 @@ class RunFolder:
 
     @property
     def frequent(self) -> Path:
-        """The entities of B′, in its order."""
+        """The entities of B′, in its order, and then their namesakes."""
         return self.path / "frequent.arrow"
 
     @property

@@ -62,6 +62,9 @@ class Run:
     def _pretrain(self, stage: EDStage) -> None:
         windows = map_table(self.worker.folder.windows)
         optimise(self.worker, EDObjective(self.model, stage, self.recipe, windows, self.frequent), "ED model")
+        if stage is self.recipe.pretraining.stages[-1]:  # The namesakes get estimated rows, like any other.
+            kept = slice(self.recipe.rows)
+            self.model.rows, self.model.row_keys = self.model.rows[kept], self.model.row_keys[kept]
 
     def _train_encoder(self, name: str) -> None:
         # An encoder starts as a copy of the trained ED model, unless it is the function that made B′.
@@ -81,7 +84,7 @@ class Run:
         worker, pages = self.worker, map_table(self.worker.folder.withheld).to_pylist()
         rivals = parse_entities(map_table(worker.folder.rivals))
         self.model.ed.transformer.fast = True
-        maker = ExampleMaker(self.model.use_best_device(), self.frequent, rivals)
+        maker = ExampleMaker(self.model.use_best_device(), self._frequent, rivals)
         made: dict[int, list[Example]] = {}
         for number in range(worker.rank, len(pages), worker.peers):
             if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:

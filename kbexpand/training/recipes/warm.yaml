@@ -2,16 +2,17 @@
 base: null
 method: {}
 rows: 20000
-rows_share: 0.11
+rows_share: 0.14
 dropout: 0.0
 pretraining:
   mask_rate: 0.8
   popularity_offset: true
-  rivals_weight: 1.0
+  rivals_weight: 3.0
   context_weight: 0.3
   density_power: 4.0
+  namesakes: 15000
   stages:
-    - {epochs: 2, share: 0.51, batch: 32, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, rows_rate: 0, frozen: words}
-description: {epochs: 1, share: 0.02, batch: 64, micro_batch: 32, learning_rate: 1.0e-5, frozen: words}
-hyperlink: {epochs: 3, share: 0.14, batch: 48, micro_batch: 24, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, frozen: words}
-scorer: {share: 0.22}
+    - {epochs: 2, share: 0.45, batch: 32, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, rows_rate: 0, frozen: words}
+description: {epochs: 1, share: 0.005, batch: 64, micro_batch: 32, learning_rate: 1.0e-5, frozen: words}
+hyperlink: {epochs: 3, share: 0.125, batch: 48, micro_batch: 24, learning_rate: 1.0e-4, new_weights_rate: 5.0e-4, frozen: words}
+scorer: {share: 0.28}
