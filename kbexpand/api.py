@@ -1,23 +1,29 @@
 """The Python API, which the service and the command line also use. It starts no Ray."""
 
+import logging
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from kbexpand.encoding.editing import edit, merge
 from kbexpand.encoding.install import install
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import Writer, delete
 from kbexpand.errors import InputError
+from kbexpand.linking.duplicates import duplicate_warning, duplicates
 from kbexpand.linking.linker import link
 from kbexpand.linking.search import search
 from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.storage import MODEL, load_model
-from kbexpand.records import Document, Entity, Link, R, parse
+from kbexpand.options import Edit, LinkOptions
+from kbexpand.records import Document, Entity, Link, R, Sentence, parse
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
+
+log = logging.getLogger(__name__)
 
 
 class KnowledgeBase:
@@ -40,13 +46,40 @@ class KnowledgeBase:
         install(Path(path), os.fspath(model))
         return cls(path)
 
-    def link(self, documents: Iterable[Document | Mapping[str, Any]]) -> list[Document]:
-        """Copies of the documents in which every mention has its `link`, or None."""
-        return self._link(_records(Document, documents, "documents"))[0]
+    def link(
+        self,
+        documents: Iterable[Document | Mapping[str, Any]],
+        *,
+        sources: Sequence[str] = (),
+        where: Mapping[str, Any] | None = None,
+        min_score: float = 0,
+        include: Sequence[str] = (),
+        top_k: int = 0,
+        explain: bool = False,
+    ) -> list[Document]:
+        """Copies of the documents in which every mention has its `link`, or None.
+
+        Only entities from one of `sources` and with all the attributes in `where` are linked. `include`
+        names attributes, or `same_as`, for each link to carry. `top_k` gives each mention `alternatives`,
+        and `explain` gives each link an `explanation`.
+        """
+        filters = {"sources": sources, "where": where or {}, "min_score": min_score}
+        options = parse(
+            LinkOptions, filters | {"include": include, "top_k": top_k, "explain": explain}, "link"
+        )
+        return self._link(_records(Document, documents, "documents"), options)[0]
 
     def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:
-        """Add or replace these entities, all or none. Returns the version that holds them."""
-        records = _records(Entity, entities, "entities")
+        """Add or replace these entities, all or none. Returns the version that holds them.
+
+        A new entity that is likely a duplicate is stored too, with a warning on the `kbexpand` logger.
+        """
+        version, alike = self._register(_records(Entity, entities, "entities"))
+        for entity_id, others in alike.items():
+            log.warning(duplicate_warning(entity_id, others))
+        return version
+
+    def _register(self, records: list[Entity]) -> tuple[int, dict[str, list[Link]]]:
         first: dict[str, int] = {}
         for index, entity in enumerate(records):
             if records[first.setdefault(entity.id, index)] != entity:
@@ -54,11 +87,34 @@ class KnowledgeBase:
                     f"entities[{first[entity.id]}] and entities[{index}] differ but have the same id "
                     f"{entity.id!r}. Remove one or change its id."
                 )
-        writer = Writer(self._store, self._model(self._store.snapshot())[1])
-        return writer.put([records[index] for index in first.values()])[0]
+        version, plan = Writer(self._store, self._encoder()).put([records[index] for index in first.values()])
+        added = [records[first[entity_id]] for entity_id in plan.outcomes["added"]]
+        return version, duplicates(self._store.snapshot(), added)
+
+    def edit(
+        self,
+        entity_id: str,
+        *,
+        add_aliases: Sequence[str] = (),
+        remove_aliases: Sequence[str] = (),
+        add_sentences: Sequence[Sentence | Mapping[str, Any]] = (),
+        remove_sentences: Sequence[Sentence | Mapping[str, Any]] = (),
+    ) -> int:
+        """Change an entity's aliases and sentences. Returns the version, or raises KeyError."""
+        aliases = {"add_aliases": add_aliases, "remove_aliases": remove_aliases}
+        sentences = {"add_sentences": add_sentences, "remove_sentences": remove_sentences}
+        return edit(self._store, self._encoder(), entity_id, parse(Edit, aliases | sentences, "edit"))
+
+    def merge(self, entity_id: str, into: str) -> int:
+        """Give an entity's names and evidence to another, to which its id then redirects.
+
+        Returns the version. Raises KeyError if either is absent.
+        """
+        return merge(self._store, self._encoder(), entity_id, into)
 
     def get(self, entity_id: str) -> Entity | None:
-        row = self._store.snapshot().get([entity_id]).get(entity_id)
+        """The entity with this id, or the one that it was merged into or renamed to."""
+        row = self._store.snapshot().entity_row(entity_id)
         return row.entity if row else None
 
     def delete(self, entity_id: str) -> int:
@@ -86,9 +142,12 @@ class KnowledgeBase:
             },
         }
 
-    def _link(self, documents: list[Document]) -> tuple[list[Document], int]:
+    def _link(self, documents: list[Document], options: LinkOptions) -> tuple[list[Document], int]:
         snapshot = self._store.snapshot()
-        return link(self._model(snapshot)[0], snapshot, documents), snapshot.version
+        return link(self._model(snapshot)[0], snapshot, documents, options), snapshot.version
+
+    def _encoder(self) -> RowEncoder:
+        return self._model(self._store.snapshot())[1]
 
     def _model(self, snapshot: Snapshot) -> tuple[Model, RowEncoder]:
         with self._loading:

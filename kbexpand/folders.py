@@ -27,6 +27,15 @@ class Format:
         manifest = {"format_version": self.version, **fields}
         (folder / self.manifest).write_text(json.dumps(manifest, indent=2) + "\n")
 
+    def upgrade(self, folder: Path) -> None:
+        """Mark a folder as having this version, where the older one is a subset of it."""
+        if (manifest := self.read(folder))["format_version"] < self.version:
+            draft = folder / f".{self.manifest}.{uuid.uuid4().hex[:8]}.partial"
+            draft.write_text(json.dumps(manifest | {"format_version": self.version}, indent=2) + "\n")
+            _sync(draft)
+            draft.replace(folder / self.manifest)
+            _sync(folder)
+
     def read(self, folder: Path) -> dict[str, Any]:
         if not self.holds(folder):
             fault = f"it has no {self.manifest}" if folder.exists() else "it does not exist"

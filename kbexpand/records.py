@@ -45,6 +45,10 @@ def _shallow(value: Any, levels: int = 32) -> Any:
     return value
 
 
+def _is_none(value: Any) -> bool:
+    return value is None
+
+
 def _span_fault(start: int, end: int, text: str) -> str | None:
     if start < end <= len(text):
         return None
@@ -115,6 +119,10 @@ class Link(Record):
     score: float
     location: Location | None = None
     members: list[str] = Field(default_factory=list)
+    # These three are there only where `LinkOptions` asks for them.
+    attributes: dict[str, JsonValue] | None = Field(default=None, exclude_if=_is_none)
+    same_as: list[str] | None = Field(default=None, exclude_if=_is_none)
+    explanation: dict[str, float] | None = Field(default=None, exclude_if=_is_none)
 
 
 class Mention(Record):
@@ -172,9 +180,9 @@ def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
     return value
 
 
-def to_json(entity: Entity) -> str:
-    """An entity as the corpus and the store keep it."""
-    return entity.model_dump_json(exclude_defaults=True)
+def to_json(record: Record) -> str:
+    """A record as the corpus and the store keep it."""
+    return record.model_dump_json(exclude_defaults=True)
 
 
 def surface_counts(entity: Entity) -> Counter[str]:

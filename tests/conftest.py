@@ -23,6 +23,18 @@ def ray_node():
 
 
 @pytest.fixture
+def run(capfd):
+    """The program, in this process. A call gives its status, stdout and stderr."""
+    from kbexpand.cli.main import main
+
+    def call(*arguments):
+        status = main(list(map(str, arguments)))
+        return status, *capfd.readouterr()
+
+    return call
+
+
+@pytest.fixture
 def float32(monkeypatch):
     monkeypatch.setenv("KBEXPAND_PRECISION", "float32")
 

@@ -5,18 +5,7 @@ import sys
 import pytest
 from helpers import PROGRAM, document, write_lines
 
-from kbexpand.cli.main import main
-
 PLANET = "😀 Mercury is the planet nearest to the Sun."
-
-
-@pytest.fixture
-def run(capfd):
-    def call(*arguments):
-        status = main(list(map(str, arguments)))
-        return status, *capfd.readouterr()
-
-    return call
 
 
 def test_the_demo_links_a_new_entity_and_leaves_its_namesake_alone():
@@ -38,6 +27,16 @@ def test_link_reads_a_pipe_keeps_other_fields_and_starts_no_ray(sample_path):
     linked = json.loads(result.stdout)
     assert [mention.pop("link")["id"] for mention in linked["mentions"]] == ["Sun", "Mercury (planet)"]
     assert (linked, result.stderr) == (given, b"")
+
+
+def test_link_takes_its_options_as_flags(run, sample_kb, sample_path, tmp_path):
+    sample_kb.register([{"id": "m", "name": "Mercury", "attributes": {"kind": "a=b", "size": 1}}])
+    flags = "--source online --where kind=a=b --where kind=c --include size --top-k 3 --explain --min-score 1"
+    documents = write_lines(tmp_path / "d.jsonl", [document(PLANET, "Mercury")])
+    (mention,) = json.loads(run("link", documents, "--kb", sample_path, *flags.split())[1])["mentions"]
+    (only,) = mention["alternatives"]
+    assert (mention["link"], only["id"], only["attributes"]) == (None, "m", {"size": 1})
+    assert only["explanation"]["known_name"] > 0
 
 
 def test_evaluate_counts_a_null_link_as_wrong(run, sample_path, tmp_path):
@@ -75,6 +74,8 @@ def test_info_and_verify_describe_a_knowledge_base(run, sample_path, sample_kb):
         ("link missing.jsonl --kb kb", "missing.jsonl: no such file"),
         ("link malformed.jsonl --kb kb", "malformed.jsonl, line 2: not valid JSON"),
         ("evaluate span.jsonl --kb kb", "span.jsonl, line 1: mentions[0]: the span 0..9"),
+        ("link good.jsonl --kb kb --min-score 80", "min_score"),
+        ("evaluate good.jsonl --kb kb --errors good.jsonl", "would write over"),
         ("link good.jsonl --kb .", ". is not a knowledge base"),
         ("info --kb nowhere", "nowhere is not a knowledge base: it does not exist"),
         ("serve --kb .", ". is not a knowledge base"),

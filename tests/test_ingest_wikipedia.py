@@ -3,11 +3,12 @@ from xml.sax.saxutils import escape
 
 import mwparserfromhell
 import pytest
-from helpers import quick, shared_data
+from helpers import document, linked_ids, quick, shared_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kbexpand import InputError
+from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.wikipedia import ingest_wikipedia
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.wikipedia.prose import to_prose
@@ -62,6 +63,16 @@ def test_wikitext_becomes_prose_with_links(wikitext, text, links):
     found = prose(wikitext)
     assert found.text == text
     assert [(text[start:end], title) for start, end, title in found.links] == links
+
+
+def test_a_renamed_page_keeps_its_old_title_as_a_redirect(ray_node, empty_kb, tmp_path):
+    for titles in (("Kiev", "Odesa"), ("Kyiv", "Odesa")):
+        ingest(tmp_path, export(dict.fromkeys(titles, "A city.")))
+        counts = expand(tmp_path / "corpus", tmp_path / "kb", sync=True).counts
+    assert (counts["renamed"], counts["removed"], empty_kb.info()["entities"]) == (1, 0, 2)
+    assert empty_kb.get("Kiev").id == "Kyiv"
+    texts = document("Kiev is old.", "Kiev"), document("Kyiv is old.", "Kyiv", candidates=["Kiev"])
+    assert linked_ids(empty_kb, *texts) == ["Kyiv", "Kyiv"]
 
 
 def test_the_lead_is_the_first_paragraph_of_prose():

@@ -69,6 +69,21 @@ def test_an_entity_is_linked_from_its_write_until_its_deletion(client, entity_id
         assert repr(entity_id) in detail(client.request(method, path), 404)
 
 
+def test_a_duplicate_is_warned_of_then_merged_and_edited(client):
+    entity = {"name": "Europa", "description": "An icy moon of Jupiter.", "attributes": {"kind": "moon"}}
+    assert client.put("/entities/e/1", json=entity).json().keys() == {"kb_version"}
+    (warning,) = client.put("/entities/e/2", json=entity).json()["warnings"]
+    assert (warning["id"], warning["duplicates"]) == ("e/2", ["e/1"])
+    client.post("/merges", json={"from": "e/2", "into": "e/1"}).raise_for_status()
+    version = client.patch("/entities/e/2", json={"add_aliases": ["Jupiter II"]}).json()["kb_version"]
+    assert client.get("/entities/e/2").json()["id"] == "e/1"
+    request = {"documents": [{"text": "Jupiter II is icy."}], "include": ["kind"], "top_k": 2}
+    answer = client.post("/link", json=request).json()
+    (mention,) = answer["documents"][0]["mentions"]
+    assert (mention["alternatives"], answer["kb_version"]) == ([mention["link"]], version)
+    assert (mention["link"]["id"], mention["link"]["attributes"]) == ("e/1", {"kind": "moon"})
+
+
 def test_rows_of_a_job_beside_the_service_are_linked(ray_node, service, client, tmp_path):
     entities = write_lines(tmp_path / "e.jsonl", [{"id": "titan", "name": "Titan", "description": "A moon."}])
     ingest_records([entities], [], tmp_path / "moons")
@@ -94,6 +109,8 @@ def test_writes_need_the_token_and_reads_on_loopback_do_not(service, client, hea
     before = client.get("/kb").raise_for_status().json()
     for method, path in (("PUT", "/entities/x"), ("DELETE", "/entities/Sun"), ("POST", "/entities")):
         assert "Bearer" in detail(client.request(method, path, json={"name": "x"}), 401)
+    for method, path in (("PATCH", "/entities/Sun"), ("POST", "/merges")):
+        assert "Bearer" in detail(client.request(method, path, json={"name": "x"}), 401)
     assert client.get("/kb").json() == before
 
 
@@ -117,12 +134,17 @@ def test_writes_need_the_token_and_reads_on_loopback_do_not(service, client, hea
         ("PUT /entities/x", {"name": " "}, 422, "name: is blank"),
         ("PUT /entities/x", {"id": "y", "name": "Y"}, 422, "the body says 'y'"),
         ("POST /entities", {"entities": [{"id": "x", "name": "X"}, {"id": "y"}]}, 422, "entities[1]: name"),
+        ("POST /link", {"documents": [], "top_k": 101}, 422, "top_k"),
+        ("PATCH /entities/Sun", {"aliases": ["Sol"]}, 422, "add_aliases"),
+        ("PATCH /entities/x", {}, 404, "'x'"),
+        ("POST /merges", {"from": "Sun", "into": "x"}, 404, "'x'"),
+        ("POST /merges", {"into": "Sun"}, 422, "from: is missing"),
         ("GET /search", b"", 422, "parameter q"),
         ("GET /search?q=a&limit=0", b"", 422, "parameter limit"),
         ("GET /link", b"", 405, "POST /v1/link"),
         ("GET /nothing", b"", 404, "POST /v1/link"),
     ],
-    ids=range(16),
+    ids=range(21),
 )
 def test_a_bad_request_is_explained_and_changes_nothing(client, route, body, status, message):
     before = client.get("/kb").json()

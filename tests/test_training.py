@@ -1,6 +1,8 @@
 """A task that needs context: every name has one entity in each topic, and only nearby words tell which."""
 
+import json
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -8,7 +10,8 @@ import torch
 import yaml
 from helpers import FILLERS, NAMES, TOPICS, document, linked_ids, read_lines, running, wait_until, write_lines
 
-from kbexpand import InputError, KnowledgeBase
+from kbexpand import Entity, InputError, KnowledgeBase
+from kbexpand.encoding.passages import static_key
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
@@ -17,6 +20,7 @@ from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.evidence import gather
 from kbexpand.store.store import Store
 from kbexpand.training.material import EntityFilter, withhold_pages
+from kbexpand.training.namesakes import claims, contested_ids
 from kbexpand.training.recipe import load_recipe
 from kbexpand.training.schedule import Clock, Position
 
@@ -92,6 +96,30 @@ def test_entities_of_the_matrix_keep_their_rows(paper_kb):
     assert {row.vectors.static.tobytes() for row in stored.values()} == trained
 
 
+def test_one_command_makes_the_papers_comparisons(run, paper_kb, tmp_path):
+    kb = KnowledgeBase(shutil.copytree(paper_kb, tmp_path / "kb"))
+    evidence = gather(pages(WITHHELD, 3, seed=2))
+    kb.register(entity(*pair) | {"sentences": evidence[entity(*pair)["id"]].sentences} for pair in WITHHELD)
+    command = [
+        "evaluate",
+        write_lines(tmp_path / "d.jsonl", pages(EVERY, 2, seed=1)),
+        "--kb",
+        tmp_path / "kb",
+    ]
+    table = {name: row["B m"] for name, row in json.loads(run(*command, "--compare", "--json")[1]).items()}
+    assert table.pop("B′ alone")["unseen"]["accuracy"] == 0
+    assert len(table) == 4
+    assert all(row["unseen"]["accuracy"] > 0.6 > row["unseen"]["baseline"] for row in table.values())
+    assert "prior alone" in run(*command, "--compare")[1]
+
+
+def test_finetuning_works_without_a_scorer(run, paper_kb, tmp_path):
+    documents = write_lines(tmp_path / "d.jsonl", pages(SEEN, 2, seed=3))
+    report = json.loads(run("finetune", documents, "--kb", paper_kb, "--out", tmp_path / "m", "--json")[1])
+    assert report["epochs"] > 0 and report["accuracy_after"] >= 0.9
+    assert load_model(tmp_path / "m").rows.equal(load_model(paper_kb.with_name("paper")).rows)
+
+
 @pytest.mark.parametrize("evidence", ["description", "sentences"])
 def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path, evidence):
     kb = KnowledgeBase.create(tmp_path / "kb", paper_kb.with_name("paper"))
@@ -113,6 +141,8 @@ def warm(corpus, tiny_base):
     return {
         "base": tiny_base,
         "method": SMALL,
+        "rows": 40,
+        "unseen": [entity(*SEEN[0])["id"]],
         "pretraining": {"stages": [{**stage, "epochs": 0.3, "rows_rate": 1e-3}]},
         "description": {**stage, "epochs": 1},
         "hyperlink": {**stage, "epochs": 1},
@@ -125,6 +155,18 @@ def unbroken(corpus, warm):
     out = corpus.with_name("unbroken")
     train(corpus, out, load_recipe(write_recipe(corpus.with_name("warm.yaml"), **warm)), workers=2)
     return out
+
+
+def test_the_matrix_keeps_neither_namesakes_nor_unseen_entities(unbroken):
+    keys = load_model(unbroken).row_keys.tolist()
+    assert len(keys) == 40
+    assert static_key(Entity(**entity(*SEEN[0]))) not in keys
+
+
+def test_namesakes_are_ranked_by_their_contested_links():
+    links = {"alone": {"a": 90}, "famous": {"b": 50, "c": 2}, "second": {"b": 5}, "third": {"c": 1}}
+    entities = [Entity(id=id_, name=id_, description=".", counts={"w": c}) for id_, c in links.items()]
+    assert contested_ids(claims(entities), 5, besides={"famous"}) == ["second", "third"]
 
 
 def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path):

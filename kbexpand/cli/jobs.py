@@ -51,7 +51,7 @@ def expand(options: Namespace) -> None:
     show(tally.counts)
     if options.dry_run:
         print("Nothing was written.")
-        for outcome in ("added", "changed", "removed"):
+        for outcome in ("added", "changed", "removed", "renamed"):
             if ids := tally.examples[outcome]:
                 more = tally.counts[outcome] - len(ids)
                 print(f"Would be {outcome}: {', '.join(map(repr, ids))}" + f" and {more:,} more" * (more > 0))

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from kbexpand.cli import jobs, queries
+from kbexpand.cli import jobs, labelled, queries
 from kbexpand.service.settings import Limits
 
 
@@ -18,7 +18,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"kbexpand {version('kbexpand')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _command(commands, jobs.demo)
-    for add in (_ingest, _train, _expand, _queries, _serve):
+    for add in (_ingest, _train, _expand, _link, _labelled, _upkeep, _serve):
         add(commands)
     return parser
 
@@ -90,20 +90,51 @@ def _expand(commands: Any) -> None:
     _workers(parser)
 
 
-def _queries(commands: Any) -> None:
-    for run in (queries.link, queries.evaluate, queries.info, queries.verify):
-        add = _command(commands, run).add_argument
-        if run in (queries.link, queries.evaluate):
-            add(
-                "documents",
-                type=Path,
-                nargs="+",
-                metavar="DOCS",
-                help="JSON Lines files, folders, or - for stdin",
-            )
-        add("--kb", type=Path, required=True, help="the knowledge base")
-        if run in (queries.evaluate, queries.info):
-            add("--json", action="store_true", help="print JSON")
+def _with_kb(commands: Any, run: Callable[..., int | None], documents: str | None = None) -> Any:
+    add = _command(commands, run).add_argument
+    if documents:
+        add("documents", type=Path, nargs="+", metavar="DOCS", help=documents)
+    add("--kb", type=Path, required=True, help="the knowledge base")
+    return add
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ArgumentTypeError("give NAME=VALUE, such as kind=planet")
+    return name.strip(), value
+
+
+def _link(commands: Any) -> None:
+    add = _with_kb(commands, queries.link, "JSON Lines files, folders, or - for stdin")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **many)
+    add("--where", type=_pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **many)
+    add("--min-score", type=float, default=0, metavar="P", help="a link below this probability is null")
+    add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **many)
+    add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
+    add("--explain", action="store_true", help="show what each signal added to a link's log odds")
+
+
+def _labelled(commands: Any) -> None:
+    forms = "JSON Lines, AIDA-CoNLL .tsv or WNED .xml files, folders, or - for stdin"
+    add = _with_kb(commands, labelled.evaluate, forms)
+    add("--ignore-candidates", action="store_true", help="choose from the whole KB, not the given lists")
+    add("--find-mentions", action="store_true", help="link the raw text; a link needs its exact span too")
+    add("--errors", type=Path, metavar="FILE", help="write each error to this file, as JSON Lines")
+    add("--compare", action="store_true", help="compare B′ alone, each encoder, both, and the prior")
+    add("--json", action="store_true", help="print JSON")
+    add = _with_kb(commands, labelled.finetune, forms)
+    add("--out", type=Path, metavar="MODEL", help="the folder to write")
+    add("--install", action="store_true", help="switch the KB to the new model, if it did better")
+    add("--epochs", type=_positive(int), default=10, metavar="N", help="at most; default: %(default)s")
+    add("--minutes", type=_positive(float), metavar="N", help="stop training after this time")
+    add("--json", action="store_true", help="print JSON")
+
+
+def _upkeep(commands: Any) -> None:
+    _with_kb(commands, queries.info)("--json", action="store_true", help="print JSON")
+    _with_kb(commands, queries.verify)
 
 
 def _serve(commands: Any) -> None:

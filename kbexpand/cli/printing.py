@@ -1,7 +1,7 @@
 """Results on stdout."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -16,6 +16,14 @@ def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> 
             show(value, indent=indent + "  ")
         else:
             print(f"{indent}{name:<{width}}  {_text(value)}")
+
+
+def show_table(heads: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    cells = [[_text(value) for value in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for first, *rest in cells:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
 
 
 def _text(value: Any) -> str:

@@ -2,28 +2,32 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kbexpand.cli.printing import show
 from kbexpand.records import Document
 
 _STDIN = Path("/dev/stdin")
-_BATCH_CHARACTERS = 100_000
-_BATCH_DOCUMENTS = 256
 
 
 def link(options: Namespace) -> None:
     """Link documents, and print them as JSON Lines."""
-    for document in _linked(options):
+    from kbexpand.options import LinkOptions
+    from kbexpand.records import parse
+    from kbexpand.sources.files import in_batches, read_records
+
+    where: dict[str, list[str]] = {}
+    for name, value in options.where:
+        where.setdefault(name, []).append(value)
+    flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where}
+    wanted = parse(LinkOptions, flags, "the flags")
+    documents = checked_documents(options.documents, lambda paths: read_records(Document, paths))
+    from kbexpand.api import KnowledgeBase
+
+    kb = KnowledgeBase(options.kb)
+    for document in (linked for batch in in_batches(documents) for linked in kb.link(batch, **dict(wanted))):
         sys.stdout.buffer.write(document.model_dump_json(exclude_unset=True).encode() + b"\n")
-
-
-def evaluate(options: Namespace) -> None:
-    """Link documents, and score the links against their mentions' `entity`."""
-    from kbexpand.evaluation.metrics import score
-
-    show(score(_linked(options)), options.json)
 
 
 def info(options: Namespace) -> None:
@@ -45,20 +49,11 @@ def verify(options: Namespace) -> int:
     return 1 if found else 0
 
 
-def _linked(options: Namespace) -> Iterator[Document]:
-    from kbexpand.sources.files import read_records, record_files
-
-    paths = record_files(_STDIN if path == Path("-") else path for path in options.documents)
-    for _ in read_records(Document, [path for path in paths if path.is_file() and path != _STDIN]):
-        pass  # A bad line stops the command before it prints anything. A pipe can be read only once.
-    from kbexpand.api import KnowledgeBase
-
-    kb = KnowledgeBase(options.kb)
-    batch, characters = [], 0
-    for _, document in read_records(Document, paths):
-        batch.append(document)
-        characters += len(document.text)
-        if characters >= _BATCH_CHARACTERS or len(batch) == _BATCH_DOCUMENTS:
-            yield from kb.link(batch)
-            batch, characters = [], 0
-    yield from kb.link(batch)
+def checked_documents(
+    given: list[Path], read: Callable[[list[Path]], Iterator[tuple[str, Document]]]
+) -> Iterator[Document]:
+    """Files are read through first, so that a bad line stops a command early. A pipe is read only once."""
+    paths = [_STDIN if path == Path("-") else path for path in given]
+    for _ in read([path for path in paths if path != _STDIN and not path.is_fifo()]):
+        pass
+    return (document for _, document in read(paths))

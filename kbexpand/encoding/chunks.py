@@ -18,7 +18,7 @@ from kbexpand.sources.corpus import Corpus, parse_entities
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
 
-_OUTCOMES = ("added", "changed", "unchanged", "kept_online", "removed", "encoded")
+_OUTCOMES = ("added", "changed", "unchanged", "kept_online", "removed", "renamed", "encoded")
 _EXAMPLES = 10
 
 

@@ -13,9 +13,10 @@ from kbexpand.store.rows import Vectors, hash64
 
 
 class RowEncoder:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, static: bool = True) -> None:
+        """Without `static`, the entities of B′ get estimates like any other."""
         self._model, self._method = model, model.config.method
-        keys = model.row_keys.numpy()
+        keys = model.row_keys.numpy()[: None if static else 0]
         self._order = np.argsort(keys)
         self._keys = keys[self._order]
 

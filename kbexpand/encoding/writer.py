@@ -65,7 +65,7 @@ class Writer:
             encoded.update(zip((entity.id for entity in plan.entities), vectors, strict=True))
             return Change([Row(e.id, self.source, e, encoded[e.id]) for e in plan.entities])
 
-        return _write(self.store, change), plans[-1]
+        return write(self.store, change), plans[-1]
 
 
 def _same(first: Entity, second: Entity) -> bool:
@@ -75,14 +75,14 @@ def _same(first: Entity, second: Entity) -> bool:
 
 
 def delete(store: Store, entity_id: str) -> int:
-    """Replace an entity with a mark that keeps jobs from adding it again. Raises KeyError if it is absent."""
+    """Replace an entity or a redirect with a mark that keeps jobs from adding it again, or raise KeyError."""
 
     def change(snapshot: Snapshot) -> Change:
-        if (row := snapshot.get([entity_id]).get(entity_id)) is None or row.entity is None:
+        if (row := snapshot.get([entity_id]).get(entity_id)) is None or not (row.entity or row.redirect):
             raise KeyError(entity_id)
         return Change([Row(entity_id, ONLINE, None)])
 
-    return _write(store, change)
+    return write(store, change)
 
 
 def remove(store: Store, source: str, ids: Sequence[str]) -> int:
@@ -90,12 +90,13 @@ def remove(store: Store, source: str, ids: Sequence[str]) -> int:
 
     def change(snapshot: Snapshot) -> Change:
         located = snapshot.locate(ids).items()
-        return Change(removed=[id_ for id_, address in located if snapshot.source(address) == source])
+        return Change(removed=[id_ for id_, address in located if snapshot.fact(address, "source") == source])
 
-    return _write(store, change)
+    return write(store, change)
 
 
-def _write(store: Store, change: Callable[[Snapshot], Change]) -> int:
+def write(store: Store, change: Callable[[Snapshot], Change]) -> int:
+    """Commit a change, and keep the tail short. Returns a version that holds it."""
     before = store.snapshot().version
     if (version := store.write(change)) == before:
         return version

@@ -2,80 +2,112 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
-from kbexpand.names import normalise
-from kbexpand.records import Mention
-from kbexpand.store.view import Address, Bearer, Card, View
+import numpy as np
+
+from kbexpand.linking.choice import Choice, candidate_vectors, unit
+from kbexpand.linking.forms import long_forms, variants
+from kbexpand.linking.reading import Slot
+from kbexpand.linking.signals.by_name import spelling
+from kbexpand.model.config import Method
+from kbexpand.store.name_index import Bearer
+from kbexpand.store.rows import combine
+from kbexpand.store.view import Address, View
 
 _LONGEST_SURFACE = 1000
-_LONG_FORMS = 8
-"""Longer mentions that a short one may stand for."""
+_SURNAMES, _PER_LONG_FORM = 4, 2
+_SEARCHED, _BY_MEANING, _BY_SPELLING = 50, 2, 3
+"""Of the neighbours searched for a name that matches nothing, the nearest and the most like it are kept."""
+
+Ties = dict[Address, Bearer]
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """A mention and its candidates. Mentions of one document with equal surfaces and lists share one."""
-
+@dataclass(eq=False)
+class _Draft:
     surface: str
-    cards: list[Card]
-    ties: list[Bearer]
+    slots: list[Slot]
     given: bool
+    ties: Ties
+    variant: bool
     long_forms: list[str]
-    """The document's longer surfaces that this one may be short for."""
+    spelt_out: list[Address] = field(default_factory=list)
+    addresses: list[Address] = field(default_factory=list)
+    unmatched: list[Address] = field(default_factory=list)
+
+    @property
+    def meaning(self) -> np.ndarray:
+        return unit(np.sum([unit(slot.mention) + slot.context for slot in self.slots], axis=0))
 
 
-def find_choices(text: str, mentions: Sequence[Mention], view: View, limit: int) -> list[Choice]:
-    """Each mention's candidates: those given, or else the bearers of its name and of its long forms."""
-    surfaces = [text[m.start : min(m.end, m.start + _LONGEST_SURFACE)].strip() for m in mentions]
-    bearers = {surface: view.bearers(surface) for surface in dict.fromkeys(surfaces)}
-    long_forms = _long_forms(list(bearers))
-    located = view.locate({id_ for mention in mentions for id_ in mention.candidates or ()})
-    cards = view.cards([*located.values(), *(address for found in bearers.values() for address in found)])
-    likeliest = {surface: _likeliest(found, cards, limit) for surface, found in bearers.items()}
-
-    choices: dict[tuple[str, tuple[str, ...] | None], Choice] = {}
-    keys = [
-        (surface, None if mention.candidates is None else tuple(mention.candidates))
-        for surface, mention in zip(surfaces, mentions, strict=True)
-    ]
-    for surface, given in dict.fromkeys(keys):
-        if given is None:
-            addresses = likeliest[surface] + [a for form in long_forms[surface] for a in likeliest[form][:2]]
-        else:
-            addresses = [located[id_] for id_ in given if id_ in located]
-        addresses = sorted({a for a in addresses if not cards[a].deleted}, key=lambda a: cards[a].id)
-        ties = [bearers[surface].get(address, Bearer()) for address in addresses]
-        found = [cards[address] for address in addresses]
-        choices[surface, given] = Choice(surface, found, ties, given is not None, long_forms[surface])
-    return [choices[key] for key in keys]
+def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method: Method) -> None:
+    """Give each slot its candidates. A document is its text, and its slots after their first reading."""
+    finder = _Finder(view, method.candidates)
+    drafts = [draft for text, slots in documents for draft in finder.drafts(text, slots)]
+    if method.scorer:  # Without one there is no "none", so some neighbour would always be linked.
+        finder.add_neighbours([d for d in drafts if not (d.given or d.ties or d.spelt_out) and d.surface])
+    cards = view.cards(address for draft in drafts for address in draft.addresses + draft.unmatched)
+    for draft in drafts:
+        addresses = sorted({*draft.addresses, *draft.unmatched}, key=lambda address: cards[address].id)
+        choice = Choice(
+            draft.surface,
+            found := [cards[address] for address in addresses],
+            [draft.ties.get(address, Bearer()) for address in addresses],
+            candidate_vectors(found, method.ensemble),
+            draft.given,
+            draft.variant,
+            frozenset(cards[a].id for a in draft.unmatched if a not in draft.addresses),
+            draft.long_forms,
+            frozenset(cards[a].id for a in addresses if a in draft.spelt_out),
+        )
+        for slot in draft.slots:
+            slot.choice = choice
 
 
-def _likeliest(bearers: dict[Address, Bearer], cards: dict[Address, Card], limit: int) -> list[Address]:
-    """The most linked bearers, and besides them the newest of those whose links nobody has counted."""
+class _Finder:
+    def __init__(self, view: View, limit: int) -> None:
+        self._view, self._limit, self._bearers = view, limit, cache(view.bearers)
 
-    def rank(address: Address) -> tuple[float, bool, float, str]:
-        card, tie = cards[address], bearers[address]
-        return -tie.links, not tie.named, -(card.popularity or card.links or 0), card.id
+    def drafts(self, text: str, slots: list[Slot]) -> list[_Draft]:
+        groups: defaultdict[tuple[str, tuple[str, ...] | None], list[Slot]] = defaultdict(list)
+        for slot in slots:
+            start, end, given = slot.span.start, slot.span.end, slot.span.candidates
+            surface = text[start : min(end, start + _LONGEST_SURFACE)].strip()
+            groups[surface, None if given is None else tuple(given)].append(slot)
+        longer = long_forms(text, (surface for surface, _ in groups))
+        located = self._view.resolve({id_ for _, ids in groups for id_ in ids or ()})
+        drafts = []
+        for (surface, ids), members in groups.items():
+            ties = self._bearers(surface) or next(filter(None, map(self._bearers, variants(surface))), {})
+            variant = bool(ties) and not self._bearers(surface)
+            drafts.append(draft := _Draft(surface, members, ids is not None, ties, variant, longer[surface]))
+            for form in draft.long_forms:
+                draft.spelt_out += self._likeliest(self._bearers(form), _PER_LONG_FORM, draft)
+            if ids is not None:
+                draft.addresses = [located[id_] for id_ in ids if id_ in located]
+                continue
+            draft.addresses = self._likeliest(ties, self._limit, draft) + draft.spelt_out
+            if surface.istitle() and " " not in surface:
+                draft.addresses += self._likeliest(self._view.ending_with(surface), _SURNAMES, draft)
+        return drafts
 
-    ranked = sorted(bearers, key=rank)
-    uncounted = sorted((a for a in ranked[limit:] if cards[a].links is None), reverse=True)
-    return ranked[:limit] + uncounted[:limit]
+    def _likeliest(self, ties: Ties, limit: int, draft: _Draft) -> list[Address]:
+        """The most linked bearers. Where those are not all, also the best fits to the text, and the newest.
 
+        So an entity that nobody has counted is a candidate however many share its name.
+        """
+        ranked = sorted(ties, key=lambda a: (-ties[a].links, not ties[a].named, -ties[a].weight, a))
+        if not (rest := ranked[limit:]):
+            return ranked
+        more = max(1, limit // 3)
+        fits = unit(combine(self._view.vectors(rest))) @ draft.meaning
+        newest = sorted((address for address in rest if ties[address].weight < 0), reverse=True)
+        return ranked[:limit] + [rest[index] for index in np.argsort(-fits)[:more]] + newest[:more]
 
-def initials(words: Sequence[str]) -> set[str]:
-    """A name's acronyms, with and without its short words."""
-    forms = {"".join(word[0] for word in words if len(word) > shortest) for shortest in (0, 2, 3)}
-    return {form for form in forms if len(form) > 1}
-
-
-def _long_forms(surfaces: list[str]) -> defaultdict[str, list[str]]:
-    """For each surface, those that begin or end with it, or that it is the acronym of."""
-    longer: defaultdict[str, list[str]] = defaultdict(list)
-    for surface in surfaces:
-        words = normalise(surface).split()
-        if 1 < len(words) <= 12 and not surface.islower():
-            parts = {" ".join(part) for n in range(1, len(words)) for part in (words[:n], words[n:])}
-            for short in parts | initials(words):
-                longer[short].append(surface)
-    return defaultdict(list, {s: longer[normalise(s)][:_LONG_FORMS] for s in surfaces if not s.islower()})
+    def add_neighbours(self, drafts: Sequence[_Draft]) -> None:
+        queries = np.array([np.mean([slot.mention for slot in draft.slots], axis=0) for draft in drafts])
+        for draft, near in zip(drafts, self._view.nearest(queries, _SEARCHED), strict=True):
+            alike = {address: spelling(draft.surface, self._view.fact(address, "name")) for address in near}
+            by_spelling = sorted((a for a in near if alike[a] > 0), key=alike.__getitem__, reverse=True)
+            draft.unmatched = near[:_BY_MEANING] + by_spelling[:_BY_SPELLING]

@@ -1,10 +1,10 @@
 """Finding entities by name and by meaning."""
 
-import numpy as np
-
 from kbexpand.encoding.row_encoder import RowEncoder
-from kbexpand.linking.linker import to_link
+from kbexpand.linking.choice import unit
+from kbexpand.linking.results import to_link
 from kbexpand.records import Link
+from kbexpand.store.rows import combine
 from kbexpand.store.view import View
 
 
@@ -14,10 +14,7 @@ def search(encoder: RowEncoder, view: View, query: str, limit: int) -> list[Link
     (vector,) = encoder.encode_texts([query])
     bearers = view.bearers(query)
     named = sorted(bearers, key=lambda address: (-bearers[address].links, not bearers[address].named))
-    addresses = list(dict.fromkeys(named + view.nearest(vector, limit)))[:limit]
+    addresses = list(dict.fromkeys(named + view.nearest(vector[None], limit)[0]))[:limit]
     cards = view.cards(addresses)
-    return [to_link(cards[address], _cosine(vector, cards[address].vectors[0])) for address in addresses]
-
-
-def _cosine(first: np.ndarray, second: np.ndarray) -> float:
-    return float(first @ second / max(1e-9, float(np.linalg.norm(first) * np.linalg.norm(second))))
+    cosines = unit(combine(view.vectors(addresses))) @ unit(vector) if addresses else []
+    return [to_link(cards[a], float(cosine)) for a, cosine in zip(addresses, cosines, strict=True)]

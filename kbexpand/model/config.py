@@ -36,6 +36,10 @@ class Method(Record):
     window_tokens: int = Field(default=128, ge=8)
     window_slots: int = Field(default=32, ge=1)
     candidates: int = Field(default=30, ge=1)
+    ensemble: Literal["evidence", "mean"] = "evidence"
+    """Weigh the two estimates of a row by how much each encoder read, or take the paper's plain mean."""
+    confident: float = Field(default=0.7, gt=0, le=1)
+    """A round of decoding fixes every mention that is surer than this. At 1 it fixes one, as in the paper."""
 
 
 class ModelConfig(Record):

@@ -15,6 +15,8 @@ class Reading(NamedTuple):
     """The paper's `m` for each slot, [slots, width]. Entities are scored as `softmax(B m)`, with no bias."""
     contexts: Tensor
     """Each passage's mean word output at unit length, [passages, width]: its sentence embedding."""
+    words: Tensor
+    """Each word's output, [words, width]."""
 
 
 class EDModel(nn.Module):
@@ -29,4 +31,4 @@ class EDModel(nn.Module):
         states = self.transformer(batch, rows, masked)
         words, slots = states[: len(batch.words)], states[len(batch.words) :]
         mentions = self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))
-        return Reading(mentions, F.normalize(run_means(words, batch.word_starts), dim=-1))
+        return Reading(mentions, F.normalize(run_means(words, batch.word_starts), dim=-1), words)

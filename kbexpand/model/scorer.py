@@ -1,10 +1,12 @@
 """The small model that weighs a candidate's signals, and can answer "none"."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-# Every signal, with its weight before any training. `linking.signals` computes and describes them.
-# A model's weights follow this order, so a change needs a new model format.
+# Every signal, with its weight before any training. docs/signals.md describes them. Add new ones at the
+# end, and keep the meaning of the others: stored models depend on both.
 SIGNALS = {
     "surface_links": 0.3,
     "prior": 0.5,
@@ -39,6 +41,28 @@ SIGNALS = {
     "surface_words": 0.0,
     "rivals": 0.0,
     "given": 3.0,
+    "unmatched": -2.0,
+    "other_words": -3.0,
+    "variant": 0.5,
+    "bare_name": 0.0,
+    "typo": 1.0,
+    "other_number": -2.0,
+    "usual_surface": 0.0,
+    "name_links": 0.0,
+    "name_words": 0.0,
+    "other_long_form": -1.0,
+    "evidence": 0.0,
+    "description_words": 1.0,
+    "description_words_near": 1.0,
+    "sentence_words": 0.5,
+    "sentence_words_near": 0.5,
+    "word_before": 0.2,
+    "word_after": 0.2,
+    "nearby": 0.0,
+    "window_hyperlink": 0.0,
+    "mention_everywhere": 0.0,
+    "closest": 0.0,
+    "coherence_near": 0.0,
 }
 _NONE = 5.5
 _HIDDEN = 48
@@ -47,12 +71,12 @@ _HIDDEN = 48
 class Scorer(nn.Module):
     """A weighted sum of the signals, plus a correction that is zero until trained."""
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: int = _HIDDEN) -> None:
         super().__init__()
         self.weights = nn.Parameter(torch.tensor(list(SIGNALS.values())))
         self.none = nn.Parameter(torch.tensor(_NONE))
-        self.hidden = nn.Linear(2 * len(SIGNALS), _HIDDEN)
-        self.correction = nn.Linear(_HIDDEN, 1, bias=False)
+        self.hidden = nn.Linear(2 * len(SIGNALS), hidden)
+        self.correction = nn.Linear(hidden, 1, bias=False)
         nn.init.zeros_(self.correction.weight)
         self.register_buffer("means", torch.zeros(len(SIGNALS)))
         self.register_buffer("scales", torch.ones(len(SIGNALS)))
@@ -60,13 +84,46 @@ class Scorer(nn.Module):
     means: Tensor
     scales: Tensor
 
+    @classmethod
+    def restored(cls, state: dict[str, Tensor], signals: Sequence[str]) -> "Scorer":
+        """A stored scorer, which knew these signals.
+
+        Those that came later keep their untrained weights, and its correction ignores them.
+        """
+        scorer, known = cls(len(state["hidden.weight"])), [list(SIGNALS).index(name) for name in signals]
+        widened = {name: scorer.state_dict()[name] for name in ("weights", "means", "scales")}
+        for name, tensor in widened.items():
+            tensor[known] = state[name]
+        widened["hidden.weight"] = torch.zeros_like(scorer.hidden.weight)
+        widened["hidden.weight"][:, known + [len(SIGNALS) + n for n in known]] = state["hidden.weight"]
+        scorer.load_state_dict(state | widened)
+        return scorer
+
     def forward(self, signals: Tensor, present: Tensor) -> Tensor:
         """Logits [mentions, candidates + 1], the last for "none".
 
         `signals` is [mentions, candidates, signals], and `present` [mentions, candidates] marks real ones.
         """
-        standard = (signals - self.means) / self.scales
-        best = standard.masked_fill(~present[..., None], -1e4).amax(dim=1, keepdim=True)
-        hidden = torch.tanh(self.hidden(torch.cat([standard, standard - best], dim=-1)))
+        hidden = torch.tanh(self.hidden(self._compared(signals, present)))
         logits = signals @ self.weights + self.correction(hidden).squeeze(-1)
         return torch.cat([logits.masked_fill(~present, -torch.inf), self.none.expand(len(logits), 1)], dim=1)
+
+    def _compared(self, signals: Tensor, present: Tensor) -> Tensor:
+        """Each signal in standard units, and then how far it lies behind the best candidate's."""
+        standard = (signals - self.means) / self.scales
+        best = standard.masked_fill(~present[..., None], -1e4).amax(dim=1, keepdim=True)
+        return torch.cat([standard, standard - best], dim=-1)
+
+    @torch.no_grad()
+    def contributions(self, signals: Tensor) -> Tensor:
+        """For one mention's [candidates, signals], what each signal adds to the log odds against "none".
+
+        The correction is shared out exactly, by writing tanh(z) as z times tanh(z) / z. What no signal
+        accounts for is a last column, so that a row sums to the log odds.
+        """
+        inputs = self._compared(signals[None], torch.ones(1, len(signals), dtype=torch.bool))[0]
+        sums = self.hidden(inputs)
+        gains = self.correction.weight * torch.where(sums == 0, 1.0, torch.tanh(sums) / sums)
+        shares = (inputs * (gains @ self.hidden.weight)).view(len(signals), 2, -1).sum(dim=1)
+        base = gains @ self.hidden.bias - self.none
+        return torch.cat([signals * self.weights + shares, base[:, None]], dim=1)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -12,9 +13,12 @@ from kbexpand.errors import InputError
 from kbexpand.folders import Format
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.model import Model
+from kbexpand.model.scorer import SIGNALS, Scorer
 from kbexpand.model.tokenizer import Tokenizer
 
-MODEL = Format("model", "model.json", version=1, made_by="kbexpand train")
+MODEL = Format("model", "model.json", version=2, made_by="kbexpand train")
+_SIGNALS_OF_FORMAT_1 = 33
+"""Its manifest does not list them. They are the first of `SIGNALS`."""
 
 # What makes a row. The ED transformer and the scorer can change without invalidating stored rows.
 _ROW_WEIGHTS = ("description.", "hyperlink.", "rows", "row_keys")
@@ -53,10 +57,31 @@ def save_model(model: Model, folder: Path) -> None:
 
     config = model.config.model_dump()
     fingerprint = identify(model.config.model_dump(include=_ROW_SETTINGS), _ROW_WEIGHTS)  # type: ignore[arg-type]
-    MODEL.write(folder, id=identify(config, ("",)), fingerprint=fingerprint, config=config, weights=weights)
+    MODEL.write(
+        folder,
+        id=identify(config, ("",)),
+        fingerprint=fingerprint,
+        config=config,
+        signals=list(SIGNALS),
+        weights=weights,
+    )
 
 
 def load_model(folder: Path) -> Model:
+    manifest, state, tokenizer = _read(folder)
+    config = ModelConfig.model_validate(manifest["config"])
+    if manifest["format_version"] == 1 and not config.method.scorer:  # The paper's method, as it ran then.
+        config.method.ensemble, config.method.confident = "mean", 1.0
+    model = Model(config, tokenizer)
+    scorer = {name.removeprefix("scorer."): state.pop(name) for name in list(state) if "scorer." in name}
+    if manifest["format_version"] > 1 or config.trained:  # Else it gets the present untrained weights.
+        model.scorer = Scorer.restored(scorer, manifest.get("signals", list(SIGNALS)[:_SIGNALS_OF_FORMAT_1]))
+    model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
+    model.load_state_dict(state | model.scorer.state_dict(prefix="scorer."), assign=True)
+    return model
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor], Tokenizer]:
     manifest = MODEL.read(folder)
     try:
         tensors = load_file(folder / "model.safetensors")
@@ -66,19 +91,16 @@ def load_model(folder: Path) -> Model:
         raise InputError(
             f"the model in {folder} is incomplete or damaged ({error}). Copy it again."
         ) from None
-    model = Model(ModelConfig.model_validate(manifest["config"]), tokenizer)
-    model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
-    model.load_state_dict(state, assign=True)
-    return model
+    return manifest, state, tokenizer
 
 
 def model_faults(folder: Path) -> list[str]:
     """Describe the weights that are not what was saved."""
     try:
-        state, keys = load_model(folder).state_dict(), MODEL.read(folder)["weights"]
+        manifest, state, _ = _read(folder)
     except InputError as error:
         return [str(error)]
-    damaged = (name for name, tensor in state.items() if _key(tensor) != keys[name])
+    damaged = (name for name, tensor in state.items() if _key(tensor) != manifest["weights"][name])
     return [f"the weight {name} in {folder} is damaged. Copy the model there again." for name in damaged]
 
 

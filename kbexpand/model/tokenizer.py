@@ -8,6 +8,8 @@ import tokenizers
 
 from kbexpand.model.batch import Span
 
+RAREST = 50_000
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -30,9 +32,20 @@ class Tokenizer:
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text.
         self.cls, self.sep = self._backend.encode("").ids
+        self._commonest = self._backend.encode("the", add_special_tokens=False).ids[0]
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Tokenizer, (self.definition,)
+
+    def ranks(self, words: Sequence[str]) -> list[int]:
+        """Roughly each word's rank by frequency, from 1, which is the order that vocabularies are in.
+
+        A word that has no token of its own comes after them all.
+        """
+        encodings = self._backend.encode_batch([word.lower() for word in words], add_special_tokens=False)
+        return [
+            min(RAREST, max(1, e.ids[0] - self._commonest)) if len(e.ids) == 1 else RAREST for e in encodings
+        ]
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         """Each text's tokens, with no special ones. Text that has none, such as a blank, reads as [SEP]."""

@@ -20,6 +20,7 @@ import torch
 from kbexpand.encoding.base import default_base
 from kbexpand.encoding.chunks import Chunk, ChunkWriter, Tally, chunks, stale_ids
 from kbexpand.encoding.install import install
+from kbexpand.encoding.renames import redirect, renamed
 from kbexpand.encoding.writer import remove
 from kbexpand.errors import InputError
 from kbexpand.pipelines.cluster import connected, share_out
@@ -53,13 +54,15 @@ def expand(
     if source == ONLINE or not source.strip():
         raise InputError(f"a corpus's source cannot be {source!r}. Give another name with --source.")
     with _existing_or_stand_in(kb, dry_run) as kb:
-        stale = _stale(corpus, kb, source, force, dry_run) if sync and KB.holds(kb) else []
+        stale, moved = _departed(corpus, kb, source, sync, force, dry_run)
         if model is not None or not KB.holds(kb):
             install(kb, default_base(corpus) if model is None else model, dry_run)
         store = Store(kb)
         tally = _write(corpus, ChunkWriter(store.path, corpus.name, source, overwrite, dry_run), workers)
         tally.record("removed", stale)
+        tally.record("renamed", list(moved))
         if not dry_run:
+            redirect(store, source, moved)
             remove(store, source, stale)  # Last, so that an entity whose id changed is never absent.
             clean_up(store)
     return tally
@@ -72,8 +75,15 @@ def _existing_or_stand_in(kb: Path, dry_run: bool) -> Iterator[Path]:
         yield Path(folder) / "kb" if dry_run and not KB.holds(kb) else kb
 
 
-def _stale(corpus: Corpus, kb: Path, source: str, force: bool, dry_run: bool) -> list[str]:
-    stale, held = stale_ids(corpus, Store(kb).snapshot(), source)
+def _departed(
+    corpus: Corpus, kb: Path, source: str, sync: bool, force: bool, dry_run: bool
+) -> tuple[list[str], dict[str, str]]:
+    """The ids to remove, and the new title of each renamed page."""
+    if not KB.holds(kb) or not (sync or corpus.is_wikipedia):
+        return [], {}
+    stale, held = stale_ids(corpus, snapshot := Store(kb).snapshot(), source)
+    moved = renamed(corpus, snapshot, stale)
+    stale = [id_ for id_ in stale if sync and id_ not in moved]
     if 10 * len(stale) > held and not force:
         warning = (
             f"--sync would remove {len(stale):,} of the {held:,} entities that {kb} has from {source!r}, "
@@ -82,7 +92,7 @@ def _stale(corpus: Corpus, kb: Path, source: str, force: bool, dry_run: bool) ->
         if not dry_run:
             raise InputError(warning)
         log.warning(warning)
-    return stale
+    return stale, moved
 
 
 def _write(corpus: Corpus, writer: ChunkWriter, workers: int | None) -> Tally:

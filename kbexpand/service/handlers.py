@@ -1,5 +1,6 @@
 """What each route does to the knowledge base. It takes and gives bytes, so the gateway parses nothing."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
@@ -7,11 +8,15 @@ from pydantic_core import to_json
 
 from kbexpand.api import KnowledgeBase
 from kbexpand.errors import InputError
+from kbexpand.linking.duplicates import duplicate_warning
+from kbexpand.options import Edit, LinkOptions, Merge
 from kbexpand.records import Document, Entity, R, load_object, parse
 from kbexpand.service.replies import Refusal, Reply, problem
 from kbexpand.service.settings import Settings
 
 _ENTITY = '{"name": "...", "description": "..."}'
+_EDIT = '{"add_aliases": [...], "remove_aliases": [...], "add_sentences": [...], "remove_sentences": [...]}'
+_MERGE = '{"from": "the old id", "into": "the id that stays"}'
 
 
 class Handlers:
@@ -29,7 +34,12 @@ class Handlers:
             return problem(422, str(error))
 
     def link(self, body: bytes) -> dict[str, Any]:
-        documents, longest = self._list(body, "documents", Document), self._settings.max_document_characters
+        request = _object(body, '{"documents": [...]}')
+        options = {name: request.pop(name) for name in LinkOptions.model_fields if name in request}
+        documents, longest = (
+            self._list(request, "documents", Document),
+            self._settings.max_document_characters,
+        )
         for index, document in enumerate(documents):
             if len(document.text) > longest:
                 raise Refusal(
@@ -37,7 +47,7 @@ class Handlers:
                     f"documents[{index}].text has {len(document.text):,} characters, and the limit is "
                     f"{longest:,}. Split it, or raise --max-document-characters.",
                 )
-        linked, version = self._kb._link(documents)
+        linked, version = self._kb._link(documents, parse(LinkOptions, options, "the request"))
         return {"documents": [d.model_dump(exclude_unset=True) for d in linked], "kb_version": version}
 
     def search(self, query: str, limit: int) -> dict[str, Any]:
@@ -51,26 +61,38 @@ class Handlers:
             raise _absent(entity_id)
         return entity
 
-    def put(self, entity_id: str, body: bytes) -> dict[str, int]:
+    def put(self, entity_id: str, body: bytes) -> dict[str, Any]:
         entity = parse(Entity, {"id": entity_id, **_object(body, _ENTITY)}, "the entity")
         if entity.id != entity_id:
             raise InputError(
                 f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out."
             )
-        return {"kb_version": self._kb.register([entity])}
+        return self._register([entity])
 
-    def put_many(self, body: bytes) -> dict[str, int]:
-        return {"kb_version": self._kb.register(self._list(body, "entities", Entity))}
+    def put_many(self, body: bytes) -> dict[str, Any]:
+        return self._register(self._list(_object(body, '{"entities": [...]}'), "entities", Entity))
+
+    def edit(self, entity_id: str, body: bytes) -> dict[str, int]:
+        changes = parse(Edit, _object(body, _EDIT), f"the body, which should be like {_EDIT}")
+        return _version(lambda: self._kb.edit(entity_id, **dict(changes)))
+
+    def merge(self, body: bytes) -> dict[str, int]:
+        pair = parse(Merge, _object(body, _MERGE), f"the body, which should be like {_MERGE}")
+        return _version(lambda: self._kb.merge(pair.old, pair.into))
 
     def delete(self, entity_id: str) -> dict[str, int]:
-        try:
-            return {"kb_version": self._kb.delete(entity_id)}
-        except KeyError:
-            raise _absent(entity_id) from None
+        return _version(lambda: self._kb.delete(entity_id))
 
-    def _list(self, body: bytes, field: str, kind: type[R]) -> list[R]:
+    def _register(self, entities: list[Entity]) -> dict[str, Any]:
+        version, alike = self._kb._register(entities)
+        warnings = [
+            {"id": id_, "duplicates": [link.id for link in others], "detail": duplicate_warning(id_, others)}
+            for id_, others in alike.items()
+        ]
+        return {"kb_version": version, **({"warnings": warnings} if warnings else {})}
+
+    def _list(self, request: dict[str, Any], field: str, kind: type[R]) -> list[R]:
         form = f'{{"{field}": [...]}}'
-        request = _object(body, form)
         if not isinstance(values := request.pop(field, None), list):
             raise InputError(f"{field}: is missing or is not a list. Send {form}.")
         if request:
@@ -87,6 +109,13 @@ def _object(body: bytes, form: str) -> dict[str, Any]:
         return load_object(body.removeprefix(b"\xef\xbb\xbf"), "the body", f"Send {form} as UTF-8.")
     except InputError as error:
         raise Refusal(400, str(error)) from None
+
+
+def _version(write: Callable[[], int]) -> dict[str, int]:
+    try:
+        return {"kb_version": write()}
+    except KeyError as error:
+        raise _absent(error.args[0]) from None
 
 
 def _absent(entity_id: str) -> Refusal:

@@ -67,6 +67,14 @@ def build_routes(settings: Settings, digest: bytes, linker: Backend, registrar: 
     async def put_many(request: Request) -> Response:
         return _respond(await registrar("put_many", await body(request)))
 
+    @writes.patch(_ENTITY)
+    async def edit(entity_id: str, request: Request) -> Response:
+        return _respond(await registrar("edit", entity_id, await body(request)))
+
+    @writes.post("/merges")
+    async def merge(request: Request) -> Response:
+        return _respond(await registrar("merge", await body(request)))
+
     @writes.delete(_ENTITY)
     async def delete(entity_id: str) -> Response:
         return _respond(await registrar("delete", entity_id))
@@ -105,7 +113,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         return _respond(problem(422, "; ".join(faults)))
     if isinstance(error, HTTPException):
         routes = (
-            "POST /v1/link, POST /v1/entities, PUT|GET|DELETE /v1/entities/{id}, GET /v1/search, GET /v1/kb"
+            "POST /v1/link, POST /v1/entities, PUT|PATCH|GET|DELETE /v1/entities/{id}, POST /v1/merges, "
+            "GET /v1/search, GET /v1/kb"
         )
         return _respond(problem(error.status_code, f"No such route or method. Use one of: {routes}."))
     return _respond(problem(500, "The request failed. The service's log has the cause."))

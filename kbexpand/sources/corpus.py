@@ -60,11 +60,13 @@ class Corpus:
     """The source that its counts are filed under, and that its rows get by default."""
     entities: int
     documents: int
+    is_wikipedia: bool
 
     @classmethod
     def open(cls, path: Path) -> "Corpus":
         manifest = CORPUS.read(path)
-        return cls(path.resolve(), manifest["name"], manifest["entities"], manifest["documents"])
+        name, entities, documents = (manifest[field] for field in ("name", "entities", "documents"))
+        return cls(path.resolve(), name, entities, documents, is_wikipedia="redirects" in manifest)
 
     @property
     def entity_parts(self) -> list[Path]:

@@ -8,9 +8,10 @@ from typing import IO
 import pyarrow as pa
 
 from kbexpand.errors import InputError
-from kbexpand.records import R, load_object, parse
+from kbexpand.records import Document, R, load_object, parse
 
 _ADVICE = "Write one JSON object on each line, with no enclosing list."
+_BATCH_CHARACTERS, _BATCH_DOCUMENTS = 100_000, 256
 _SUFFIXES = tuple(
     kind + packing for kind in (".jsonl", ".ndjson", ".json") for packing in ("", ".gz", ".bz2", ".zst")
 )
@@ -45,14 +46,35 @@ def _holds_records(path: Path) -> bool:
 def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]]:
     """Each record of these files and folders, after its place: 'FILE, line N'."""
     for path in record_files(paths):
-        with open_bytes(path) as lines:
-            try:
-                for number, line in enumerate(lines, 1):
-                    place = f"{path}, line {number}"
-                    if text := _decode(line, place).strip():
-                        yield place, parse(kind, load_object(text, place, _ADVICE), place)
-            except OSError as error:
-                raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
+        for place, line in read_lines(path):
+            if text := line.strip():
+                yield place, parse(kind, load_object(text, place, _ADVICE), place)
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    with open_bytes(path) as lines:
+        try:
+            for number, line in enumerate(lines, 1):
+                place = f"{path}, line {number}"
+                yield place, _decode(line, place)
+        except OSError as error:
+            raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
+
+
+def read_text(path: Path) -> str:
+    return _decode(path.read_bytes(), str(path))
+
+
+def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Lists that are worth linking together, and that fit in memory."""
+    batch, characters = [], 0
+    for document in documents:
+        batch.append(document)
+        characters += len(document.text)
+        if characters >= _BATCH_CHARACTERS or len(batch) == _BATCH_DOCUMENTS:
+            yield batch
+            batch, characters = [], 0
+    yield batch
 
 
 def _decode(line: bytes, place: str) -> str:

@@ -3,14 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import marisa_trie
 
 from kbexpand.names import normalise, unqualified
 from kbexpand.records import Entity, surface_counts
 
-_VALUE = "<IQ?"  # The row, its links under this key, and whether the key is its name or an alias.
-_NORMALISED, _EXACT = "~", "="
+_VALUE = "<IQ?d"  # The row, and the fields of `Bearer` that a key of either kind has.
+_NORMALISED, _EXACT, _LAST_WORD = "~", "=", "$"
+_Entry = tuple[str, tuple[int, int, bool, float]]
+
+
+class Bearer(NamedTuple):
+    """An entity's tie to a surface."""
+
+    links: int = 0
+    named: bool = False
+    """Whether the surface is its name or an alias, once normalised."""
+    weight: float = 0.0
+    """Its popularity or else all its links, or -1 if neither is known."""
+    exact_links: int = 0
+    exact_alias: bool = False
 
 
 def name_keys(entity: Entity) -> set[str]:
@@ -18,17 +32,28 @@ def name_keys(entity: Entity) -> set[str]:
     return {normalise(name) for name in {entity.name, unqualified(entity.name), *entity.aliases}}
 
 
-def _entries(entities: Sequence[Entity | None]) -> Iterator[tuple[str, tuple[int, int, bool]]]:
+def surname_key(entity: Entity) -> str | None:
+    """The last word of a name of two or three capitalised words, which text often uses alone."""
+    words = unqualified(entity.name).split()
+    return normalise(words[-1]) if 1 < len(words) <= 3 and all(w[0].isupper() for w in words) else None
+
+
+def _entries(entities: Sequence[Entity | None]) -> Iterator[_Entry]:
     for row, entity in enumerate(entities):
         if entity is None:
             continue
-        links: Counter[str] = Counter()
-        for surface, count in surface_counts(entity).items():
-            links[normalise(surface)] += count
-            yield _EXACT + surface, (row, count, False)
+        counts, links, aliases = surface_counts(entity), Counter[str](), set(entity.aliases)
+        weight = entity.popularity
+        if weight is None:
+            weight = counts.total() if entity.counts else -1
+        for surface in counts.keys() | aliases:
+            links[normalise(surface)] += counts[surface]
+            yield _EXACT + surface, (row, counts[surface], surface in aliases, weight)
         names = name_keys(entity)
         for key in names | links.keys():
-            yield _NORMALISED + key, (row, links[key], key in names)
+            yield _NORMALISED + key, (row, links[key], key in names, weight)
+        if surname := surname_key(entity):
+            yield _LAST_WORD + surname, (row, 0, False, weight)
 
 
 class NameIndex:
@@ -46,16 +71,19 @@ class NameIndex:
     def save(self, path: Path) -> None:
         self._trie.save(str(path))
 
-    def entries(self) -> list[tuple[str, tuple[int, int, bool]]]:
+    def entries(self) -> list[_Entry]:
         return sorted(self._trie.items())
 
-    def bearers(self, key: str) -> list[tuple[int, int, bool]]:
-        """For a normalised name: each row, its links, and whether this is its name or an alias."""
-        return self._trie.get(_NORMALISED + key) or []
+    def bearers(self, key: str, surface: str) -> list[tuple[int, Bearer]]:
+        """The rows that bear a surface, whose normalised form is `key`."""
+        if not (entries := self._trie.get(_NORMALISED + key)):
+            return []
+        exact = {row: (links, alias) for row, links, alias, _ in self._trie.get(_EXACT + surface) or ()}
+        return [(row, Bearer(n, named, weight, *exact.get(row, ()))) for row, n, named, weight in entries]
 
-    def exact_links(self, surface: str) -> dict[int, int]:
-        """Links by row from exactly this spelling."""
-        return {row: count for row, count, _ in self._trie.get(_EXACT + surface) or ()}
+    def ending_with(self, key: str) -> list[tuple[int, Bearer]]:
+        """The rows with this `surname_key`."""
+        return [(row, Bearer(weight=weight)) for row, _, _, weight in self._trie.get(_LAST_WORD + key) or ()]
 
     def has_prefix(self, key: str) -> bool:
         return next(self._trie.iterkeys(_NORMALISED + key), None) is not None

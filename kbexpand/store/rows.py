@@ -7,7 +7,7 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 
-from kbexpand.records import Entity, to_json
+from kbexpand.records import Entity, Record, to_json
 
 ONLINE = "online"
 """The source of rows written through the service or the Python API."""
@@ -33,13 +33,22 @@ class Vectors:
     """Hashes of what each encoder read: while one holds, its vector is not encoded again."""
 
 
+class Redirect(Record):
+    """What a row holds once its id stands for another entity."""
+
+    redirect: str
+    name: str | None = None
+    """A former name, which now leads there too."""
+
+
 @dataclass(frozen=True, eq=False)
 class Row:
     id: str
     source: str
     entity: Entity | None
-    """None marks an online deletion, which later jobs must not undo."""
+    """None marks a redirect, or else an online deletion, which later jobs must not undo."""
     vectors: Vectors = field(default_factory=Vectors)
+    redirect: Redirect | None = None
 
 
 def schema(width: int) -> pa.Schema:
@@ -66,7 +75,7 @@ def checksum(id_: str, source: str, record: str | None, vectors: Vectors) -> int
 
 
 def to_table(rows: Sequence[Row], width: int, fingerprint: str) -> pa.Table:
-    records = [None if row.entity is None else to_json(row.entity) for row in rows]
+    records = [to_json(held) if (held := row.entity or row.redirect) else None for row in rows]
     columns = {
         "id": [row.id for row in rows],
         "source": [row.source for row in rows],
@@ -88,9 +97,15 @@ def from_table(table: pa.Table) -> list[Row]:
     ]
     texts = [table[name].to_pylist() for name in ("id", "source", "record")]
     return [
-        Row(id_, source, None if record is None else Entity.model_validate_json(record), Vectors(*vectors))
+        _row(id_, source, record, Vectors(*vectors))
         for id_, source, record, *vectors in zip(*texts, *fields, strict=True)
     ]
+
+
+def _row(id_: str, source: str, record: str | None, vectors: Vectors) -> Row:
+    if record and record.startswith('{"redirect":'):
+        return Row(id_, source, None, vectors, Redirect.model_validate_json(record))
+    return Row(id_, source, None if record is None else Entity.model_validate_json(record), vectors)
 
 
 def combine(pairs: np.ndarray) -> np.ndarray:

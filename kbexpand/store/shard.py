@@ -7,30 +7,40 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import JsonValue
 
 from kbexpand.folders import whole_folder
-from kbexpand.records import surface_counts
+from kbexpand.records import Entity, surface_counts
+from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, combine, hash64
+from kbexpand.store.word_index import WordIndex
 
+SHARD_VERSION = 2
+"""Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
 FACTS = pa.schema(
     {
         "id": pa.string(),
         "source": pa.string(),
         "deleted": pa.bool_(),
+        "redirect": pa.string(),
         "name": pa.string(),
         "place": pa.string(),  # The JSON of `location` and `members`, where there is either.
+        "extras": pa.string(),  # Likewise of `attributes` and `same_as`.
         "links": pa.int64(),  # Null when no source has counted them.
         "popularity": pa.float64(),
         "static": pa.bool_(),
         "described": pa.bool_(),
-        "sentences": pa.int32(),
+        "sentences": pa.int32(),  # Those that the hyperlink encoder read.
+        "evidence": pa.int32(),  # All its sentences.
     }
 )
 
 
 def _facts(row: Row) -> dict[str, object]:
     facts: dict[str, object] = {"id": row.id, "source": row.source, "deleted": row.entity is None}
+    facts["redirect"] = row.redirect and row.redirect.redirect
     if (entity := row.entity) is not None:
         facts.update(
             name=entity.name,
@@ -39,18 +49,29 @@ def _facts(row: Row) -> dict[str, object]:
             static=row.vectors.static is not None,
             described=bool(entity.description.strip() or entity.attributes),
             sentences=row.vectors.sentences,
+            evidence=len(entity.sentences),
         )
         if entity.location or entity.members:
             facts["place"] = entity.model_dump_json(include={"location", "members"}, exclude_defaults=True)
+        if entity.attributes or entity.same_as:
+            facts["extras"] = entity.model_dump_json(include={"attributes", "same_as"})
     return facts
+
+
+def _named(row: Row) -> Entity | None:
+    if row.redirect and row.redirect.name:
+        return Entity(id=row.id, name=row.redirect.name)
+    return row.entity
 
 
 @dataclass(frozen=True, eq=False)
 class Shard:
     facts: pa.RecordBatch
     ids: np.ndarray
-    """[2, rows]: the ids' hashes in order, and the row of each."""
+    attributes: np.ndarray
+    """These two are hash indexes."""
     names: NameIndex
+    words: WordIndex
     vectors: np.ndarray
     """[rows, 2, width] in half precision: the static or description vector, then the hyperlink one or 0."""
     index: faiss.Index
@@ -66,18 +87,30 @@ class Shard:
                     pair[slot] = vector
         index = faiss.IndexScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
         index.add(combine(vectors))
-        hashes = np.array([hash64(row.id) for row in rows], np.int64)
-        order = np.argsort(hashes)
-        facts = pa.RecordBatch.from_pylist([_facts(row) for row in rows], FACTS)
-        names = NameIndex.build([row.entity for row in rows])
-        return cls(facts, np.stack([hashes[order], order]), names, vectors, index)
+        attributes = (
+            (text, number)
+            for number, row in enumerate(rows)
+            for attribute in (row.entity.attributes.items() if row.entity else ())
+            for text in attribute_texts(*attribute)
+        )
+        return cls(
+            pa.RecordBatch.from_pylist([_facts(row) for row in rows], FACTS),
+            build_hash_index((row.id, number) for number, row in enumerate(rows)),
+            build_hash_index(attributes),
+            NameIndex.build([_named(row) for row in rows]),
+            WordIndex.build([row.entity for row in rows]),
+            vectors,
+            index,
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Shard":
         return cls(
             pa.ipc.open_file(pa.memory_map(str(folder / "facts.arrow"))).get_batch(0),
             np.asarray(np.load(folder / "ids.npy", mmap_mode="r")),
+            np.asarray(np.load(folder / "attributes.npy", mmap_mode="r")),
             NameIndex.load(folder / "names.marisa"),
+            WordIndex.load(folder),
             np.asarray(np.load(folder / "vectors.npy", mmap_mode="r")),
             faiss.read_index(str(folder / "rows.faiss"), faiss.IO_FLAG_MMAP_IFC),
         )
@@ -87,16 +120,29 @@ class Shard:
             with pa.ipc.new_file(str(draft / "facts.arrow"), FACTS) as writer:
                 writer.write(self.facts)
             np.save(draft / "ids.npy", self.ids)
+            np.save(draft / "attributes.npy", self.attributes)
             self.names.save(draft / "names.marisa")
+            self.words.save(draft)
             np.save(draft / "vectors.npy", self.vectors)
             faiss.write_index(self.index, str(draft / "rows.faiss"))
 
     def find(self, ids: Sequence[str], hashes: np.ndarray) -> list[tuple[str, int]]:
         """Those of `ids` that this shard holds, each with its row."""
-        firsts, lasts = self.ids[0].searchsorted(hashes), self.ids[0].searchsorted(hashes, side="right")
         return [
             (ids[hit], row)
-            for hit in np.flatnonzero(lasts > firsts).tolist()
-            for row in self.ids[1, firsts[hit] : lasts[hit]].tolist()
+            for hit, rows in look_up(self.ids, hashes)
+            for row in rows.tolist()
             if self.facts["id"][row].as_py() == ids[hit]
         ]
+
+    def with_attribute(self, name: str, values: JsonValue) -> np.ndarray:
+        """Which rows have this value, or one of this list."""
+        marked = np.zeros(len(self.facts), bool)
+        hashes = np.array([hash64(text) for text in attribute_texts(name, values)], np.int64)
+        for _, rows in look_up(self.attributes, hashes):
+            marked[rows] = True
+        return marked
+
+    def with_fact(self, name: str, values: Sequence[str | bool]) -> np.ndarray:
+        wanted = pa.array(values, FACTS.field(name).type)
+        return pc.is_in(self.facts[name], wanted).to_numpy(zero_copy_only=False)

@@ -1,5 +1,6 @@
 """One committed version of a knowledge base."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.store.rows import Row, from_table
-from kbexpand.store.shard import FACTS, Shard
+from kbexpand.store.shard import FACTS, SHARD_VERSION, Shard
 from kbexpand.store.view import Address, Part, View, by_part
+
+log = logging.getLogger(__name__)
 
 SAVED_SHARD_ROWS = 256
 """A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
@@ -21,7 +24,7 @@ MODEL_KEY = "kbexpand.model"
 
 def shard_name(fragment: lance.FragmentMetadata) -> str:
     """A shard is named after its fragment's data file, which is known before the commit."""
-    return Path(fragment.files[0].path).stem
+    return f"{Path(fragment.files[0].path).stem}.v{SHARD_VERSION}"
 
 
 class Snapshot(View):
@@ -53,6 +56,8 @@ class Snapshot(View):
             return Shard.load(folder)
         except (OSError, RuntimeError, ValueError):
             # The tail: small fragments have no saved shard. A lost or unreadable one is rebuilt likewise.
+            if fragment.physical_rows >= SAVED_SHARD_ROWS:
+                log.info("Indexing %s rows into %s", f"{fragment.physical_rows:,}", folder)
             shard = Shard.build(from_table(self.stored_rows(fragment)), self.width)
         if fragment.physical_rows >= SAVED_SHARD_ROWS and not folder.exists():
             with suppress(OSError):  # A reader may have no right to write.
@@ -75,6 +80,10 @@ class Snapshot(View):
 
     def get(self, ids: Iterable[str]) -> dict[str, Row]:
         return {row.id: row for row in self.read(self.locate(ids).values())}
+
+    def entity_row(self, entity_id: str) -> Row | None:
+        """The row of the entity that an id stands for, at the end of any redirects."""
+        return next(iter(self.read(self.resolve([entity_id]).values())), None)
 
     def entities(self, *columns: str) -> pa.Table:
         """These facts of every entity."""

@@ -24,7 +24,7 @@ from kbexpand.store.shard import Shard
 from kbexpand.store.snapshot import MODEL_KEY, SAVED_SHARD_ROWS, Snapshot, shard_name
 from kbexpand.store.view import Address, by_part
 
-KB = Format("knowledge base", "kb.json", version=1, made_by="kbexpand expand")
+KB = Format("knowledge base", "kb.json", version=2, made_by="kbexpand expand")
 
 _DURABLE = {"local_fsync": "true"}  # Lance does not fsync by default.
 _EVERY_WRITE = 2**32 - 1
@@ -100,6 +100,8 @@ class Store:
                 return version
 
     def _commit(self, change: Change, planned_on: Snapshot) -> int | None:
+        if any(row.redirect for row in change.rows):  # Format 1 has none, and its readers would fail on one.
+            KB.upgrade(self.path)
         replaced = planned_on.locate(change.ids)
         fragments = self._write_fragments(change.rows, planned_on)
         # The conflict rule keeps writes correct. Taking turns keeps a long one from losing every race.

@@ -47,6 +47,10 @@ def _same(first: Shard, second: Shard) -> bool:
     return (
         first.facts.equals(second.facts)
         and np.array_equal(first.ids, second.ids)
+        and np.array_equal(first.attributes, second.attributes)
+        and np.array_equal(first.words.keys, second.words.keys)
+        and np.array_equal(first.words.starts, second.words.starts)
+        and sorted(first.words.cases.items()) == sorted(second.words.cases.items())
         and np.array_equal(first.vectors, second.vectors)
         and np.array_equal(first.index.reconstruct_n(), second.index.reconstruct_n())
         and first.names.entries() == second.names.entries()

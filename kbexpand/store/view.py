@@ -1,7 +1,7 @@
 """Looking entities up across shards, by id, by name and by vector."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,8 +10,13 @@ import faiss
 import numpy as np
 
 from kbexpand.names import normalise
-from kbexpand.store.rows import combine, hash64
+from kbexpand.store.name_index import Bearer, NameIndex
+from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
+from kbexpand.store.word_index import Bags
+
+_QUERIES_WORTH_DECODING = 8
+"""From this many on, decoding a shard once for a matrix product beats scanning its codes for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +27,13 @@ class Part:
     current: np.ndarray
 
     @cached_property
+    def marks(self) -> np.ndarray:
+        """The rows that are not entities, but marks of deletion or redirects."""
+        return self.shard.facts["deleted"].to_numpy(zero_copy_only=False)
+
+    @cached_property
     def live(self) -> np.ndarray:
-        """The current rows that are entities, not marks of deletion."""
-        return self.current & ~self.shard.facts["deleted"].to_numpy(zero_copy_only=False)
+        return self.current & ~self.marks
 
 
 class Address(NamedTuple):
@@ -32,30 +41,26 @@ class Address(NamedTuple):
     row: int
 
 
-class Bearer(NamedTuple):
-    """An entity's tie to a surface."""
-
-    links: int = 0
-    exact_links: int = 0
-    named: bool = False
-
-
 @dataclass(frozen=True, eq=False)
 class Card:
-    """What linking knows about an entity."""
+    """What linking knows about an entity: the fields of `shard.FACTS`, its vectors and its words."""
 
     id: str
     source: str
     deleted: bool
+    redirect: str | None
     name: str
     place: str | None
+    extras: str | None
     links: int | None
     popularity: float | None
     static: bool
     described: bool
     sentences: int
+    evidence: int
     vectors: np.ndarray
-    """[3, width]: its row of B‴, its static or description vector, and its hyperlink vector or zeros."""
+    """[2, width]: its static or description vector, and its hyperlink vector or zeros."""
+    words: Bags
 
 
 class View:
@@ -65,61 +70,107 @@ class View:
     def __len__(self) -> int:
         return sum(int(part.live.sum()) for part in self.parts.values())
 
+    def only(self, keep: Callable[[Shard], np.ndarray]) -> "View":
+        """This view with just the entities whose rows `keep` marks. Redirects still lead to those."""
+        return View({n: Part(p.shard, p.current & (keep(p.shard) | p.marks)) for n, p in self.parts.items()})
+
     def locate(self, ids: Iterable[str]) -> dict[str, Address]:
-        """The current row of each id that has one, marks of deletion included."""
+        """The current row of each id that has one, marks included."""
         wanted = list(ids)
         hashes = np.array([hash64(id_) for id_ in wanted], np.int64)
         return {
             id_: Address(number, row)
-            for number, part in self.parts.items()
+            for number, part in (self.parts.items() if wanted else ())
             for id_, row in part.shard.find(wanted, hashes)
             if part.current[row]
         }
 
-    def source(self, address: Address) -> str:
-        return self.parts[address.part].shard.facts["source"][address.row].as_py()
+    def resolve(self, ids: Iterable[str]) -> dict[str, Address]:
+        """The entity that each id stands for, at the end of any redirects."""
+        resolved, waiting, passed = {}, {id_: id_ for id_ in ids}, set[tuple[str, str]]()
+        while waiting:
+            passed.update(waiting.items())
+            located, onward = self.locate(set(waiting.values())), {}
+            for id_, step in waiting.items():
+                if (address := located.get(step)) is None:
+                    continue
+                if self.parts[address.part].live[address.row]:
+                    resolved[id_] = address
+                elif (target := self.fact(address, "redirect")) and (id_, target) not in passed:
+                    onward[id_] = target
+            waiting = onward
+        return resolved
+
+    def fact(self, address: Address, name: str) -> str:
+        return self.parts[address.part].shard.facts[name][address.row].as_py()
 
     def bearers(self, surface: str) -> dict[Address, Bearer]:
-        """The entities that bear this name or were linked from it, once normalised."""
-        key, found = normalise(surface), {}
+        """The entities that bear this name or once did, or were linked from it, once normalised."""
+        key = normalise(surface)
+        return self._ties(lambda names: names.bearers(key, surface))
+
+    def ending_with(self, word: str) -> dict[Address, Bearer]:
+        key = normalise(word)
+        return self._ties(lambda names: names.ending_with(key))
+
+    def _ties(self, look_up: Callable[[NameIndex], list[tuple[int, Bearer]]]) -> dict[Address, Bearer]:
+        found, former = {}, {}
         for number, part in self.parts.items():
-            if entries := part.shard.names.bearers(key):
-                exact = part.shard.names.exact_links(surface)
-                for row, links, named in entries:
-                    if part.current[row]:
-                        found[Address(number, row)] = Bearer(links, exact.get(row, 0), named)
-        return found
+            for row, tie in look_up(part.shard.names):
+                if part.live[row]:
+                    found[Address(number, row)] = tie
+                elif part.current[row]:
+                    former[self.fact(Address(number, row), "id")] = tie
+        return {address: former[id_] for id_, address in self.resolve(former).items()} | found
 
     def begins_a_name(self, text: str) -> bool:
         key = normalise(text)
         return any(part.shard.names.has_prefix(key) for part in self.parts.values())
 
-    def nearest(self, vector: np.ndarray, count: int) -> list[Address]:
-        """The rows of B‴ with the largest inner product, best first."""
-        found = []
-        for number, part in self.parts.items():
-            bitmap = np.packbits(part.live, bitorder="little")
-            selector = faiss.IDSelectorBitmap(bitmap)
-            scores, rows = part.shard.index.search(
-                vector[None], count, params=faiss.SearchParameters(sel=selector)
-            )
-            found += [(s, Address(number, int(r))) for s, r in zip(scores[0], rows[0], strict=True) if r >= 0]
-        return [address for _, address in sorted(found, reverse=True)[:count]]
+    def cases(self, word: str) -> tuple[int, int]:
+        """How often descriptions and sentences write a word in lower case, and how often otherwise."""
+        key = word.lower()
+        counts = [pair for part in self.parts.values() for pair in part.shard.words.cases.get(key) or ()]
+        return sum(lower for lower, _ in counts), sum(other for _, other in counts)
+
+    def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
+        """For each of [queries, width], the rows of B‴ with the largest inner product, best first."""
+        found: list[list[tuple[float, Address]]] = [[] for _ in queries]
+        for number, part in self.parts.items() if len(queries) else ():
+            for hits, scores, rows in zip(found, *_search(part, queries, count), strict=True):
+                hits += [(s, Address(number, r)) for s, r in zip(scores, rows, strict=True) if r >= 0]
+        return [[address for _, address in sorted(hits, reverse=True)[:count]] for hits in found]
+
+    def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
+        """[addresses, 2, width], as on their cards."""
+        return np.array([self.parts[part].shard.vectors[row] for part, row in addresses], np.float32)
 
     def cards(self, addresses: Iterable[Address]) -> dict[Address, Card]:
         cards = {}
         for number, rows in by_part(addresses).items():
-            shard = self.parts[number].shard
-            pairs = shard.vectors[rows]
-            vectors = np.concatenate([combine(pairs)[:, None], pairs], axis=1)
-            for row, facts, triple in zip(rows, shard.facts.take(rows).to_pylist(), vectors, strict=True):
-                cards[Address(number, row)] = Card(**facts, vectors=triple)
+            shard, here = self.parts[number].shard, [Address(number, row) for row in rows]
+            facts = shard.facts.take(rows).to_pylist()
+            for address, fields, pair in zip(here, facts, self.vectors(here), strict=True):
+                cards[address] = Card(**fields, vectors=pair, words=shard.words.bags(address.row))
         return cards
 
     @classmethod
     def of(cls, shards: Sequence[Shard]) -> "View":
         """A view of shards that belong to no table."""
         return cls({n: Part(shard, np.ones(len(shard.facts), bool)) for n, shard in enumerate(shards)})
+
+
+def _search(part: Part, queries: np.ndarray, count: int) -> tuple[list[list[float]], list[list[int]]]:
+    if len(queries) < _QUERIES_WORTH_DECODING or not part.live.any():
+        bitmap = np.packbits(part.live, bitorder="little")
+        selector = faiss.IDSelectorBitmap(bitmap)
+        scores, rows = part.shard.index.search(queries, count, params=faiss.SearchParameters(sel=selector))
+    else:
+        live = np.flatnonzero(part.live)
+        matrix = part.shard.index.reconstruct_batch(live)
+        scores, places = faiss.knn(queries, matrix, min(count, len(live)), faiss.METRIC_INNER_PRODUCT)
+        rows = live[places]
+    return scores.tolist(), rows.tolist()
 
 
 def by_part(addresses: Iterable[Address]) -> dict[int, list[int]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch.nn import functional as F
 
-from kbexpand.linking.signals import pad
+from kbexpand.linking.signals.table import pad
 from kbexpand.model.scorer import Scorer
 from kbexpand.training.scorer_examples import Example
 

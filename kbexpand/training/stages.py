@@ -24,6 +24,8 @@ from kbexpand.training.worker import Worker
 
 _FITTING = 0.06
 """The part of the scorer's time that is kept for fitting it, once its examples are made."""
+_PAGES = 4
+"""These many share a stand-in KB."""
 
 
 class Run:
@@ -86,11 +88,12 @@ class Run:
         self.model.ed.transformer.fast = True
         maker = ExampleMaker(self.model.use_best_device(), self._frequent, rivals)
         made: dict[int, list[Example]] = {}
-        for number in range(worker.rank, len(pages), worker.peers):
+        for number in range(worker.rank * _PAGES, len(pages), worker.peers * _PAGES):
             if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:
                 break
-            made[number] = maker.examples(pages[number], np.random.default_rng([self.recipe.seed, number]))
-            worker.note(stage="scorer", done=min(len(pages), number + worker.peers), of=len(pages))
+            random = np.random.default_rng([self.recipe.seed, number])
+            made[number] = maker.examples(pages[number : number + _PAGES], random)
+            worker.note(stage="scorer", done=min(len(pages), number + worker.peers * _PAGES), of=len(pages))
         for others in worker.gather(made):
             made |= others
         examples = [example for number in sorted(made) for example in made[number]]

@@ -12,6 +12,8 @@ method:
   window_tokens: 512
   window_slots: 128
   candidates: 30
+  ensemble: mean
+  confident: 1.0
 rows: 1000000
 rows_share: 0.01
 dropout: 0.1

@@ -1,13 +1,20 @@
 """The signals that come from counts and spelling, and need no transformer."""
 
 import math
+import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from kbexpand.linking.candidates import Choice, initials
+from kbexpand.linking.choice import Choice
+from kbexpand.linking.english import FUNCTION_WORDS, TITLES
+from kbexpand.linking.forms import initials
 from kbexpand.names import normalise, unqualified
+
+_NUMBER = re.compile(r"\d+")
+_IGNORED = FUNCTION_WORDS | TITLES | {"inc", "corp", "co", "ltd", "llc", "plc", "gmbh"}
 
 
 class _Name(NamedTuple):
@@ -16,13 +23,36 @@ class _Name(NamedTuple):
     bare: list[str]
     """The words before its qualifier."""
     trigrams: frozenset[str]
+    numbers: frozenset[str]
 
 
 @lru_cache(maxsize=20_000)
 def _analyse(name: str) -> _Name:
     key, bare = normalise(name), normalise(unqualified(name))
     trigrams = frozenset(f" {bare} "[start : start + 3] for start in range(len(bare)))
-    return _Name(key, frozenset(key.split()), bare.split(), trigrams)
+    return _Name(key, frozenset(key.split()), bare.split(), trigrams, frozenset(_NUMBER.findall(key)))
+
+
+def spelling(first: str, second: str) -> float:
+    """The share of two names' letter triples that both have."""
+    one, other = _analyse(first[:200]).trigrams, _analyse(second[:200]).trigrams
+    return len(one & other) / len(one | other)
+
+
+def _unexplained(surface: _Name, name: _Name) -> bool:
+    """Whether the surface has a word that the name lacks, even misspelt: 'Freddie' for 'Mercury (god)'."""
+    if "".join(surface.bare) in ("".join(name.bare), *initials(name.bare)):
+        return False
+    others = (word for word in surface.words - name.words if word not in _IGNORED)
+    return any(not get_close_matches(word, name.words, 1, 0.75) for word in others)
+
+
+def _typo(surface: _Name, name: _Name) -> float:
+    """Near 1 where a slip or two of the pen separates them, and 0 where they are equal or far apart."""
+    first, second = " ".join(surface.bare), " ".join(name.bare)
+    if first == second or abs(len(first) - len(second)) > 2 or len(first) < 5:
+        return 0.0
+    return max(0.0, (SequenceMatcher(None, first, second).ratio() - 0.7) / 0.3)
 
 
 class Vocabulary:
@@ -44,6 +74,8 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
     exact_links = sum(tie.exact_links for tie in choice.ties)
     weights = [card.links if card.popularity is None else card.popularity for card in choice.cards]
     heaviest = max((weight or 0 for weight in weights), default=0)
+    is_short = any(_analyse(form[:200]).bare[-1:] == surface.bare[-1:] for form in choice.long_forms)
+    is_short |= choice.surface.isupper() and bool(choice.long_forms)
     for card, tie, weight in zip(choice.cards, choice.ties, weights, strict=True):
         name = _analyse(card.name[:200])
         rest = name.words - surface.words
@@ -62,7 +94,7 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
             "name_in_surface": _share(frozenset(name.bare), surface.words),
             "ends_name": len(name.bare) > len(surface.bare) and name.bare[-1:] == surface.bare[-1:],
             "acronym": choice.surface.isupper() and surface.key in initials(name.bare),
-            "spelling": len(name.trigrams & surface.trigrams) / len(name.trigrams | surface.trigrams),
+            "spelling": spelling(choice.surface, card.name),
             "qualified": unqualified(card.name) != card.name,
             "rest_in_text": _share(rest, text.words),  # 'Texas' for 'Paris, Texas'
             "name_in_text": not surface.words.issuperset(name.bare) and text.has_phrase(name.bare),
@@ -73,6 +105,17 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
             "surface_words": math.log1p(len(surface.words)),
             "rivals": math.log(len(choice.cards)),
             "given": choice.given,
+            "unmatched": card.id in choice.unmatched,
+            "other_words": not (tie.named or tie.links) and _unexplained(surface, name),
+            "variant": choice.variant and (tie.named or tie.links > 0),
+            "bare_name": name.bare == surface.bare,
+            "typo": _typo(surface, name),
+            "other_number": bool(surface.numbers - name.numbers) and not (tie.named or tie.links),
+            "usual_surface": tie.links / ((card.links or 0) + 1),
+            "name_links": math.log1p(links),
+            "name_words": math.log1p(len(name.bare)),
+            "other_long_form": is_short and card.id not in choice.spelt_out,
+            "evidence": math.log1p(min(card.evidence, 16)),
         }
 
 

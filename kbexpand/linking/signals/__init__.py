@@ -1,0 +1,1 @@
+"""What the scorer knows about a candidate."""

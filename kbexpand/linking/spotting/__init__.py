@@ -1,0 +1,1 @@
+"""Finding the mentions in raw text."""

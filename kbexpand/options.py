@@ -1,0 +1,41 @@
+"""What a call may ask for besides its records. Python, HTTP and the command line share these fields."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from kbexpand.records import Id, Name, Record, Sentence
+
+
+def _one_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[Name], BeforeValidator(_one_as_list)]
+
+
+class LinkOptions(Record):
+    sources: Names = Field(default_factory=list)
+    """Link only to entities from one of these."""
+    where: dict[Name, JsonValue] = Field(default_factory=dict)
+    """Link only to entities that have all these attributes. A list allows any of its values."""
+    min_score: float = Field(default=0, ge=0, le=1)
+    include: Names = Field(default_factory=list)
+    """Attributes to return with each link, and `same_as`."""
+    top_k: int = Field(default=0, ge=0, le=100)
+    """List this many of each mention's likeliest candidates as its `alternatives`."""
+    explain: bool = False
+
+
+class Edit(Record):
+    """Changes to a stored entity. What is both removed and added stays."""
+
+    add_aliases: Names = Field(default_factory=list)
+    remove_aliases: Names = Field(default_factory=list)
+    add_sentences: list[Sentence] = Field(default_factory=list)
+    remove_sentences: list[Sentence] = Field(default_factory=list)
+
+
+class Merge(Record):
+    old: Id = Field(alias="from")
+    into: Id

@@ -1,0 +1,28 @@
+"""Finding a shard's rows by an exact text: an id, or an attribute's value."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from pydantic import JsonValue
+
+from kbexpand.store.rows import hash64
+
+
+def build_hash_index(entries: Iterable[tuple[str, int]]) -> np.ndarray:
+    """[2, entries]: the texts' hashes in order, and the row of each."""
+    pairs = np.array(sorted((hash64(text), row) for text, row in entries), np.int64)
+    return np.ascontiguousarray(pairs.reshape(-1, 2).T)
+
+
+def look_up(index: np.ndarray, hashes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The place in `hashes` of each that the index holds, with its rows."""
+    firsts, lasts = index[0].searchsorted(hashes), index[0].searchsorted(hashes, side="right")
+    return ((hit, index[1, firsts[hit] : lasts[hit]]) for hit in np.flatnonzero(lasts > firsts).tolist())
+
+
+def attribute_texts(name: str, value: JsonValue) -> list[str]:
+    """An attribute as filters compare it: as text in any letter case, and a list by each member."""
+    members = value if isinstance(value, list) else [value]
+    texts = (m if isinstance(m, str) else json.dumps(m, sort_keys=True).removesuffix(".0") for m in members)
+    return [f"{name}\0{text.strip()}".casefold() for text in texts]

@@ -1,0 +1,157 @@
+"""Fine-tuning on labelled documents. The matrix and both encoders are frozen, so stored rows stay valid."""
+
+import copy
+import logging
+import math
+import random
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from kbexpand.errors import InputError
+from kbexpand.evaluation.metrics import accuracy
+from kbexpand.evaluation.outcomes import outcomes
+from kbexpand.linking.decoding import weigh
+from kbexpand.linking.linker import read_documents
+from kbexpand.linking.reading import OpenWindow, Slot
+from kbexpand.linking.signals.table import MENTION_COLUMNS, pad
+from kbexpand.model.batch import Batch
+from kbexpand.model.model import Model
+from kbexpand.records import Document
+from kbexpand.sources.files import in_batches
+from kbexpand.store.view import View
+
+log = logging.getLogger(__name__)
+
+_MASK_RATE = 0.9
+_RATE, _SCORER_RATE = 2e-5, 0.02
+_WINDOWS = 8
+"""In one step."""
+_HELD_OUT, _MOST_HELD_OUT = 0.2, 200
+_PATIENCE = 2
+"""Epochs with no gain on the held-out documents that end the run."""
+
+Lesson = tuple[OpenWindow, dict[Slot, int]]
+"""A window, and the right candidate of those of its slots that can teach something, or -1 for "none"."""
+
+
+def finetune(
+    model: Model, view: View, documents: Sequence[Document], epochs: int, minutes: float | None
+) -> dict[str, Any]:
+    """Train the ED model and the scorer's weights in place, and keep the best epoch."""
+    deadline, draw = time.monotonic() + 60 * (minutes or math.inf), random.Random(0)
+    labelled = [d for d in documents if any("entity" in m.model_fields_set for m in d.mentions or ())]
+    draw.shuffle(labelled)
+    count = min(_MOST_HELD_OUT, math.ceil(_HELD_OUT * len(labelled)))
+    held_out, taught = labelled[:count], labelled[count:]
+    if not taught or (best_loss := _held_out_loss(model, view, held_out)) is None:
+        raise InputError(
+            "too few mentions have an `entity` that is among their candidates, so there is nothing to learn "
+            "from. Give more labelled documents, and check that their ids are the knowledge base's."
+        )
+    before = accuracy(list(outcomes(model, view, held_out)))
+    optimiser, best_epoch, best = _optimiser(model), 0, _state(model)
+    for epoch in range(1, epochs + 1):
+        draw.shuffle(taught)
+        for lessons in _steps(model, view, taught, draw):
+            optimiser.zero_grad()
+            _loss(model, lessons, draw).backward()
+            torch.nn.utils.clip_grad_norm_(model.ed.parameters(), 1.0)
+            optimiser.step()
+            if time.monotonic() > deadline:
+                break
+        loss = _held_out_loss(model, view, held_out) or 0.0
+        log.info("epoch %d: held-out loss %.4f, against %.4f at best", epoch, loss, best_loss)
+        if loss < best_loss:
+            best_loss, best_epoch, best = loss, epoch, _state(model)
+        if epoch - best_epoch >= _PATIENCE or time.monotonic() > deadline:
+            break
+    for part, state in zip((model.ed, model.scorer), best, strict=True):
+        part.load_state_dict(state)
+    model.config.trained |= best_epoch > 0
+    after = accuracy(list(outcomes(model, view, held_out)))
+    return {
+        "documents": len(taught),
+        "epochs": best_epoch,
+        "held_out_mentions": before["mentions"],
+        "accuracy_before": before["accuracy"],
+        "accuracy_after": after["accuracy"],
+    }
+
+
+def _state(model: Model) -> list[dict[str, Tensor]]:
+    return copy.deepcopy([model.ed.state_dict(), model.scorer.state_dict()])
+
+
+def _optimiser(model: Model) -> torch.optim.Optimizer:
+    model.requires_grad_(False)
+    trained = [parameter for name, parameter in model.ed.named_parameters() if ".words." not in name]
+    weights = [model.scorer.weights, model.scorer.none]
+    for parameter in trained + weights:
+        parameter.data = parameter.data.clone()  # It may share its memory with an encoder's.
+        parameter.requires_grad_(True)
+    groups: list[dict[str, Any]] = [{"params": trained}, {"params": weights, "lr": _SCORER_RATE}]
+    return torch.optim.Adam(groups, lr=_RATE)
+
+
+def _lessons(model: Model, view: View, documents: list[Document]) -> list[Lesson]:
+    """An answer that the KB has but the candidates lack is skipped: it would teach a wrong "none"."""
+    located = view.resolve({m.entity for d in documents for m in d.mentions or () if m.entity is not None})
+    lessons = []
+    for window in (w for document in read_documents(model, view, documents) for w in document.windows):
+        answers = {}
+        for slot in (slot for slot in window.undecided if "entity" in slot.span.model_fields_set):
+            ids, address = [card.id for card in slot.choice.cards], located.get(slot.span.entity or "")
+            if address and view.fact(address, "id") in ids:
+                answers[slot] = ids.index(view.fact(address, "id"))
+            elif not address and model.config.method.scorer:
+                answers[slot] = -1
+        lessons += [(window, answers)] if answers else []
+    return lessons
+
+
+def _steps(
+    model: Model, view: View, documents: list[Document], draw: random.Random
+) -> Iterator[list[Lesson]]:
+    for batch in in_batches(documents):
+        draw.shuffle(lessons := _lessons(model, view, batch))
+        yield from (lessons[start : start + _WINDOWS] for start in range(0, len(lessons), _WINDOWS))
+
+
+def _loss(model: Model, lessons: list[Lesson], draw: random.Random) -> Tensor:
+    answers = {slot: answer for _, own in lessons for slot, answer in own.items()}
+    slots = [slot for window, _ in lessons for slot in window.slots]
+    shown = {slot for slot in list(answers)[1:] if answers[slot] >= 0 and draw.random() > _MASK_RATE}
+    nothing = np.zeros(model.config.shape.width, np.float32)
+    rows = np.stack([slot.choice.vectors[answers[slot], 0] if slot in shown else nothing for slot in slots])
+    masked = torch.tensor([slot not in shown for slot in slots], device=model.device)
+    batch = Batch.of([window.passage for window, _ in lessons]).to(model.device)
+    mentions = model.ed(batch, torch.from_numpy(rows).to(model.device), masked).mentions.cpu()
+
+    places = [index for index, slot in enumerate(slots) if slot in answers and slot not in shown]
+    asked, mentions = [slots[index] for index in places], mentions[places]
+    vectors, present = map(torch.from_numpy, pad([slot.choice.vectors for slot in asked]))
+    if model.config.method.scorer:
+        signals = torch.from_numpy(pad([slot.signals for slot in asked])[0])
+        directions = F.normalize(vectors, dim=-1)
+        signals[..., MENTION_COLUMNS] = torch.einsum(
+            "sckw,sw->sck", directions, F.normalize(mentions, dim=-1)
+        )
+        logits = model.scorer(signals, present)
+    else:
+        logits = torch.einsum("scw,sw->sc", vectors[:, :, 0], mentions).masked_fill(~present, -torch.inf)
+    return F.cross_entropy(logits, torch.tensor([answers[slot] for slot in asked]) % logits.shape[1])
+
+
+def _held_out_loss(model: Model, view: View, documents: list[Document]) -> float | None:
+    losses, any_answer = [], False
+    for _, answers in (lesson for batch in in_batches(documents) for lesson in _lessons(model, view, batch)):
+        weigh(model, list(answers))
+        losses += [-math.log(max(1e-9, slot.probabilities[answer])) for slot, answer in answers.items()]
+        any_answer |= max(answers.values()) >= 0
+    return float(np.mean(losses)) if any_answer else None

@@ -1,0 +1,28 @@
+"""How text falls into words. Stored word indexes hold these keys, so a change needs a new shard version."""
+
+from functools import lru_cache
+
+import mmh3
+import regex
+
+WORD = regex.compile(
+    r"""(?V1x)
+    [\p{Han}\p{Hiragana}\p{Thai}]\p{M}*  # Scripts without spaces break between any two characters.
+    | [\p{Katakana}ー\p{M}]+
+    | [\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+[+\#]*
+    """
+)
+_STEM = 6
+_BEFORE, _AFTER = regex.compile(r"(?r)(?:\w+|\S)(?=\s*\Z)"), regex.compile(r"\w+|\S")
+
+
+@lru_cache(maxsize=200_000)
+def word_key(word: str) -> int:
+    """A hash that the forms of a word mostly share: that of its first letters, less a plural's s."""
+    return mmh3.hash(word.casefold().removesuffix("s")[:_STEM], signed=False)
+
+
+def neighbour_keys(text: str, start: int, end: int) -> tuple[int, int]:
+    """Hashes of the word or mark before a span, and of the one after it."""
+    before, after = _BEFORE.search(text[max(0, start - 20) : start]), _AFTER.search(text[end : end + 20])
+    return word_key(f"<{before[0] if before else '.'}"), word_key(f">{after[0] if after else '.'}")

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from helpers import document, linked_ids
+
+from kbexpand.linking.choice import candidate_vectors
+from kbexpand.store.store import Store
+
+FAMOUS = {
+    "id": "player",
+    "name": "Michael Jordan",
+    "description": "An American basketball player who won six championships with the Chicago Bulls.",
+    "counts": {"wiki": {"Michael Jordan": 900, "Jordan": 120}},
+}
+NEW = {
+    "id": "professor",
+    "name": "Michael Jordan",
+    "description": "A professor at Berkeley who studies machine learning and Bayesian statistics.",
+}
+
+
+def test_a_new_entity_beats_its_famous_namesake_only_in_its_own_context(sample_kb):
+    sample_kb.register([FAMOUS])
+    lecture = document("Michael Jordan gave a lecture on machine learning and statistics.", "Michael Jordan")
+    game = document("Michael Jordan scored 40 points as the Bulls won the game.", "Michael Jordan")
+    sample_kb.register([NEW])
+    assert linked_ids(sample_kb, lecture, game) == ["professor", "player"]
+
+
+@pytest.mark.parametrize("name", ["Qwzx Vrabble", "Helga Lindqvist", "Mercury Okafor", "Sun Valley Dental"])
+def test_a_name_unrelated_to_every_entity_gives_null(sample_kb, name):
+    assert linked_ids(sample_kb, document(f"We wrote to {name} about the invoice.", name)) == [None]
+
+
+@pytest.mark.parametrize(
+    ("text", "surface", "entity"),
+    [
+        ("Boats sail up the Amazon Rivver through the rainforest.", "Amazon Rivver", "Amazon River"),
+        ("Two jaguars hunted deer in the rainforest.", "jaguars", "Jaguar (animal)"),
+        ("The probe flew towards the Sun.", "the Sun", "Sun"),
+        ("NASA's rockets carry astronauts.", "NASA's", "NASA"),
+    ],
+)
+def test_other_forms_of_a_name_link(sample_kb, text, surface, entity):
+    assert linked_ids(sample_kb, document(text, surface)) == [entity]
+
+
+def test_a_long_form_counts_even_where_it_is_no_mention(sample_kb):
+    people = {"Marie Curie": "A physicist.", "Pierre Curie": "A physicist."}
+    sample_kb.register({"id": name, "name": name, "description": text} for name, text in people.items())
+    for name in people:
+        text = f"{name} worked in Paris. Later Curie won a prize."
+        short = {"text": text, "mentions": [{"start": text.rindex("Curie"), "end": text.rindex("Curie") + 5}]}
+        assert linked_ids(sample_kb, short) == [name]
+
+
+@pytest.mark.parametrize("counts", [{}, {"wiki": {"John Smith": 3}}])
+def test_a_registered_entity_is_linked_among_hundreds_of_bearers(sample_kb, counts):
+    crowd = [
+        {"id": f"s{n}", "name": "John Smith", "description": "A clerk.", "counts": counts} for n in range(300)
+    ]
+    sample_kb.register(crowd[:150])
+    sample_kb.register([{"id": "new", "name": "John Smith", "description": "A beekeeper who sells honey."}])
+    sample_kb.register(crowd[150:])
+    text = "John Smith, the beekeeper, sells honey from his hives."
+    assert linked_ids(sample_kb, document(text, "John Smith")) == ["new"]
+
+
+def test_nested_and_repeated_mentions_keep_their_order(sample_kb):
+    text = "Brazil has the Amazon River, and Brazil is large."
+    spans = [(33, 39), (15, 27), (15, 21), (0, 6), (15, 27)]
+    (linked,) = sample_kb.link([{"text": text, "mentions": [{"start": s, "end": e} for s, e in spans]}])
+    assert [(m.start, m.end) for m in linked.mentions] == spans
+    assert [m.link.id for m in linked.mentions] == ["Brazil", *["Amazon River"] * 2, "Brazil", "Amazon River"]
+
+
+def test_the_hyperlink_estimate_weighs_more_with_more_sentences(empty_kb, tmp_path):
+    sentences = [{"text": f"name0 filler{n}", "start": 0, "end": 5} for n in range(3)]
+    empty_kb.register(
+        {"id": str(n), "name": "name0", "description": "topic0word0", "sentences": sentences[:n]}
+        for n in (0, 1, 3)
+    )
+    view = Store(tmp_path / "kb").snapshot()
+    cards = sorted(view.cards(view.locate("013").values()).values(), key=lambda card: card.id)
+
+    def shares(ensemble):
+        return [np.linalg.lstsq(v[1:].T, v[0])[0][1] for v in candidate_vectors(cards, ensemble)]
+
+    assert shares("mean") == pytest.approx([0, 0.5, 0.5], abs=1e-3)
+    assert pytest.approx(shares("evidence")[0], abs=1e-3) == 0
+    assert 0.01 < shares("evidence")[1] < shares("evidence")[2] - 0.01

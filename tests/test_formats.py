@@ -1,0 +1,61 @@
+"""What earlier releases stored. See formats/store_sample.py."""
+
+import tarfile
+
+import pytest
+import torch
+from helpers import ROOT, document, linked_ids
+from safetensors.torch import load_file
+
+from kbexpand import KnowledgeBase
+from kbexpand.encoding.install import install
+from kbexpand.model.scorer import SIGNALS
+from kbexpand.model.storage import MODEL, load_model, save_model
+from kbexpand.sources.corpus import Corpus
+from kbexpand.store.store import KB
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with tarfile.open(ROOT / "tests" / "formats" / "1.tar.xz") as tar:
+        tar.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_a_knowledge_base_of_format_1_opens_whole(run, stored):
+    kb = KnowledgeBase(stored / "kb")
+    assert kb.info()["sources"] == {"corpus": 259, "online": 1}
+    assert [kb.get(e.id) for e in Corpus.open(stored / "corpus").read_entities() if e.id != "e0"] == [
+        e for e in Corpus.open(stored / "corpus").read_entities() if e.id != "e0"
+    ]
+    assert linked_ids(kb, document("Item 7 and Newcomer", "Item 7", "Newcomer")) == ["e7", "new"]
+    assert kb.link([{"text": "Item 7"}], where={"n": 7})[0].mentions[0].link.id == "e7"
+    assert run("verify", "--kb", stored / "kb")[0] == 0
+
+
+def test_it_keeps_its_format_until_it_holds_a_redirect(stored):
+    kb = KnowledgeBase(stored / "kb")
+    kb.edit("e1", add_aliases=["One"])
+    assert KB.read(stored / "kb")["format_version"] == 1
+    kb.merge("e2", "e1")
+    assert KB.read(stored / "kb")["format_version"] == 2
+    assert KnowledgeBase(stored / "kb").get("e2").aliases == ["One", "Item 2"]
+
+
+def test_a_model_of_format_1_keeps_its_scorer_and_its_rows(stored):
+    tensors, keys = load_file(stored / "model" / "model.safetensors"), MODEL.read(stored / "model")["weights"]
+    old = {name.removeprefix("scorer."): tensors[key] for name, key in keys.items()}
+    signals = torch.randn(33, generator=torch.Generator().manual_seed(0))
+    hidden = torch.tanh(old["hidden.weight"][:, :33] @ signals + old["hidden.bias"])
+    model = load_model(stored / "model")
+    widened = torch.cat([signals, torch.zeros(len(SIGNALS) - 33)])
+    logit = model.scorer(widened[None, None], torch.ones(1, 1, dtype=torch.bool))[0, 0]
+    torch.testing.assert_close(logit, signals @ old["weights"] + old["correction.weight"][0] @ hidden)
+
+    (stored / "again").mkdir()
+    save_model(model, stored / "again")
+    install(stored / "kb", str(stored / "again"))
+    assert (
+        KnowledgeBase(stored / "kb").info()["model"]["fingerprint"]
+        == MODEL.read(stored / "model")["fingerprint"]
+    )
