@@ -62,10 +62,14 @@ class Study:
         }
         new, withheld, documents = lists[self.split], lists["test"] | lists["dev"], self.sets["wiki"]
         labels = [(m.entity, set(m.candidates or ())) for d in documents for m in d.mentions or ()]
+        rivals = {id_ for _, ids in labels if ids & new for id_ in ids} - withheld
         groups = {
             "their mentions": [entity in new for entity, _ in labels],
             "their ambiguous mentions": [e in new and e in ids and len(ids) > 1 for e, ids in labels],
-            "rivals' mentions": [e in ids - withheld and bool(ids & new) for e, ids in labels],
+            "rivals' mentions": [entity in rivals and entity in ids for entity, ids in labels],
+            "those that list a registered entity": [
+                e in ids - withheld and bool(ids & new) for e, ids in labels
+            ],
         }
         records = [row.entity for row in self.view.get(new).values() if row.entity]
         with tempfile.TemporaryDirectory(dir=self.kb.parent) as folder:

@@ -25,6 +25,8 @@ from kbexpand.store.store import KB, Store
 
 log = logging.getLogger(__name__)
 
+_WARNINGS = 10
+
 
 class KnowledgeBase:
     """Entities to link to. Each call sees every write that finished before it, in any process.
@@ -75,8 +77,10 @@ class KnowledgeBase:
         A new entity that is likely a duplicate is stored too, with a warning on the `kbexpand` logger.
         """
         version, alike = self._register(_records(Entity, entities, "entities"))
-        for entity_id, others in alike.items():
+        for entity_id, others in list(alike.items())[:_WARNINGS]:
             log.warning(duplicate_warning(entity_id, others))
+        if len(alike) > _WARNINGS:
+            log.warning("%d more of these entities are likely duplicates.", len(alike) - _WARNINGS)
         return version
 
     def _register(self, records: list[Entity]) -> tuple[int, dict[str, list[Link]]]:

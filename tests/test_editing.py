@@ -98,8 +98,12 @@ def test_a_bad_edit_or_merge_changes_nothing(kb):
     [
         ({"name": "Mercury", "description": "The innermost and smallest planet."}, "Mercury (planet)"),
         (
-            {"name": "Quicksilver", "aliases": ["Mercury"], "description": "A toxic liquid metal."},
-            "Mercury (element)",
+            {
+                "name": "Amazon.com",
+                "aliases": ["Amazon"],
+                "description": "A US online shop and cloud provider.",
+            },
+            "Amazon (company)",
         ),
         ({"name": "NASA"}, "NASA"),
         ({"name": "Mercury", "description": "A record label from Chicago."}, None),

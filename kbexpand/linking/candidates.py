@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from kbexpand.store.view import Address, View
 
 _LONGEST_SURFACE = 1000
 _SURNAMES, _PER_LONG_FORM = 4, 2
-_SEARCHED, _BY_MEANING, _BY_SPELLING = 50, 2, 3
-"""Of the neighbours searched for a name that matches nothing, the nearest and the most like it are kept."""
+_SEARCHED, _KEPT, _ALIKE = 50, 3, 0.15
+"""Of the neighbours of a name that matches nothing, those spelt most like it are kept."""
+_QUERIES = 1024
+"""Searched at once."""
 
 Ties = dict[Address, Bearer]
 
@@ -38,7 +39,7 @@ class _Draft:
 
     @property
     def meaning(self) -> np.ndarray:
-        return unit(np.sum([unit(slot.mention) + slot.context for slot in self.slots], axis=0))
+        return unit(np.sum([unit(slot.mention) + slot.context / 2 for slot in self.slots], axis=0))
 
 
 def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method: Method) -> None:
@@ -46,7 +47,7 @@ def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method
     finder = _Finder(view, method.candidates)
     drafts = [draft for text, slots in documents for draft in finder.drafts(text, slots)]
     if method.scorer:  # Without one there is no "none", so some neighbour would always be linked.
-        finder.add_neighbours([d for d in drafts if not (d.given or d.ties or d.spelt_out) and d.surface])
+        finder.add_neighbours([d for d in drafts if not (d.given or d.ties or d.long_forms) and d.surface])
     cards = view.cards(address for draft in drafts for address in draft.addresses + draft.unmatched)
     for draft in drafts:
         addresses = sorted({*draft.addresses, *draft.unmatched}, key=lambda address: cards[address].id)
@@ -67,7 +68,7 @@ def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method
 
 class _Finder:
     def __init__(self, view: View, limit: int) -> None:
-        self._view, self._limit, self._bearers = view, limit, cache(view.bearers)
+        self._view, self._limit, self._bearers = view, limit, view.bearers
 
     def drafts(self, text: str, slots: list[Slot]) -> list[_Draft]:
         groups: defaultdict[tuple[str, tuple[str, ...] | None], list[Slot]] = defaultdict(list)
@@ -75,7 +76,7 @@ class _Finder:
             start, end, given = slot.span.start, slot.span.end, slot.span.candidates
             surface = text[start : min(end, start + _LONGEST_SURFACE)].strip()
             groups[surface, None if given is None else tuple(given)].append(slot)
-        longer = long_forms(text, (surface for surface, _ in groups))
+        longer = long_forms(text, (surface for surface, _ in groups), self._bearers)
         located = self._view.resolve({id_ for _, ids in groups for id_ in ids or ()})
         drafts = []
         for (surface, ids), members in groups.items():
@@ -88,7 +89,8 @@ class _Finder:
                 draft.addresses = [located[id_] for id_ in ids if id_ in located]
                 continue
             draft.addresses = self._likeliest(ties, self._limit, draft) + draft.spelt_out
-            if surface.istitle() and " " not in surface:
+            introduced = any(form.endswith(f" {surface}") for form in draft.long_forms)
+            if surface.istitle() and " " not in surface and not introduced:
                 draft.addresses += self._likeliest(self._view.ending_with(surface), _SURNAMES, draft)
         return drafts
 
@@ -106,8 +108,11 @@ class _Finder:
         return ranked[:limit] + [rest[index] for index in np.argsort(-fits)[:more]] + newest[:more]
 
     def add_neighbours(self, drafts: Sequence[_Draft]) -> None:
-        queries = np.array([np.mean([slot.mention for slot in draft.slots], axis=0) for draft in drafts])
-        for draft, near in zip(drafts, self._view.nearest(queries, _SEARCHED), strict=True):
+        queries = np.array([draft.meaning for draft in drafts])
+        batches = (queries[start : start + _QUERIES] for start in range(0, len(queries), _QUERIES))
+        nearest = [near for batch in batches for near in self._view.nearest(batch, _SEARCHED)]
+        for draft, near in zip(drafts, nearest, strict=True):
             alike = {address: spelling(draft.surface, self._view.fact(address, "name")) for address in near}
-            by_spelling = sorted((a for a in near if alike[a] > 0), key=alike.__getitem__, reverse=True)
-            draft.unmatched = near[:_BY_MEANING] + by_spelling[:_BY_SPELLING]
+            by_spelling = sorted((a for a in near if alike[a] > _ALIKE), key=alike.__getitem__, reverse=True)
+            # A phrase such as 'the red planet' may describe its entity. A name does not.
+            draft.unmatched = by_spelling[:_KEPT] + near[: draft.surface.islower() and " " in draft.surface]

@@ -9,7 +9,7 @@ import numpy as np
 from kbexpand.store.name_index import Bearer
 from kbexpand.store.view import Card
 
-_DESCRIPTION, _BARE_NAME = 3.0, 1.0
+_DESCRIPTION, _BARE_NAME = 6.0, 3.0
 """What the description encoder's reading is worth, in sentences."""
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from kbexpand.store.view import Card, View
 
 _ALIKE = 0.78
 """The cosine of two descriptions' estimates above which namesakes are likely the same."""
-_COMPARED, _REPORTED = 20, 3
+_BEARERS, _COMPARED, _REPORTED = 200, 20, 3
 
 
 def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
@@ -24,7 +25,8 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
     located, found = view.resolve(entity.id for entity in entities), {}
     for entity in (entity for entity in entities if entity.id in located):
         names = dict.fromkeys([entity.name, unqualified(entity.name), *entity.aliases[:_COMPARED]])
-        others = list({a for name in names for a, tie in view.bearers(name).items() if tie.named})
+        newest = (islice(reversed(view.bearers(name).items()), _BEARERS) for name in names)
+        others = list({address for ties in newest for address, tie in ties if tie.named})
         if not (others := [address for address in others if address != located[entity.id]]):
             continue
         cosines = unit(view.vectors(others)[:, 0]) @ unit(view.vectors([located[entity.id]])[0, 0])

@@ -42,5 +42,6 @@ NAME_LIKE = _words(
 ORDINARY = _words(
     """table water people make quickly green often meet visit buy said running house small idea police
     report prices shares experts new last early try call think analysts market weather officials according
-    recently built doctors sales earlier food children work rain critics later growth good take customers"""
+    recently built doctors sales earlier food children work rain critics later growth good take customers
+    soldiers aircraft iron animals poets games castle players bones engines medicine regions strange"""
 )

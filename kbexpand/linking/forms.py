@@ -1,7 +1,7 @@
 """Other forms of a name: inflected, shortened or spelt out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import regex
 
@@ -14,6 +14,7 @@ _CAPITALISED = r"\p{Lu}(?:[\w'’-]{1,30}|\.)"
 _LONG_NAME = regex.compile(
     rf"\b{_CAPITALISED}(?: (?:(?:of|for|and|the|de|van|von) ){{0,2}}{_CAPITALISED}){{1,8}}"
 )
+_OPENS_SENTENCE = regex.compile(r"(?<=(?:^|[.!?:\n])[\s\"“'(]{0,4})")
 _POSSESSIVE = regex.compile(r"['’]s$")
 
 
@@ -39,11 +40,17 @@ def _bare(surface: str) -> str:
     return " ".join(words)
 
 
-def long_forms(text: str, surfaces: Iterable[str]) -> dict[str, list[str]]:
+def long_forms(text: str, surfaces: Iterable[str], is_known: Callable[[str], object]) -> dict[str, list[str]]:
     """For each surface, the names in the text that begin or end with it, or that it is the acronym of."""
     surfaces = list(surfaces)
     longer: defaultdict[str, list[str]] = defaultdict(list)
-    for name in dict.fromkeys([*surfaces, *map(_bare, _LONG_NAME.findall(text))]):
+    names = dict.fromkeys(surfaces)
+    for match in _LONG_NAME.finditer(text):
+        name = _bare(match[0])
+        opens = name == match[0] and _OPENS_SENTENCE.match(text, match.start())
+        if not opens or is_known(name):  # 'Later Curie' is no name.
+            names[name] = None
+    for name in names:
         words = normalise(name).split()
         if 1 < len(words) <= 12 and not name.islower():
             parts = {" ".join(part) for n in range(1, len(words)) for part in (words[:n], words[n:])}

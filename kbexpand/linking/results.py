@@ -13,7 +13,8 @@ from kbexpand.options import LinkOptions
 from kbexpand.records import Link, Mention
 from kbexpand.store.view import Card
 
-_SUPPORT = 0.3
+_SUPPORT = 0.33
+"""The cosine of an entity to the words around a doubtful mention that makes it a mention."""
 
 
 def to_link(card: Card, score: float) -> Link:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import faiss
@@ -15,7 +15,7 @@ from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
 from kbexpand.store.word_index import Bags
 
-_QUERIES_WORTH_DECODING = 8
+_QUERIES_WORTH_DECODING = 12
 """From this many on, decoding a shard once for a matrix product beats scanning its codes for each."""
 
 
@@ -66,6 +66,8 @@ class Card:
 class View:
     def __init__(self, parts: dict[int, Part]) -> None:
         self.parts = parts
+        # A view never changes, and each of these asks every shard about a word that is likely to recur.
+        self.bearers, self.begins_a_name = lru_cache(20_000)(self._bearers), lru_cache(100_000)(self._begins)
 
     def __len__(self) -> int:
         return sum(int(part.live.sum()) for part in self.parts.values())
@@ -104,7 +106,7 @@ class View:
     def fact(self, address: Address, name: str) -> str:
         return self.parts[address.part].shard.facts[name][address.row].as_py()
 
-    def bearers(self, surface: str) -> dict[Address, Bearer]:
+    def _bearers(self, surface: str) -> dict[Address, Bearer]:
         """The entities that bear this name or once did, or were linked from it, once normalised."""
         key = normalise(surface)
         return self._ties(lambda names: names.bearers(key, surface))
@@ -123,7 +125,7 @@ class View:
                     former[self.fact(Address(number, row), "id")] = tie
         return {address: former[id_] for id_, address in self.resolve(former).items()} | found
 
-    def begins_a_name(self, text: str) -> bool:
+    def _begins(self, text: str) -> bool:
         key = normalise(text)
         return any(part.shard.names.has_prefix(key) for part in self.parts.values())
 
@@ -135,15 +137,19 @@ class View:
 
     def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
         """For each of [queries, width], the rows of B‴ with the largest inner product, best first."""
-        found: list[list[tuple[float, Address]]] = [[] for _ in queries]
-        for number, part in self.parts.items() if len(queries) else ():
-            for hits, scores, rows in zip(found, *_search(part, queries, count), strict=True):
-                hits += [(s, Address(number, r)) for s, r in zip(scores, rows, strict=True) if r >= 0]
-        return [[address for _, address in sorted(hits, reverse=True)[:count]] for hits in found]
+        if not len(queries):
+            return []
+        best, everyone = faiss.ResultHeap(len(queries), count, keep_max=True), np.arange(len(queries))
+        for number, part in self.parts.items():
+            if part.live.any():
+                scores, rows = _search(part, queries, count)
+                best.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
+        best.finalize()
+        return [[Address(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
 
     def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
         """[addresses, 2, width], as on their cards."""
-        return np.array([self.parts[part].shard.vectors[row] for part, row in addresses], np.float32)
+        return np.array([self.parts[part].shard.vectors[row] for part, row in addresses]).astype(np.float32)
 
     def cards(self, addresses: Iterable[Address]) -> dict[Address, Card]:
         cards = {}
@@ -160,17 +166,13 @@ class View:
         return cls({n: Part(shard, np.ones(len(shard.facts), bool)) for n, shard in enumerate(shards)})
 
 
-def _search(part: Part, queries: np.ndarray, count: int) -> tuple[list[list[float]], list[list[int]]]:
-    if len(queries) < _QUERIES_WORTH_DECODING or not part.live.any():
-        bitmap = np.packbits(part.live, bitorder="little")
-        selector = faiss.IDSelectorBitmap(bitmap)
-        scores, rows = part.shard.index.search(queries, count, params=faiss.SearchParameters(sel=selector))
-    else:
-        live = np.flatnonzero(part.live)
-        matrix = part.shard.index.reconstruct_batch(live)
-        scores, places = faiss.knn(queries, matrix, min(count, len(live)), faiss.METRIC_INNER_PRODUCT)
-        rows = live[places]
-    return scores.tolist(), rows.tolist()
+def _search(part: Part, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores [queries, n] that include the best, and their rows."""
+    if len(queries) >= _QUERIES_WORTH_DECODING:
+        return queries @ part.shard.index.reconstruct_n()[part.live].T, np.flatnonzero(part.live)
+    bitmap = np.packbits(part.live, bitorder="little")
+    selector = faiss.IDSelectorBitmap(bitmap)
+    return part.shard.index.search(queries, count, params=faiss.SearchParameters(sel=selector))
 
 
 def by_part(addresses: Iterable[Address]) -> dict[int, list[int]]:

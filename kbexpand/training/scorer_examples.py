@@ -17,15 +17,19 @@ from kbexpand.names import normalise
 from kbexpand.records import Document, Entity, Mention, surface_counts
 from kbexpand.sources.corpus import Page
 from kbexpand.training.material import full_keys, partial_keys
-from kbexpand.training.short_names import repeats, shorten
+from kbexpand.training.short_names import misspell, repeats, shorten
 from kbexpand.training.stand_in import StandIn
 
 _BEARERS, _PARTIALS = 8, 3
 """A mention's candidates: bearers of its name, and names that begin or end with it."""
+_TOPICAL = 0.15
+"""The chance that a list holds the answer of a nearby mention."""
 _FINDABLE = 0.6
 """A search of a large KB often misses an answer that has another name, so the stand-in often lacks it."""
 _SHORTENED = 0.8
 """The fraction of long names that a retold page cuts to their last word."""
+_WITH_LISTS, _MISSPELT = 0.7, 0.08
+"""The fraction of retold pages that give candidates, and of the other pages' names that have a typo."""
 _PAGE_CHARACTERS = 8000
 
 
@@ -40,7 +44,9 @@ class Example(NamedTuple):
 class ExampleMaker:
     def __init__(self, model: Model, frequent: Sequence[Entity], rivals: Sequence[Entity]) -> None:
         self._model, self._stand_in = model, StandIn(model)
-        self._entities = {entity.id: entity for entity in (*frequent, *rivals)}
+        # A bare name that only the withheld pages link to may be in the corpus for that very reason.
+        known = (e for e in (*frequent, *rivals) if e.description or e.attributes or surface_counts(e))
+        self._entities = {entity.id: entity for entity in known}
         self._bearers: defaultdict[str, list[Entity]] = defaultdict(list)
         self._partials: defaultdict[str, list[Entity]] = defaultdict(list)
         for entity in sorted(self._entities.values(), key=lambda e: -surface_counts(e).total()):
@@ -50,26 +56,27 @@ class ExampleMaker:
                 self._partials[key].append(entity)
 
     def examples(self, pages: Sequence[Page], random: np.random.Generator) -> list[Example]:
-        """Each link twice: with the candidates that the KB finds, and retold with a user's list."""
-        documents, ids, answers = [], set[str](), set[str]()
+        """Each link twice: as it stands, and retold."""
+        documents, ids = [], set[str]()
         for page in pages:
             text = page["text"][:_PAGE_CHARACTERS]
             links = [Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
             retold = self._retell(text, links, repeated := repeats(text, links), random)
             documents += [Document(text=text, mentions=links + repeated), retold]
-            ids.update(id_ for mention in retold.mentions or () for id_ in mention.candidates or ())
+            for mention in retold.mentions or ():
+                ids.update(mention.candidates or self._rivals(retold.text, mention))
             for link in links:
-                ids.update(self._rivals(text[link.start : link.end]))
+                ids.update(self._rivals(text, link))
                 ids.update(self._entities.keys() & {link.entity} if random.random() < _FINDABLE else ())
-                answers.add(link.entity or "")
-        view = self._stand_in.view([self._entities[id_] for id_ in sorted(ids)], answers, random)
+        view = self._stand_in.view([self._entities[id_] for id_ in sorted(ids)], random)
         opened = read_documents(self._model, view, documents)
-        return [_example(slot) for document in opened for slot in document.slots if slot.choice.cards]
+        slots = ((slot, number % 2 == 1) for number, state in enumerate(opened) for slot in state.slots)
+        return [_example(slot, retold) for slot, retold in slots if slot.choice.cards]
 
     def _retell(
         self, text: str, links: list[Mention], repeated: list[Mention], random: np.random.Generator
     ) -> Document:
-        """The page with short names, and with candidates such as a user's own search would give."""
+        """The page with short names, and mostly with candidates such as a user's own search would give."""
         spelt_out = {mention.entity for mention in repeated}
 
         def wanted(link: Mention, word: str) -> bool:
@@ -77,20 +84,24 @@ class ExampleMaker:
             return link.entity not in spelt_out and not ordinary and random.random() < _SHORTENED
 
         text, mentions = shorten(text, links + repeated, wanted)
-        lists = {s: self._candidates(s, random) for s in sorted({text[m.start : m.end] for m in mentions})}
-        given = []
+        nearby = {text[m.start : m.end]: mentions[max(0, n - 4) : n + 5] for n, m in enumerate(mentions)}
+        lists = {surface: self._candidates(surface, near, random) for surface, near in nearby.items()}
+        given, with_lists = [], random.random() < _WITH_LISTS
         for mention in mentions:
             surface, answer = text[mention.start : mention.end], self._entities.get(mention.entity or "")
             # Only where that search could have found it: otherwise the odd one out is always right.
             if answer and normalise(surface) in full_keys(answer) | partial_keys(answer):
-                given.append(mention.model_copy(update={"candidates": [*lists[surface], answer.id]}))
-        return Document(text=text, mentions=given)
+                listed = [*lists[surface], answer.id] if with_lists else None
+                given.append(mention.model_copy(update={"candidates": listed}))
+        slips = [mention for mention in given if not with_lists and random.random() < _MISSPELT]
+        return Document(text=misspell(text, slips, random), mentions=given)
 
     def _likeliest(self, surface: str) -> list[Entity]:
         return sorted(self._bearers[normalise(surface)], key=lambda e: -surface_counts(e)[surface])[:_BEARERS]
 
-    def _rivals(self, surface: str) -> list[str]:
+    def _rivals(self, text: str, mention: Mention) -> list[str]:
         """What a whole KB would offer for a surface: for want of bearers, those named like it."""
+        surface = text[mention.start : mention.end]
         found = next(filter(None, map(self._likeliest, [surface, *variants(surface)])), [])
         if not found:
             words = normalise(surface).split() or [""]
@@ -98,23 +109,23 @@ class ExampleMaker:
             found = heapq.nlargest(_PARTIALS, pool, key=lambda entity: spelling(surface, entity.name))
         return [entity.id for entity in found + self._partials[normalise(surface)][:_PARTIALS]]
 
-    def _candidates(self, surface: str, random: np.random.Generator) -> list[str]:
+    def _candidates(self, surface: str, near: list[Mention], random: np.random.Generator) -> list[str]:
+        """A search by meaning also offers what the passage is about, whatever its name."""
         partials = self._partials[normalise(surface)][:30]
         drawn = [partials[index] for index in random.permutation(len(partials))[:_PARTIALS]]
+        topical = [self._entities[m.entity] for m in near if m.entity in self._entities]
+        drawn += [entity for entity in topical if random.random() < _TOPICAL]
         return [entity.id for entity in (*self._likeliest(surface), *drawn)]
 
 
-def answer_of(slot: Slot) -> int:
-    return next((n for n, card in enumerate(slot.choice.cards) if card.id == slot.span.entity), -1)
-
-
-def _example(slot: Slot) -> Example:
+def _example(slot: Slot, retold: bool) -> Example:
     """An example is weighted so that retold pages resemble users' text.
 
-    Their lists seldom lack the answer, and they name well-known entities more often than Wikipedia links
+    Their candidates seldom lack the answer, and they name well-known entities more often than Wikipedia links
     them. An entity that nobody has counted is taken for a middling one.
     """
-    if (answer := answer_of(slot)) < 0 or not slot.choice.given:
-        return Example(slot.signals, answer, 0.2 if slot.choice.given else 1.0)
+    answer = next((n for n, card in enumerate(slot.choice.cards) if card.id == slot.span.entity), -1)
+    if answer < 0 or not retold:
+        return Example(slot.signals, answer, 0.2 if retold else 1.0)
     links = slot.choice.cards[answer].links
     return Example(slot.signals, answer, 1.2 if links is None else min(2.0, 0.4 * (1 + math.log1p(links))))

@@ -10,7 +10,7 @@ from kbexpand.model.scorer import Scorer
 from kbexpand.training.scorer_examples import Example
 
 _STEPS, _BATCH, _RATE = 600, 512, 0.02
-_PULL, _DECAY = 5.0, 5.0
+_PULL, _DECAY = 5.0, 80.0
 """Penalties on leaving the untrained weights, and on the correction. They weigh against the summed loss,
 so a few examples change little and many decide."""
 _KEPT = 0.75

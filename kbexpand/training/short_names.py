@@ -1,4 +1,4 @@
-"""Short names for the scorer's pages.
+"""Short and misspelt names for the scorer's pages.
 
 A link on Wikipedia spells its name out, once. Other text says 'Curie', with or without a 'Marie Curie'
 before it, and a scorer that has never seen this takes a partial match for a wrong one.
@@ -7,6 +7,7 @@ before it, and a scorer that has never seen this takes a partial match for a wro
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+import numpy as np
 import regex
 
 from kbexpand.records import Mention
@@ -31,6 +32,17 @@ def repeats(text: str, links: Sequence[Mention]) -> list[Mention]:
                 taken.add(match.start())
                 found.append(Mention(start=match.start(), end=match.end(), entity=link.entity))
     return found
+
+
+def misspell(text: str, mentions: Sequence[Mention], random: np.random.Generator) -> str:
+    """The text with two letters swapped inside each of these mentions that is long enough."""
+    letters = list(text)
+    for mention in mentions:
+        if mention.end - mention.start > 6:
+            at = int(random.integers(mention.start + 1, mention.end - 1))
+            if text[at : at + 2].isalpha():
+                letters[at], letters[at + 1] = text[at + 1], text[at]
+    return "".join(letters)
 
 
 def shorten(

@@ -11,10 +11,10 @@ from kbexpand.store.rows import Row, Vectors
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
 
-_ABSENT, _UNDESCRIBED = 0.07, 0.15
+_ABSENT, _UNDESCRIBED = 0.05, 0.15
 """The fractions of entities that are left out, and that lose their description."""
-_NEW, _NEW_ANSWERS = 0.05, 0.1
-"""Those that are dressed as new. Users register what they expect to be mentioned."""
+_NEW = 0.12
+"""The fraction that are dressed as new."""
 _UNCOUNTED = 0.1
 """The fraction of KBs in which every entity is new."""
 
@@ -25,14 +25,14 @@ class StandIn:
         self._encoders = {False: RowEncoder(model), True: RowEncoder(model, static=False)}
         self._encoded: dict[bool, dict[str, Vectors]] = {False: {}, True: {}}
 
-    def view(self, entities: Sequence[Entity], answers: set[str], random: np.random.Generator) -> View:
+    def view(self, entities: Sequence[Entity], random: np.random.Generator) -> View:
         uncounted = random.random() < _UNCOUNTED
         groups: dict[bool, list[Entity]] = {False: [], True: []}
         for entity in entities:
             absent, undescribed, new = random.random(3)
             if absent < _ABSENT:
                 continue
-            if uncounted or new < (_NEW_ANSWERS if entity.id in answers else _NEW):
+            if uncounted or new < _NEW:
                 groups[True].append(_dressed_as_new(entity, random))
             else:
                 stripped = undescribed < _UNDESCRIBED

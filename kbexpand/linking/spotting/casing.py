@@ -39,6 +39,10 @@ class Casing:
     def is_rare(self, word: str) -> bool:
         return self._is_split(word) and not _DERIVED.search(word.lower())
 
+    def is_special(self, word: str) -> bool:
+        """Whether it is likely a name even in lower case."""
+        return not (self.is_ordinary(word) or self._looks_ordinary(word))
+
     def is_everyday(self, word: str) -> bool:
         """Whether it is so seldom a name that even a famous bearer is unlikely."""
         lower, other = self._cases(word)
@@ -50,6 +54,9 @@ class Casing:
         lower, other = self._cases(word)
         if lower + other >= _ENOUGH:
             return lower > other
+        return self._looks_ordinary(word)
+
+    def _looks_ordinary(self, word: str) -> bool:
         if self._is_split(word):
             return not self.is_rare(word)
         return bool((self._embed([word.lower()])[0] - self._middle) @ self._direction < 0)

@@ -46,7 +46,7 @@ class _Use(NamedTuple):
 class KnownNames:
     def __init__(self, text: str, view: View, casing: Casing) -> None:
         self._text, self._view, self._casing = text, view, casing
-        self._begins_a_name, self._use = cache(view.begins_a_name), cache(self._look_up)
+        self._use = cache(self._look_up)
 
     def find(self, line: Sequence[Word]) -> Iterator[Found]:
         """The longest names from left to right."""
@@ -54,7 +54,9 @@ class KnownNames:
         while first < len(line):
             found = None
             for last in range(first + 1, min(first + _LONGEST, len(line)) + 1):
-                if not self._begins_a_name(surface := self._text[line[first].start : line[last - 1].end]):
+                if not self._view.begins_a_name(
+                    surface := self._text[line[first].start : line[last - 1].end]
+                ):
                     break
                 if len(surface) > 1 and (use := self._use(surface)):
                     found = self._match(line, Found(first, last), surface, use) or found
@@ -75,40 +77,58 @@ class KnownNames:
 
     def _match(self, line: Sequence[Word], span: Found, surface: str, use: _Use) -> Found | None:
         words = line[span.first : span.last]
-        if not use.exact and (_POSSESSIVE.search(surface) or any(word.opens for word in words[1:])):
+        if self._has_stray_words(words, surface, use):
             return None
-        if not any(map(str.isalpha, surface)):
-            return span if use.exact and use.uncounted and len(surface) > 2 else None
+        if all(word.text.isdecimal() or word.text.lower() in CALENDAR for word in words):
+            doubtful = not surface.isdecimal()
+            return span._replace(doubtful=doubtful) if use.exact and use.uncounted and surface[2:] else None
         plain = [w.text.islower() or (w.doubtful and self._casing.explains_capital(w.text)) for w in words]
         telling = [word.text for word in words if word.text.lower() not in FUNCTION_WORDS]
         if not telling and (all(plain) or (len(words) == 1 and not surface.isupper())):
             return None
         if surface.islower():
-            return span._replace(doubtful=not use.exact, firm=True) if self._lower(telling, use) else None
-        if all(plain) or surface.lower() in CALENDAR or surface.lower() in TITLES:
+            return (
+                span._replace(doubtful=not use.exact, firm=True) if self._lower(line, telling, use) else None
+            )
+        if all(plain) or surface.lower() in TITLES:
             after = line[span.last : span.last + 1]
             is_verb = any(word.text in DETERMINERS and word.gap == " " for word in after)  # 'Target the'
             return span._replace(doubtful=True) if self._plain(words, use) and not is_verb else None
-        if not use.exact and plain[0] and (words[0].text in FUNCTION_WORDS or not use.named):
-            return None  # 'the United States', 'Former Yugoslavia'
+        if plain[0] and not use.named:
+            return None  # 'Former Yugoslavia'
         if plain[-1] and not (use.uncounted or (use.exact and use.links)):
             return None  # 'American writer'
         modifier = surface.isupper() or (use.links >= _USUAL and bool(_ADJECTIVE.search(surface)))
         firm = len(words) > 1 or (use.uncounted and use.own_name and self._casing.is_rare(surface))
         return span._replace(modifier=modifier, firm=firm)
 
-    def _lower(self, telling: list[str], use: _Use) -> bool:
-        """Whether a surface in lower case may be a name, typed so or written so."""
+    def _has_stray_words(self, words: Sequence[Word], surface: str, use: _Use) -> bool:
+        """Whether it matches only because names compare loosely, or because links are cut loosely."""
+        first, rest = words[0], words[1:]
+        if rest and first.doubtful and first.text == "The":
+            without = self._use(self._text[rest[0].start : rest[-1].end])
+            if without and without.links > use.links:
+                return True
+        if use.exact or not rest:
+            return False
+        crosses = any(word.opens or "," in word.gap for word in rest)
+        opener = first.text == "the" or first.text.lower() in TITLES
+        return crosses or bool(_POSSESSIVE.search(surface)) or (opener and not use.uncounted)
+
+    def _lower(self, line: Sequence[Word], telling: list[str], use: _Use) -> bool:
+        """Whether a surface in lower case may be a name, written so or carelessly typed."""
         if use.exact or not use.named:
             return use.exact
-        special = [not self._casing.is_ordinary(word) for word in telling]
-        return any(special) or len(telling) > 2 if use.uncounted else all(special) and not use.links
+        special = [self._casing.is_special(word) for word in telling]
+        if use.uncounted:
+            return any(special) or len(telling) > 2
+        return all(special) and not use.links and not any(word.text.istitle() for word in line[1:50])
 
     def _plain(self, words: Sequence[Word], use: _Use) -> bool:
         """Whether ordinary words at the start of a sentence, or in a headline, may be a name."""
         capitals = [word.text for word in words if word.text[0].isupper()]
         if use.uncounted or (use.exact and len(capitals) > 1):
             return True
-        listed = any(word.lower() in CALENDAR or word.lower() in TITLES for word in capitals)
+        listed = any(word.lower() in TITLES for word in capitals)
         usual = use.links >= _USUAL and len(capitals) == len(words)
         return usual and not listed and not any(map(self._casing.is_everyday, capitals))
