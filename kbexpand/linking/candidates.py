@@ -16,7 +16,7 @@ from kbexpand.store.rows import combine
 from kbexpand.store.view import Address, View
 
 _LONGEST_SURFACE = 1000
-_SURNAMES, _PER_LONG_FORM = 4, 2
+_SURNAMES, _PER_LONG_FORM = 6, 2
 _SEARCHED, _KEPT, _ALIKE = 50, 3, 0.15
 """Of the neighbours of a name that matches nothing, those spelt most like it are kept."""
 _QUERIES = 1024
