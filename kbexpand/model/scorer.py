@@ -40,7 +40,7 @@ SIGNALS = {
     "capitalised": 0.0,
     "surface_words": 0.6,
     "rivals": 0.0,
-    "given": 4.0,
+    "given": 5.0,
     "unmatched": -1.5,
     "other_words": -2.5,
     "variant": 1.0,

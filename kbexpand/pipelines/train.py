@@ -19,6 +19,7 @@ from kbexpand.model.storage import MODEL, load_model
 from kbexpand.pipelines.cluster import connected, share_out
 from kbexpand.pipelines.prepare import prepare
 from kbexpand.pipelines.progress import following
+from kbexpand.records import parse
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RUN, RunFolder
@@ -46,7 +47,7 @@ def train(
     folder = RunFolder(out.resolve().with_name(out.resolve().name + ".training"))
     identity = {"corpus": CORPUS.read(corpus_path), "recipe": recipe.model_dump()}
     RUN.check_target(folder.path)
-    if (resuming := RUN.holds(folder.path)) and RUN.read(folder.path)["identity"] != identity:
+    if (resuming := RUN.holds(folder.path)) and _identity(folder) != identity:
         raise InputError(
             f"{folder.path} holds an unfinished run with another corpus or recipe. "
             "Repeat that command to resume it, or delete the folder to start afresh."
@@ -87,6 +88,12 @@ def train(
         shutil.copytree(folder.trained, draft, dirs_exist_ok=True)
         shutil.copy(folder.progress, draft / "training.jsonl")
     shutil.rmtree(folder.path)
+
+
+def _identity(folder: RunFolder) -> dict[str, Any]:
+    """An earlier release's run resumes with the defaults of the settings that it did not have."""
+    identity = RUN.read(folder.path)["identity"]
+    return identity | {"recipe": parse(Recipe, identity["recipe"], str(folder.path)).model_dump()}
 
 
 def _smallest_batch(recipe: Recipe) -> int:
