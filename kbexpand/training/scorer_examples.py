@@ -16,6 +16,7 @@ from kbexpand.model.model import Model
 from kbexpand.names import normalise
 from kbexpand.records import Document, Entity, Mention, surface_counts
 from kbexpand.sources.corpus import Page
+from kbexpand.store.view import Card
 from kbexpand.training.material import full_keys, partial_keys
 from kbexpand.training.short_names import misspell, repeats, shorten
 from kbexpand.training.stand_in import StandIn
@@ -30,6 +31,8 @@ _SHORTENED = 0.8
 """The fraction of long names that a retold page cuts to their last word."""
 _WITH_LISTS, _MISSPELT = 0.7, 0.08
 """The fraction of retold pages that give candidates, and of the other pages' names that have a typo."""
+_DEFENCE = 3.0
+"""What a mention counts that a new entity could take from its rightful one. Registering should break few."""
 _PAGE_CHARACTERS = 8000
 
 
@@ -119,13 +122,21 @@ class ExampleMaker:
 
 
 def _example(slot: Slot, retold: bool) -> Example:
-    """An example is weighted so that retold pages resemble users' text.
+    cards = slot.choice.cards
+    answer = next((n for n, card in enumerate(cards) if card.id == slot.span.entity), -1)
+    weight = _retold_weight(cards[answer] if answer >= 0 else None) if retold else 1.0
+    contested = any(card.links for card in cards) and any(card.links is None for card in cards)
+    if contested and answer >= 0 and cards[answer].links is not None:
+        weight *= _DEFENCE
+    return Example(slot.signals, answer, weight)
 
-    Their candidates seldom lack the answer, and they name well-known entities more often than Wikipedia links
-    them. An entity that nobody has counted is taken for a middling one.
+
+def _retold_weight(answer: Card | None) -> float:
+    """How much an example counts, so that retold pages resemble users' text.
+
+    Their candidates seldom lack the answer, and they name well-known entities more often than Wikipedia
+    links them. An entity that nobody has counted is taken for a middling one.
     """
-    answer = next((n for n, card in enumerate(slot.choice.cards) if card.id == slot.span.entity), -1)
-    if answer < 0 or not retold:
-        return Example(slot.signals, answer, 0.2 if retold else 1.0)
-    links = slot.choice.cards[answer].links
-    return Example(slot.signals, answer, 1.2 if links is None else min(2.0, 0.4 * (1 + math.log1p(links))))
+    if answer is None:
+        return 0.2
+    return 1.2 if answer.links is None else min(2.0, 0.4 * (1 + math.log1p(answer.links)))
