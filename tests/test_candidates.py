@@ -44,6 +44,14 @@ def test_other_forms_of_a_name_link(sample_kb, text, surface, entity):
     assert linked_ids(sample_kb, document(text, surface)) == [entity]
 
 
+def test_the_span_of_a_sentence_is_a_name_too(sample_kb):
+    text = document("Big Blue sells mainframe computers to banks.", "Big Blue")
+    sample_kb.register([{"id": "ibm", "name": "IBM", "description": "A maker of computers."}])
+    assert linked_ids(sample_kb, text) == [None]
+    sample_kb.edit("ibm", add_sentences=[{"text": "Big Blue built a new mainframe.", "start": 0, "end": 8}])
+    assert linked_ids(sample_kb, text) == ["ibm"]
+
+
 def test_a_long_form_counts_even_where_it_is_no_mention(sample_kb):
     people = {"Marie Curie": "A physicist.", "Pierre Curie": "A physicist."}
     sample_kb.register({"id": name, "name": name, "description": text} for name, text in people.items())

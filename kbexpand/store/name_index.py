@@ -12,6 +12,7 @@ from kbexpand.records import Entity, surface_counts
 
 _VALUE = "<IQ?d"  # The row, and the fields of `Bearer` that a key of either kind has.
 _NORMALISED, _EXACT, _LAST_WORD = "~", "=", "$"
+_LONGEST = 200
 _Entry = tuple[str, tuple[int, int, bool, float]]
 
 
@@ -46,6 +47,8 @@ def _entries(entities: Sequence[Entity | None]) -> Iterator[_Entry]:
         weight = entity.popularity
         if weight is None:
             weight = counts.total() if entity.counts else -1
+        if not entity.counts:  # Its sentences are the few links that are known.
+            counts = Counter(s.text[s.start : s.end].strip()[:_LONGEST] for s in entity.sentences)
         for surface in counts.keys() | aliases:
             links[normalise(surface)] += counts[surface]
             yield _EXACT + surface, (row, counts[surface], surface in aliases, weight)
