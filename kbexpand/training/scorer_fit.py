@@ -15,6 +15,8 @@ _STEPS, _BATCH, _RATE = 600, 512, 0.02
 _PULL, _DECAY = 5.0, 80.0
 """Penalties on leaving the untrained weights, and on the correction. They weigh against the summed loss,
 so a few examples change little and many decide."""
+_FITS, _PER_FIT = 5, 8000
+"""Fits from different starts agree on their pages but not on other text, so several are averaged."""
 _KEPT = 0.8
 """How far the result goes from the untrained logits to the fitted ones, which are too sure of themselves
 on text unlike their pages. Chosen by log loss on the dev sets."""
@@ -32,32 +34,47 @@ class _Group:
         return F.cross_entropy(scorer(self.signals[members], self.present[members]), self.answers[members])
 
 
-def fit_scorer(scorer: Scorer, examples: Sequence[Example], seed: int) -> float:
-    """Train in place, and return the mean loss."""
+def fit_scorer(examples: Sequence[Example], seed: int) -> tuple[Scorer, float]:
+    """A trained scorer, and its mean loss."""
     ordered = sorted(examples, key=lambda example: len(example.signals))
     groups = [_Group(list(like)) for _, like in groupby(ordered, lambda e: len(e.signals).bit_length())]
-    shares = [float(group.odds.sum()) / sum(example.weight for example in examples) for group in groups]
-    every = torch.cat([group.signals[group.present] for group in groups])
+    total = sum(example.weight for example in examples)
+    shares = {group: float(group.odds.sum()) / total for group in groups}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        fits = [_fit(shares, len(examples)) for _ in range(min(_FITS, 1 + len(examples) // _PER_FIT))]
+        scorer = _blend(fits)
+    with torch.no_grad():
+        return scorer, sum(share * group.loss(scorer, slice(None)).item() for group, share in shares.items())
+
+
+def _fit(shares: dict[_Group, float], examples: int) -> Scorer:
+    scorer, every = Scorer(), torch.cat([group.signals[group.present] for group in shares])
     scorer.means, scorer.scales = every.mean(dim=0), every.std(dim=0, correction=0).clamp(min=0.05)
     weights, none = scorer.weights.detach().clone(), scorer.none.detach().clone()
     optimiser = torch.optim.Adam(scorer.parameters(), lr=_RATE)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _STEPS)
-    random = torch.Generator().manual_seed(seed)
     for _ in range(_STEPS):
         moved = ((scorer.weights - weights) * scorer.scales).square().sum() + (scorer.none - none).square()
         size = scorer.hidden.weight.square().sum() + scorer.correction.weight.square().sum()
-        loss = (_PULL * moved + _DECAY * size) / len(examples)
-        for group, share in zip(groups, shares, strict=True):
-            drawn = torch.multinomial(group.odds, 1 + int(_BATCH * share), replacement=True, generator=random)
+        loss = (_PULL * moved + _DECAY * size) / examples
+        for group, share in shares.items():
+            drawn = torch.multinomial(group.odds, 1 + int(_BATCH * share), replacement=True)
             loss = loss + share * group.loss(scorer, drawn)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         schedule.step()
-    with torch.no_grad():
-        scorer.weights.lerp_(weights, 1 - _KEPT)
-        scorer.none.lerp_(none, 1 - _KEPT)
-        scorer.correction.weight.mul_(_KEPT)
-        return sum(
-            share * g.loss(scorer, slice(None)).item() for g, share in zip(groups, shares, strict=True)
-        )
+    return scorer
+
+
+def _blend(fits: Sequence[Scorer]) -> Scorer:
+    """One scorer whose logits are the fits' mean, drawn back towards the untrained ones."""
+    each = {name: [fit.state_dict()[name] for fit in fits] for name in fits[0].state_dict()}
+    state = {name: torch.cat(each[name]) for name in ("hidden.weight", "hidden.bias")}
+    state["correction.weight"] = torch.cat(each["correction.weight"], dim=1) * _KEPT / len(fits)
+    scorer = Scorer(len(state["hidden.bias"]))
+    for name in ("weights", "none"):
+        state[name] = scorer.state_dict()[name].lerp(torch.stack(each[name]).mean(dim=0), _KEPT)
+    scorer.load_state_dict(fits[0].state_dict() | state)
+    return scorer

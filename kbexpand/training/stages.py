@@ -22,7 +22,7 @@ from kbexpand.training.scorer_examples import Example, ExampleMaker
 from kbexpand.training.scorer_fit import fit_scorer
 from kbexpand.training.worker import Worker
 
-_FITTING = 0.06
+_FITTING = 0.08
 """The part of the scorer's time that is kept for fitting it, once its examples are made."""
 _PAGES = 4
 """These many share a stand-in KB."""
@@ -98,5 +98,5 @@ class Run:
             made |= others
         examples = [example for number in sorted(made) for example in made[number]]
         if examples and worker.rank == 0:
-            loss = fit_scorer(self.model.scorer, examples, self.recipe.seed)
+            self.model.scorer, loss = fit_scorer(examples, self.recipe.seed)
             worker.note(stage="scorer", examples=len(examples), loss=loss)
