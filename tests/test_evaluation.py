@@ -88,6 +88,7 @@ def test_aida_is_read_with_its_titles(tmp_path, saved):
     [
         (AIDA.replace("\t", ","), "line 3: the columns are not separated by tabs"),
         (AIDA.replace("Amazon\tB", "Amazon\tI"), "line 3: an I token"),
+        (AIDA.replace("\n", "\r"), "line 1: the lines end in a bare carriage return"),
         ("text\tlabel\n", "line 1: an AIDA-CoNLL file starts with"),
     ],
 )
