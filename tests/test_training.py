@@ -79,7 +79,7 @@ def paper_kb(corpus, tiny_base):
         dropout=0.0,
         pretraining={"stages": [first, {**stage, "epochs": 12, "rows_rate": 5e-3}]},
         description={**stage, "epochs": 100},
-        hyperlink={**stage, "epochs": 250},
+        hyperlink={**stage, "epochs": 140},
     )
     train(corpus, corpus.with_name("paper"), load_recipe(recipe), workers=1)
     expand(corpus, corpus.with_name("kb"), str(corpus.with_name("paper")))
