@@ -44,6 +44,12 @@ def test_other_forms_of_a_name_link(sample_kb, text, surface, entity):
     assert linked_ids(sample_kb, document(text, surface)) == [entity]
 
 
+def test_another_number_is_another_product_and_not_a_typo(sample_kb):
+    sample_kb.register([{"id": "x200", "name": "Acme X200"}])
+    documents = [document(f"The {name} broke.", name) for name in ("Acme X300", "Acmee X200")]
+    assert linked_ids(sample_kb, *documents) == [None, "x200"]
+
+
 def test_the_span_of_a_sentence_is_a_name_too(sample_kb):
     text = document("Big Blue sells mainframe computers to banks.", "Big Blue")
     sample_kb.register([{"id": "ibm", "name": "IBM", "description": "A maker of computers."}])

@@ -9,7 +9,7 @@ import numpy as np
 from kbexpand.linking.choice import Choice, candidate_vectors, unit
 from kbexpand.linking.forms import long_forms, variants
 from kbexpand.linking.reading import Slot
-from kbexpand.linking.signals.by_name import spelling
+from kbexpand.linking.signals.by_name import other_version, spelling
 from kbexpand.model.config import Method
 from kbexpand.store.name_index import Bearer
 from kbexpand.store.rows import combine
@@ -112,7 +112,9 @@ class _Finder:
         batches = (queries[start : start + _QUERIES] for start in range(0, len(queries), _QUERIES))
         nearest = [near for batch in batches for near in self._view.nearest(batch, _SEARCHED)]
         for draft, near in zip(drafts, nearest, strict=True):
-            alike = {address: spelling(draft.surface, self._view.fact(address, "name")) for address in near}
+            names = {address: self._view.fact(address, "name") for address in near}
+            near = [address for address in near if not other_version(draft.surface, names[address])]
+            alike = {address: spelling(draft.surface, names[address]) for address in near}
             by_spelling = sorted((a for a in near if alike[a] > _ALIKE), key=alike.__getitem__, reverse=True)
             # A phrase such as 'the red planet' may describe its entity. A name does not.
             draft.unmatched = by_spelling[:_KEPT] + near[: draft.surface.islower() and " " in draft.surface]

@@ -39,6 +39,12 @@ def spelling(first: str, second: str) -> float:
     return len(one & other) / len(one | other)
 
 
+def other_version(surface: str, name: str) -> bool:
+    """Whether both have numbers, and the surface one that the name lacks. 'X300' is no typo of 'X200'."""
+    first, second = _analyse(surface[:200]).numbers, _analyse(name[:200]).numbers
+    return bool(second and first - second)
+
+
 def _unexplained(surface: _Name, name: _Name) -> bool:
     """Whether the surface has a word that the name lacks, even misspelt: 'Freddie' for 'Mercury (god)'."""
     if "".join(surface.bare) in ("".join(name.bare), *initials(name.bare)):
