@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kbexpand.cli.printing import show
-from kbexpand.cli.queries import checked_documents
+from kbexpand.cli.queries import document_paths
 from kbexpand.cli.reports import show_comparisons, show_evaluation
 from kbexpand.errors import InputError
 from kbexpand.records import Document
@@ -68,7 +68,7 @@ def finetune(options: Namespace) -> None:
 def _documents(options: Namespace) -> list[Document]:
     from kbexpand.sources.labelled import read_labelled
 
-    return list(checked_documents(options.documents, read_labelled))
+    return [document for _, document in read_labelled(document_paths(options))]
 
 
 def _open(kb: Path) -> tuple["Model", "View"]:

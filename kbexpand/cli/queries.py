@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kbexpand.cli.printing import show
@@ -22,7 +21,10 @@ def link(options: Namespace) -> None:
         where.setdefault(name, []).append(value)
     flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where}
     wanted = parse(LinkOptions, flags, "the flags")
-    documents = checked_documents(options.documents, lambda paths: read_records(Document, paths))
+    paths = document_paths(options)
+    for _ in read_records(Document, [path for path in paths if path != _STDIN and not path.is_fifo()]):
+        pass  # A bad line stops the command before it prints anything. A pipe can be read only once.
+    documents = (document for _, document in read_records(Document, paths))
     from kbexpand.api import KnowledgeBase
 
     kb = KnowledgeBase(options.kb)
@@ -49,11 +51,5 @@ def verify(options: Namespace) -> int:
     return 1 if found else 0
 
 
-def checked_documents(
-    given: list[Path], read: Callable[[list[Path]], Iterator[tuple[str, Document]]]
-) -> Iterator[Document]:
-    """Files are read through first, so that a bad line stops a command early. A pipe is read only once."""
-    paths = [_STDIN if path == Path("-") else path for path in given]
-    for _ in read([path for path in paths if path != _STDIN and not path.is_fifo()]):
-        pass
-    return (document for _, document in read(paths))
+def document_paths(options: Namespace) -> list[Path]:
+    return [_STDIN if path == Path("-") else path for path in options.documents]

@@ -1,8 +1,7 @@
 """Changing stored entities: their aliases and sentences, and merging one into another."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Iterable
 
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import write
@@ -12,8 +11,6 @@ from kbexpand.records import Entity, Sentence, parse
 from kbexpand.store.rows import ONLINE, Redirect, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
-
-T = TypeVar("T")
 
 
 def edit(store: Store, encoder: RowEncoder, entity_id: str, changes: Edit) -> int:
@@ -26,7 +23,7 @@ def edit(store: Store, encoder: RowEncoder, entity_id: str, changes: Edit) -> in
         kept = [sentence for sentence in entity.sentences if _span(sentence) not in removed]
         held = set(map(_span, kept))
         # New sentences go first, since the hyperlink encoder reads only a few.
-        sentences = _distinct([s for s in changes.add_sentences if _span(s) not in held], _span) + kept
+        sentences = _distinct([s for s in changes.add_sentences if _span(s) not in held]) + kept
         aliases += [alias for alias in dict.fromkeys(changes.add_aliases) if alias not in aliases]
         edited = entity.model_copy(update={"aliases": aliases, "sentences": sentences})
         return Change([] if edited == entity else [_online_row(encoder, edited, vectors)])
@@ -61,7 +58,7 @@ def _merged(old: Entity, into: Entity) -> Entity:
         update={
             "aliases": [a for a in dict.fromkeys([*into.aliases, old.name, *old.aliases]) if a != into.name],
             "description": into.description or old.description,
-            "sentences": _distinct(into.sentences + old.sentences, _span),
+            "sentences": _distinct(into.sentences + old.sentences),
             "attributes": old.attributes | into.attributes,
             "location": into.location or old.location,
             "members": list(dict.fromkeys(into.members + old.members)),
@@ -87,5 +84,5 @@ def _span(sentence: Sentence) -> tuple[str, int, int]:
     return sentence.text, sentence.start, sentence.end
 
 
-def _distinct(items: Iterable[T], key: Callable[[T], object]) -> list[T]:
-    return list({key(item): item for item in items}.values())
+def _distinct(sentences: Iterable[Sentence]) -> list[Sentence]:
+    return list({_span(sentence): sentence for sentence in sentences}.values())

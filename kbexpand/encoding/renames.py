@@ -33,7 +33,7 @@ def redirect(store: Store, source: str, moved: Mapping[str, str]) -> None:
     """Turn those of the old ids that still belong to this source into redirects."""
 
     def change(snapshot: Snapshot) -> Change:
-        held = [id_ for id_, at in snapshot.locate(moved).items() if snapshot.fact(at, "source") == source]
+        held = snapshot.still_from(source, moved)
         return Change(
             [Row(id_, source, None, redirect=Redirect(redirect=moved[id_], name=id_)) for id_ in held]
         )

@@ -89,8 +89,7 @@ def remove(store: Store, source: str, ids: Sequence[str]) -> int:
     """Remove without trace those of these ids that still belong to this source."""
 
     def change(snapshot: Snapshot) -> Change:
-        located = snapshot.locate(ids).items()
-        return Change(removed=[id_ for id_, address in located if snapshot.fact(address, "source") == source])
+        return Change(removed=snapshot.still_from(source, ids))
 
     return write(store, change)
 

@@ -52,6 +52,11 @@ class Outcome:
         return {**self.where, "entity": self.answer, "link": self.link, "score": self.score, "cause": cause}
 
 
+def is_labelled(mention: Mention) -> bool:
+    """Whether it has the field `entity`, even as null."""
+    return "entity" in mention.model_fields_set
+
+
 def most_frequent(choice: Choice) -> str | None:
     """The baseline: the given candidate, or else the name's bearer, that was linked most from it."""
     ranked = (
@@ -79,14 +84,13 @@ def outcomes(
 
 
 def _pairs(labels: Sequence[Mention], slots: list[Slot], find: bool) -> Iterator[tuple[Mention | None, Slot]]:
-    """A mention is labelled if it has the field `entity`, even as null."""
     if not find:
-        yield from ((slot.span, slot) for slot in slots if "entity" in slot.span.model_fields_set)
+        yield from ((slot.span, slot) for slot in slots if is_labelled(slot.span))
         return
     found = {(slot.span.start, slot.span.end): slot for slot in slots}
     for label in labels:
         slot = found.pop((label.start, label.end), None) or Slot(label)
-        if "entity" in label.model_fields_set:
+        if is_labelled(label):
             yield label, slot
     yield from ((None, slot) for slot in found.values())
 

@@ -15,7 +15,7 @@ _LONG_NAME = regex.compile(
     rf"\b{_CAPITALISED}(?: (?:(?:of|for|and|the|de|van|von) ){{0,2}}{_CAPITALISED}){{1,8}}"
 )
 _OPENS_SENTENCE = regex.compile(r"(?<=(?:^|[.!?:\n])[\s\"“'(]{0,4})")
-_POSSESSIVE = regex.compile(r"['’]s$")
+POSSESSIVE = regex.compile(r"['’]s$")
 
 
 def initials(words: Sequence[str]) -> set[str]:
@@ -34,7 +34,7 @@ def variants(surface: str) -> list[str]:
 
 def _bare(surface: str) -> str:
     """Without a leading article or title, and without a possessive."""
-    words = _POSSESSIVE.sub("", surface).split()
+    words = POSSESSIVE.sub("", surface).split()
     while len(words) > 1 and (normalise(words[0]) in TITLES or words[0].lower() in FUNCTION_WORDS):
         del words[0]
     return " ".join(words)

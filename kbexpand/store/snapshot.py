@@ -90,6 +90,10 @@ class Snapshot(View):
         batches = [part.shard.facts.select(columns).filter(part.live) for part in self.parts.values()]
         return pa.Table.from_batches(batches, pa.schema([FACTS.field(name) for name in columns]))
 
+    def still_from(self, source: str, ids: Iterable[str]) -> list[str]:
+        """Those of these ids whose rows belong to this source."""
+        return [id_ for id_, address in self.locate(ids).items() if self.fact(address, "source") == source]
+
     def ids_from(self, source: str) -> pa.ChunkedArray:
         return self.entities("id", "source").filter(pc.field("source") == source)["id"]
 

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from kbexpand.errors import InputError
 from kbexpand.evaluation.metrics import accuracy
-from kbexpand.evaluation.outcomes import outcomes
+from kbexpand.evaluation.outcomes import is_labelled, outcomes
 from kbexpand.linking.decoding import weigh
 from kbexpand.linking.linker import read_documents
 from kbexpand.linking.reading import OpenWindow, Slot
@@ -45,7 +45,7 @@ def finetune(
 ) -> dict[str, Any]:
     """Train the ED model and the scorer's weights in place, and keep the best epoch."""
     deadline, draw = time.monotonic() + 60 * (minutes or math.inf), random.Random(0)
-    labelled = [d for d in documents if any("entity" in m.model_fields_set for m in d.mentions or ())]
+    labelled = [d for d in documents if any(map(is_labelled, d.mentions or ()))]
     draw.shuffle(labelled)
     count = min(_MOST_HELD_OUT, math.ceil(_HELD_OUT * len(labelled)))
     held_out, taught = labelled[:count], labelled[count:]
@@ -105,7 +105,7 @@ def _lessons(model: Model, view: View, documents: list[Document]) -> list[Lesson
     lessons = []
     for window in (w for document in read_documents(model, view, documents) for w in document.windows):
         answers = {}
-        for slot in (slot for slot in window.undecided if "entity" in slot.span.model_fields_set):
+        for slot in (slot for slot in window.undecided if is_labelled(slot.span)):
             ids, address = [card.id for card in slot.choice.cards], located.get(slot.span.entity or "")
             if address and view.fact(address, "id") in ids:
                 answers[slot] = ids.index(view.fact(address, "id"))

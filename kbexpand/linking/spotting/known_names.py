@@ -7,6 +7,7 @@ from typing import NamedTuple
 import regex
 
 from kbexpand.linking.english import CALENDAR, DETERMINERS, FUNCTION_WORDS, TITLES
+from kbexpand.linking.forms import POSSESSIVE
 from kbexpand.linking.spotting.casing import Casing
 from kbexpand.linking.spotting.line import Word
 from kbexpand.names import unqualified
@@ -16,7 +17,7 @@ _LONGEST = 24
 """Words in a name."""
 _USUAL = 5
 """Links that make a surface a usual way to name something."""
-_POSSESSIVE, _ADJECTIVE = regex.compile(r"['’]s$"), regex.compile(r"(?:an|ese|ish|i|ch|ic)$")
+_ADJECTIVE = regex.compile(r"(?:an|ese|ish|i|ch|ic)$")
 
 
 class Found(NamedTuple):
@@ -113,16 +114,16 @@ class KnownNames:
             return False
         crosses = any(word.opens or "," in word.gap for word in rest)
         opener = first.text == "the" or first.text.lower() in TITLES
-        return crosses or bool(_POSSESSIVE.search(surface)) or (opener and not use.uncounted)
+        return crosses or bool(POSSESSIVE.search(surface)) or (opener and not use.uncounted)
 
     def _lower(self, line: Sequence[Word], telling: list[str], use: _Use) -> bool:
         """Whether a surface in lower case may be a name, written so or carelessly typed."""
         if use.exact or not use.named:
             return use.exact
-        special = [self._casing.is_special(word) for word in telling]
+        special = map(self._casing.is_special, telling)  # Costly, so it is asked last.
         if use.uncounted:
-            return any(special) or len(telling) > 2
-        return all(special) and not use.links and not any(word.text.istitle() for word in line[1:50])
+            return len(telling) > 2 or any(special)
+        return not use.links and not any(word.text.istitle() for word in line[1:50]) and all(special)
 
     def _plain(self, words: Sequence[Word], use: _Use) -> bool:
         """Whether ordinary words at the start of a sentence, or in a headline, may be a name."""
