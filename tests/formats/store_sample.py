@@ -51,6 +51,8 @@ def main(archive):
         kb = KnowledgeBase(folder / "kb")
         kb.register([{"id": "new", "name": "Newcomer", "description": "Registered online."}])
         kb.delete("e0")
+        kb.register([{"id": "place", "name": "茅ヶ崎", "location": {"lat": 35.3, "lon": 139.4}}])
+        kb.merge("e259", "e258")
         with tarfile.open(archive, "w:xz") as tar:
             for part in ("corpus", "model", "kb"):
                 tar.add(folder / part, part)
