@@ -3,12 +3,23 @@
 from typing import TYPE_CHECKING, Any
 
 from kbexpand.errors import InputError
+from kbexpand.geojson import to_geojson
 from kbexpand.records import Document, Entity, Link, Location, Mention, Sentence
 
 if TYPE_CHECKING:
     from kbexpand.api import KnowledgeBase
 
-__all__ = ["Document", "Entity", "InputError", "KnowledgeBase", "Link", "Location", "Mention", "Sentence"]
+__all__ = [
+    "Document",
+    "Entity",
+    "InputError",
+    "KnowledgeBase",
+    "Link",
+    "Location",
+    "Mention",
+    "Sentence",
+    "to_geojson",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.options import Edit, LinkOptions
-from kbexpand.records import Document, Entity, Link, R, Sentence, parse
+from kbexpand.records import Document, Entity, Link, Location, R, Sentence, parse
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
 
@@ -58,17 +58,19 @@ class KnowledgeBase:
         include: Sequence[str] = (),
         top_k: int = 0,
         explain: bool = False,
+        bbox: Sequence[float] | None = None,
+        near: Location | Mapping[str, float] | None = None,
     ) -> list[Document]:
         """Copies of the documents in which every mention has its `link`, or None.
 
         Only entities from one of `sources` and with all the attributes in `where` are linked. `include`
         names attributes, or `same_as`, for each link to carry. `top_k` gives each mention `alternatives`,
-        and `explain` gives each link an `explanation`.
+        and `explain` gives each link an `explanation`. Places in `bbox` (west, south, east, north), or
+        `near` a point, are preferred.
         """
         filters = {"sources": sources, "where": where or {}, "min_score": min_score}
-        options = parse(
-            LinkOptions, filters | {"include": include, "top_k": top_k, "explain": explain}, "link"
-        )
+        details = {"include": include, "top_k": top_k, "explain": explain}
+        options = parse(LinkOptions, filters | details | {"bbox": bbox, "near": near}, "link")
         return self._link(_records(Document, documents, "documents"), options)[0]
 
     def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:

@@ -1,18 +1,35 @@
-"""How names are compared. Stored name indexes hold these keys, so a change needs a new index version."""
+"""How names are compared.
+
+Stored name indexes hold these keys, so a change needs a new index version. The ids of OpenStreetMap groups
+hash them too, and must stay as they are.
+"""
 
 import unicodedata
 
 import regex
 
-_DROPPED = regex.compile(r"[\u0300-\u036f.'’\p{Cf}]")  # Latin accents only: kana keep their voicing marks.
+from kbexpand.kanji import MODERN_KANJI
+
+# Latin accents only: kana keep their voicing marks.
+_DROPPED = regex.compile(r"[\u0300-\u036f.'’\p{Cf}\p{Variation_Selector}]")
 _SEPARATORS = regex.compile(r"(?V1)[[\p{P}\p{Z}\p{Cc}]--[#]]+")
 _QUALIFIER = regex.compile(r"\s*[(（][^()（）]*[)）]$|, .*")
+_GA = regex.compile(r"[ヶヵゖゕ]|(?<=[\p{Han}\p{Hiragana}])ケ(?![\p{Katakana}ー])")
+_BESIDE_KANJI = regex.compile(r"(?<=\p{Han}) | (?=\p{Han})")
+_HIRAGANA = {code: chr(code - 0x60) for code in range(ord("ァ"), ord("ヵ"))}
+_JAPANESE = MODERN_KANJI | _HIRAGANA | dict.fromkeys(map(ord, "之乃"), "の")
 
 
 def normalise(name: str) -> str:
-    """A name without its case, width, accents and punctuation: 'U.S.' and 'us' are one key."""
+    """A name without its case, width, accents and punctuation: 'U.S.' and 'us' are one key.
+
+    So are the Japanese spellings that people mix: the two kana, ヶ, ケ and が, and a kanji's variants.
+    """
     folded = _DROPPED.sub("", unicodedata.normalize("NFKD", name).casefold())
-    return unicodedata.normalize("NFC", _SEPARATORS.sub(" ", folded).strip()) or name.strip()
+    key = unicodedata.normalize("NFC", _SEPARATORS.sub(" ", folded).strip())
+    if not key.isascii():
+        key = _BESIDE_KANJI.sub("", _GA.sub("が", key).translate(_JAPANESE))
+    return key or name.strip()
 
 
 def unqualified(name: str) -> str:

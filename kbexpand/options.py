@@ -2,15 +2,23 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from kbexpand.records import Id, Name, Record, Sentence
+from kbexpand.records import Id, Location, Name, Record, Sentence
 
 
 def _one_as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _upright(box: tuple[float, ...]) -> tuple[float, ...]:
+    if box[1] > box[3]:
+        raise ValueError("its south is above its north; give west, south, east, north")
+    return box
+
+
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
 Names = Annotated[list[Name], BeforeValidator(_one_as_list)]
 
 
@@ -25,6 +33,10 @@ class LinkOptions(Record):
     top_k: int = Field(default=0, ge=0, le=100)
     """List this many of each mention's likeliest candidates as its `alternatives`."""
     explain: bool = False
+    bbox: Annotated[tuple[Longitude, Latitude, Longitude, Latitude], AfterValidator(_upright)] | None = None
+    """Prefer places in this box: west, south, east, north, as in GeoJSON."""
+    near: Location | None = None
+    """Prefer places near this point."""
 
 
 class Edit(Record):

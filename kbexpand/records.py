@@ -185,6 +185,13 @@ def to_json(record: Record) -> str:
     return record.model_dump_json(exclude_defaults=True)
 
 
+def popularity_of(entity: Entity) -> float | None:
+    """Its `popularity` or, lacking one, its attribute `population`."""
+    people = entity.attributes.get("population")
+    counted = isinstance(people, int | float) and not isinstance(people, bool) and 0 <= people < 2**40
+    return people if entity.popularity is None and counted else entity.popularity  # type: ignore[return-value]
+
+
 def surface_counts(entity: Entity) -> Counter[str]:
     """Links to an entity by surface, over all sources."""
     total: Counter[str] = Counter()

@@ -27,6 +27,20 @@ def ingest_wikipedia(options: Namespace) -> None:
     show(wikipedia.ingest_wikipedia(options.dumps, options.out, options.source))
 
 
+def ingest_osm(options: Namespace) -> None:
+    """Make a corpus of places from OpenStreetMap extracts."""
+    from kbexpand.pipelines import osm
+
+    show(osm.ingest_osm(options.files, options.out, options.boundaries, options.source))
+
+
+def ingest_geonames(options: Namespace) -> None:
+    """Make a corpus of places from GeoNames dumps."""
+    from kbexpand.pipelines import ingest
+
+    show(ingest.ingest_geonames(options.files, options.out, options.source))
+
+
 def train(options: Namespace) -> None:
     """Train a model on a corpus's links. Repeat an interrupted command to resume it."""
     launched = time.time()
@@ -36,6 +50,19 @@ def train(options: Namespace) -> None:
     recipe = load_recipe(options.config)
     train.train(options.corpus, options.out, recipe, options.minutes, options.workers, launched)
     show({"model": options.out, "seconds": round(time.time() - launched)})
+
+
+def train_places(options: Namespace) -> None:
+    """Train the heads that find place mentions and cluster them. Stored rows stay valid."""
+    launched = time.time()
+    from kbexpand.pipelines import train
+    from kbexpand.sources.labelled import read_labelled
+    from kbexpand.training.recipe import load_recipe
+
+    documents = read_labelled(options.documents, options.split, options.texts)
+    settings = load_recipe(options.config), options.minutes, options.workers, launched
+    count = train.train_places(documents, options.out, options.model, *settings)
+    show({"model": options.out, "documents": count, "seconds": round(time.time() - launched)})
 
 
 def expand(options: Namespace) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kbexpand.cli.printing import show
 from kbexpand.cli.queries import document_paths
-from kbexpand.cli.reports import show_comparisons, show_evaluation
+from kbexpand.cli.reports import show_comparisons, show_evaluation, show_rows
 from kbexpand.errors import InputError
 from kbexpand.records import Document
 
@@ -19,19 +19,25 @@ if TYPE_CHECKING:
 
 
 def evaluate(options: Namespace) -> None:
-    """Link documents, and score the links against their mentions' `entity`."""
+    """Link documents, and score the links against their labels."""
     documents = _documents(options)
-    if options.compare and (options.errors or options.find_mentions):
-        raise InputError("--compare goes with neither --errors nor --find-mentions. Run it by itself.")
+    for flag in (flag for flag in ("compare", "baselines") if getattr(options, flag)):
+        if options.errors or options.find_mentions or (options.compare and options.baselines):
+            raise InputError(f"--{flag} goes with no other report, nor --find-mentions. Run it by itself.")
     if options.errors and options.errors.resolve() in [path.resolve() for path in options.documents]:
         raise InputError(f"--errors would write over the documents in {options.errors}. Give another file.")
     from kbexpand.evaluation.comparisons import compare
     from kbexpand.evaluation.metrics import score
     from kbexpand.evaluation.outcomes import outcomes
+    from kbexpand.evaluation.places.report import compare_linkers, place_figures
 
     for mention in (m for d in documents for m in d.mentions or () if options.ignore_candidates):
         mention.candidates = None
     model, view = _open(options.kb)
+    if options.baselines:
+        table = compare_linkers(model, view, documents)
+        show(table, as_json=True) if options.json else show_rows("linker", table)
+        return
     if options.compare:
         table = compare(model, view, documents)
         show(table, as_json=True) if options.json else show_comparisons(table)
@@ -40,7 +46,7 @@ def evaluate(options: Namespace) -> None:
         found = list(outcomes(model, view, documents, options.find_mentions))
         for error in filter(None, (outcome.error() for outcome in found if file)):
             print(json.dumps(error, ensure_ascii=False), file=file)
-    figures = {"documents": len(documents), **score(found)}
+    figures = {"documents": len(documents), **score(found), **place_figures(model, view, documents, found)}
     show(figures, as_json=True) if options.json else show_evaluation(figures)
 
 
@@ -68,7 +74,7 @@ def finetune(options: Namespace) -> None:
 def _documents(options: Namespace) -> list[Document]:
     from kbexpand.sources.labelled import read_labelled
 
-    return [document for _, document in read_labelled(document_paths(options))]
+    return [document for _, document in read_labelled(document_paths(options), options.split, options.texts)]
 
 
 def _open(kb: Path) -> tuple["Model", "View"]:

@@ -10,6 +10,8 @@ from typing import Any
 from kbexpand.cli import jobs, labelled, queries
 from kbexpand.service.settings import Limits
 
+_LABELLED = "JSON Lines, or a published set such as WNED or ATD-MCL: files, folders or tar archives"
+
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
@@ -44,7 +46,7 @@ def _positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], f
 
 
 def _ingest(commands: Any) -> None:
-    ingest = commands.add_parser("ingest", help="Make a corpus from records or from Wikipedia.")
+    ingest = commands.add_parser("ingest", help="Make a corpus from records, Wikipedia, OSM or GeoNames.")
     kinds = ingest.add_subparsers(required=True, metavar="KIND")
     records = _command(kinds, jobs.ingest_records, "records")
     paths: dict[str, Any] = {"type": Path, "action": "extend", "nargs": "+", "metavar": "PATH"}
@@ -56,7 +58,13 @@ def _ingest(commands: Any) -> None:
     wikipedia.add_argument(
         "dumps", type=Path, nargs="+", metavar="DUMP", help="XML: plain, .gz, .bz2 or .zst"
     )
-    for parser, default in ((records, "the folder's name"), (wikipedia, "the wiki's, such as enwiki")):
+    osm, geonames = _command(kinds, jobs.ingest_osm, "osm"), _command(kinds, jobs.ingest_geonames, "geonames")
+    files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": "FILE"}
+    osm.add_argument("files", help=".osm.pbf, .osm, or Overpass .json; also as .gz or .bz2", **files)
+    osm.add_argument("--boundaries", type=Path, metavar="GEOJSON", help="polygons with prefecture and city")
+    geonames.add_argument("files", help="dumps, .txt or .zip, with countryInfo.txt and admin codes", **files)
+    sources = {records: "the folder's name", wikipedia: "the wiki's, such as enwiki"}
+    for parser, default in (sources | {osm: "osm", geonames: "geonames"}).items():
         parser.add_argument("--out", type=Path, required=True, metavar="CORPUS", help="the folder to write")
         parser.add_argument("--source", metavar="NAME", help=f"the corpus's name (default: {default})")
 
@@ -68,12 +76,24 @@ def _workers(parser: ArgumentParser) -> None:
 
 
 def _train(commands: Any) -> None:
-    add = (parser := _command(commands, jobs.train)).add_argument
-    add("corpus", type=Path, metavar="CORPUS")
-    add("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
-    add("--config", default="warm", metavar="NAME_OR_FILE", help="warm (default), paper, or a YAML recipe")
-    add("--minutes", type=_positive(float), metavar="N", help="fit all stages into this time")
-    _workers(parser)
+    whole, places = _command(commands, jobs.train), _command(commands, jobs.train_places, "train-places")
+    whole.add_argument("corpus", type=Path, metavar="CORPUS")
+    places.add_argument("documents", type=Path, nargs="+", metavar="DOCS", help=_LABELLED)
+    places.add_argument(
+        "--model", metavar="MODEL_OR_HUB_NAME", help="to add the heads to (default: the multilingual base)"
+    )
+    _sets(places.add_argument, "train")
+    for parser in (whole, places):
+        add = parser.add_argument
+        add("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
+        add("--config", default="warm", metavar="NAME_OR_FILE", help="warm (default), paper or a YAML recipe")
+        add("--minutes", type=_positive(float), metavar="N", help="fit all stages into this time")
+        _workers(parser)
+
+
+def _sets(add: Any, split: str) -> None:
+    add("--split", choices=("train", "dev", "test"), default=split, help="of a set; default: %(default)s")
+    add("--texts", type=Path, metavar="FOLDER", help="the travelogues (.tra.json) that ATD-MCL leaves out")
 
 
 def _expand(commands: Any) -> None:
@@ -105,6 +125,19 @@ def _pair(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError("give degrees with commas between them, such as 35.68,139.77") from None
+
+
+def _point(text: str) -> dict[str, float]:
+    if len(numbers := _numbers(text)) != 2:
+        raise ArgumentTypeError("give a latitude and a longitude, such as 35.68,139.77")
+    return {"lat": numbers[0], "lon": numbers[1]}
+
+
 def _link(commands: Any) -> None:
     add = _with_kb(commands, queries.link, "JSON Lines files, folders, or - for stdin")
     many: dict[str, Any] = {"action": "append", "default": []}
@@ -114,17 +147,28 @@ def _link(commands: Any) -> None:
     add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **many)
     add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
     add("--explain", action="store_true", help="show what each signal added to a link's log odds")
+    add(
+        "--bbox",
+        type=_numbers,
+        metavar="W,S,E,N",
+        help="prefer places in this box",
+    )
+    add("--near", type=_point, metavar="LAT,LON", help="prefer places near this point")
+    add("--format", choices=("jsonl", "geojson"), default="jsonl", help="geojson has the located links")
 
 
 def _labelled(commands: Any) -> None:
-    forms = "JSON Lines, AIDA-CoNLL .tsv or WNED .xml files, folders, or - for stdin"
+    forms = f"{_LABELLED}, or - for stdin"
     add = _with_kb(commands, labelled.evaluate, forms)
+    _sets(add, "test")
     add("--ignore-candidates", action="store_true", help="choose from the whole KB, not the given lists")
     add("--find-mentions", action="store_true", help="link the raw text; a link needs its exact span too")
     add("--errors", type=Path, metavar="FILE", help="write each error to this file, as JSON Lines")
     add("--compare", action="store_true", help="compare B′ alone, each encoder, both, and the prior")
+    add("--baselines", action="store_true", help="compare with exact names and the cosine of names")
     add("--json", action="store_true", help="print JSON")
     add = _with_kb(commands, labelled.finetune, forms)
+    _sets(add, "train")
     add("--out", type=Path, metavar="MODEL", help="the folder to write")
     add("--install", action="store_true", help="switch the KB to the new model, if it did better")
     add("--epochs", type=_positive(int), default=10, metavar="N", help="at most; default: %(default)s")

@@ -4,14 +4,17 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from kbexpand.cli.printing import show
+from kbexpand.geojson import to_geojson
 from kbexpand.records import Document
 
 _STDIN = Path("/dev/stdin")
 
 
 def link(options: Namespace) -> None:
-    """Link documents, and print them as JSON Lines."""
+    """Link documents, and print them as JSON Lines or their places as GeoJSON."""
     from kbexpand.options import LinkOptions
     from kbexpand.records import parse
     from kbexpand.sources.files import in_batches, read_records
@@ -28,7 +31,11 @@ def link(options: Namespace) -> None:
     from kbexpand.api import KnowledgeBase
 
     kb = KnowledgeBase(options.kb)
-    for document in (linked for batch in in_batches(documents) for linked in kb.link(batch, **dict(wanted))):
+    linked = (document for batch in in_batches(documents) for document in kb.link(batch, **dict(wanted)))
+    if options.format == "geojson":
+        sys.stdout.buffer.write(to_json(to_geojson(linked)) + b"\n")
+        return
+    for document in linked:
         sys.stdout.buffer.write(document.model_dump_json(exclude_unset=True).encode() + b"\n")
 
 

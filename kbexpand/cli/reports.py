@@ -7,7 +7,20 @@ from kbexpand.cli.printing import show, show_table
 
 
 def show_evaluation(figures: Mapping[str, Any]) -> None:
+    places = [name for name in ("spans", "coreference", "locating") if name in figures]
     show({name: figures[name] for name in ("documents", "mentions", "linked", "correct")})
+    if figures["mentions"] or not places:
+        _show_links(figures)
+    for name in places:
+        show_rows(name, figures[name])
+
+
+def show_rows(title: str, rows: Mapping[str, Mapping[str, Any]]) -> None:
+    heads = next(iter(rows.values()), {})
+    show_table([title, *heads], [[name, *row.values()] for name, row in rows.items()])
+
+
+def _show_links(figures: Mapping[str, Any]) -> None:
     measures = [[name, figures[name], _range(interval)] for name, interval in figures["intervals"].items()]
     show_table(["measure", "value", "95% interval"], measures)
     splits = [

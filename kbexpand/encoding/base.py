@@ -6,4 +6,5 @@ from kbexpand.sources.language import is_english
 
 
 def default_base(corpus: Corpus) -> str:
-    return ENGLISH_BASE if is_english(corpus) else MULTILINGUAL_BASE
+    """OpenStreetMap's names are in every language, though its descriptions are in English."""
+    return ENGLISH_BASE if not corpus.is_osm and is_english(corpus) else MULTILINGUAL_BASE

@@ -14,7 +14,7 @@ from kbexpand.store.store import KB, Store
 def install(kb: Path, model: str, dry_run: bool = False) -> None:
     """Create `kb` with this model, or switch `kb` to it if it makes the same rows."""
     KB.check_target(kb)
-    with _model_folder(model) as folder:
+    with model_folder(model) as folder:
         manifest = MODEL.read(folder)
         width = load_model(folder).config.shape.width
         if not KB.holds(kb):
@@ -31,7 +31,7 @@ def install(kb: Path, model: str, dry_run: bool = False) -> None:
 
 
 @contextmanager
-def _model_folder(model: str) -> Iterator[Path]:
+def model_folder(model: str) -> Iterator[Path]:
     """A trained model's folder, or an untrained model made from a base on the hub or on disk."""
     path = Path(model)
     local = path.exists() or model.startswith(("/", "."))

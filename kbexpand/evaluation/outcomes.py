@@ -1,12 +1,18 @@
 """What became of each labelled mention."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from kbexpand.evaluation.answers import Answers, is_labelled, osm_ids
 from kbexpand.linking.choice import Choice
 from kbexpand.linking.linker import decide
+from kbexpand.linking.places.site import coordinates, kilometres
 from kbexpand.linking.reading import Slot
+from kbexpand.mention_types import field
 from kbexpand.model.model import Model
 from kbexpand.records import Document, Mention
 from kbexpand.sources.files import in_batches
@@ -29,10 +35,15 @@ class Outcome:
     """Whether the answer has a row of B′."""
     sentences: int = 0
     candidates: tuple[str, ...] = ()
+    """The likeliest first."""
     link: str | None = None
     score: float = 0.0
     baseline: str | None = None
     """What `most_frequent` links to."""
+    cluster: str | None = None
+    """Its label."""
+    kilometres: float | None = None
+    """From the link to the answer. None if the answer has no location, and infinite if the link has none."""
 
     @property
     def correct(self) -> bool:
@@ -52,11 +63,6 @@ class Outcome:
         return {**self.where, "entity": self.answer, "link": self.link, "score": self.score, "cause": cause}
 
 
-def is_labelled(mention: Mention) -> bool:
-    """Whether it has the field `entity`, even as null."""
-    return "entity" in mention.model_fields_set
-
-
 def most_frequent(choice: Choice) -> str | None:
     """The baseline: the given candidate, or else the name's bearer, that was linked most from it."""
     ranked = (
@@ -74,12 +80,12 @@ def outcomes(
     number, truth = 0, truth or view
     for batch in in_batches(documents):
         asked = [d.model_copy(update={"mentions": None if find else d.mentions or []}) for d in batch]
-        located = truth.resolve({m.entity for d in batch for m in d.mentions or () if m.entity is not None})
-        cards = truth.cards(located.values())
-        for document, slots in zip(batch, decide(model, view, asked), strict=True):
+        answers = Answers(truth, batch)
+        cards = truth.cards(address for d in batch for m in d.mentions or () for address in answers.of(m))
+        for document, slots in zip(batch, decide(model, view, asked, trusted=True), strict=True):
             for label, slot in _pairs(document.mentions or [], slots, find):
-                answer = located.get(label.entity or "") if label else None
-                yield _outcome(number, document, label, slot, cards[answer] if answer else None)
+                right = [cards[address] for address in answers.of(label)] if label else []
+                yield to_outcome(number, document, label, slot, right)
             number += 1
 
 
@@ -95,21 +101,36 @@ def _pairs(labels: Sequence[Mention], slots: list[Slot], find: bool) -> Iterator
     yield from ((None, slot) for slot in found.values())
 
 
-def _outcome(
-    number: int, document: Document, label: Mention | None, slot: Slot, card: Card | None
+def to_outcome(
+    number: int, document: Document, label: Mention | None, slot: Slot, right: list[Card]
 ) -> Outcome:
+    """Of several right answers, the one that was ranked highest counts."""
+    order = np.argsort(-slot.probabilities[:-1], kind="stable")
+    ranked = [slot.choice.cards[index].id for index in order] or [c.id for c in slot.choice.cards]
+    card = min(right, key=lambda card: [*ranked, card.id].index(card.id), default=None)
+    cluster = field(label, "cluster") if label else None
     start, end, text = slot.span.start, slot.span.end, document.text
     context = f"{text[max(0, start - _CONTEXT) : start]}[{text[start:end]}]{text[end : end + _CONTEXT]}"
     return Outcome(
         number,
         {"document": document.id, "start": start, "end": end, "context": context},
-        card.id if card else label.entity if label else None,
+        card.id if card else (label.entity or next(iter(osm_ids(label)), None)) if label else None,
         labelled=label is not None,
         in_kb=card is not None,
         seen=bool(card and card.static),
         sentences=card.evidence if card else 0,
-        candidates=tuple(candidate.id for candidate in slot.choice.cards),
+        candidates=tuple(ranked),
         link=slot.card.id if slot.card else None,
         score=0.0 if slot.winner is None else round(float(slot.probabilities[slot.winner]), 4),
         baseline=most_frequent(slot.choice),
+        cluster=None if cluster is None else str(cluster),
+        kilometres=_error(card, slot.card),
     )
+
+
+def _error(answer: Card | None, link: Card | None) -> float | None:
+    if answer is None or answer.lat is None:
+        return None
+    if link is None or link.lat is None:
+        return math.inf
+    return round(float(kilometres(coordinates([answer]), coordinates([link]))[0, 0]), 2)

@@ -8,9 +8,12 @@ import numpy as np
 
 from kbexpand.linking.choice import Choice, candidate_vectors, unit
 from kbexpand.linking.forms import long_forms, variants
+from kbexpand.linking.places.forms import other_places
+from kbexpand.linking.places.namesakes import more_namesakes
 from kbexpand.linking.reading import Slot
 from kbexpand.linking.signals.by_name import other_version, spelling
 from kbexpand.model.config import Method
+from kbexpand.options import LinkOptions
 from kbexpand.store.name_index import Bearer
 from kbexpand.store.rows import combine
 from kbexpand.store.view import Address, View
@@ -21,6 +24,9 @@ _SEARCHED, _KEPT, _ALIKE = 50, 3, 0.15
 """Of the neighbours of a name that matches nothing, those spelt most like it are kept."""
 _QUERIES = 1024
 """Searched at once."""
+
+_FEW, _ANCHORS = 3, 500
+"""The bearers of a name that has this few show where a document is set."""
 
 Ties = dict[Address, Bearer]
 
@@ -36,18 +42,27 @@ class _Draft:
     spelt_out: list[Address] = field(default_factory=list)
     addresses: list[Address] = field(default_factory=list)
     unmatched: list[Address] = field(default_factory=list)
+    forms: dict[Address, str] = field(default_factory=dict)
 
     @property
     def meaning(self) -> np.ndarray:
         return unit(np.sum([unit(slot.mention) + slot.context / 2 for slot in self.slots], axis=0))
 
 
-def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method: Method) -> None:
+def find_choices(
+    documents: Sequence[tuple[str, list[Slot]]], view: View, method: Method, options: LinkOptions
+) -> None:
     """Give each slot its candidates. A document is its text, and its slots after their first reading."""
     finder = _Finder(view, method.candidates)
-    drafts = [draft for text, slots in documents for draft in finder.drafts(text, slots)]
+    drafts = []
+    for text, slots in documents:
+        drafts += (own := finder.drafts(text, slots))
+        if view.has_places:
+            _add_places([draft for draft in own if not draft.given], view, options)
     if method.scorer:  # Without one there is no "none", so some neighbour would always be linked.
-        finder.add_neighbours([d for d in drafts if not (d.given or d.ties or d.long_forms) and d.surface])
+        finder.add_neighbours(
+            [d for d in drafts if not (d.given or d.ties or d.long_forms or d.forms) and d.surface]
+        )
     cards = view.cards(address for draft in drafts for address in draft.addresses + draft.unmatched)
     for draft in drafts:
         addresses = sorted({*draft.addresses, *draft.unmatched}, key=lambda address: cards[address].id)
@@ -61,9 +76,22 @@ def find_choices(documents: Sequence[tuple[str, list[Slot]]], view: View, method
             frozenset(cards[a].id for a in draft.unmatched if a not in draft.addresses),
             draft.long_forms,
             frozenset(cards[a].id for a in addresses if a in draft.spelt_out),
+            {cards[address].id: form for address, form in draft.forms.items()},
         )
         for slot in draft.slots:
             slot.choice = choice
+
+
+def _add_places(drafts: list[_Draft], view: View, options: LinkOptions) -> None:
+    """Those that bear another form of a name, and more of the namesakes of a common one."""
+    anchors = view.coordinates([a for d in drafts if len(d.ties) <= _FEW for a in d.ties][:_ANCHORS])
+    for draft in drafts:
+        found = other_places(draft.surface, view)
+        draft.forms = {address: form for address, form in found.items() if address not in draft.ties}
+        draft.addresses += [
+            *draft.forms,
+            *more_namesakes(draft.ties, set(draft.addresses), anchors, view, options),
+        ]
 
 
 class _Finder:

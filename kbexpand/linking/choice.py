@@ -53,6 +53,8 @@ class Choice:
     """The document's longer names that this one may be short for."""
     spelt_out: frozenset[str] = frozenset()
     """The candidates that bear one of those."""
+    forms: dict[str, str] = field(default_factory=dict)
+    """The places that bear another form of the surface, each with the signal for that form."""
 
     @cached_property
     def directions(self) -> np.ndarray:

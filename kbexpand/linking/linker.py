@@ -8,11 +8,13 @@ import numpy as np
 from kbexpand.linking.candidates import find_choices
 from kbexpand.linking.choice import unit
 from kbexpand.linking.decoding import decode
+from kbexpand.linking.places.clusters import choose_leaders, drop_namesakes_of_nominals, inherit
 from kbexpand.linking.reading import OpenWindow, Slot, read
 from kbexpand.linking.results import answer, is_borne_out
 from kbexpand.linking.signals.table import set_signals
-from kbexpand.linking.spotting.mentions import Spot, spot
+from kbexpand.linking.slots import open_slots
 from kbexpand.linking.windows import cut_windows
+from kbexpand.mention_types import field
 from kbexpand.model.model import Model
 from kbexpand.options import LinkOptions
 from kbexpand.records import Document
@@ -24,8 +26,8 @@ from kbexpand.store.view import View
 class OpenDocument:
     slots: list[Slot]
     windows: list[OpenWindow]
-    doubtful: set[Slot]
-    """Found mentions that may be ordinary words."""
+    trusted: bool
+    """Whether its clusters are its labels."""
 
 
 def link(
@@ -33,7 +35,7 @@ def link(
 ) -> list[Document]:
     """Copies of the documents in which every mention has its `link`."""
     options = options or LinkOptions()
-    decided = decide(model, filtered(view, options), documents)
+    decided = decide(model, filtered(view, options), documents, options)
     return [
         document.model_copy(update={"mentions": [answer(slot, model, options) for slot in slots]})
         for document, slots in zip(documents, decided, strict=True)
@@ -48,28 +50,46 @@ def filtered(view: View, options: LinkOptions) -> View:
     return view.only(keep) if options.sources or options.where else view
 
 
-def decide(model: Model, view: View, documents: Sequence[Document]) -> list[list[Slot]]:
-    """Each document's mentions, given or found, with their candidates and probabilities."""
-    opened = read_documents(model, view, documents)
+def decide(
+    model: Model,
+    view: View,
+    documents: Sequence[Document],
+    options: LinkOptions | None = None,
+    trusted: bool = False,
+) -> list[list[Slot]]:
+    """Each document's mentions, given or found, with their candidates and probabilities.
+
+    With `trusted`, mentions that are labelled with a `cluster` keep it, and their `type`.
+    """
+    opened = read_documents(model, view, documents, options, trusted)
     decode(model, [window for state in opened for window in state.windows])
-    return [[s for s in state.slots if s not in state.doubtful or is_borne_out(s)] for state in opened]
+    for state in opened:
+        inherit(state.slots)
+    return [[s for s in state.slots if not s.doubtful or is_borne_out(s)] for state in opened]
 
 
-def read_documents(model: Model, view: View, documents: Sequence[Document]) -> list[OpenDocument]:
+def read_documents(
+    model: Model,
+    view: View,
+    documents: Sequence[Document],
+    options: LinkOptions | None = None,
+    trusted: bool = False,
+) -> list[OpenDocument]:
     """Read each window once with every slot masked, find the candidates, and set their signals."""
     method, texts, opened = model.config.method, [document.text for document in documents], []
+    options = options or LinkOptions()
     for document, tokens in zip(documents, model.tokenizer.encode(texts), strict=True):
-        given = document.mentions
-        spots = spot(document.text, model, view) if given is None else [Spot(m, False) for m in given]
-        slots = [Slot(found.mention) for found in spots]
+        labelled = trusted and any(field(m, "cluster") is not None for m in document.mentions or ())
+        slots = open_slots(model, view, document, labelled)
         windows = cut_windows(tokens, [(s.span.start, s.span.end) for s in slots], model.tokenizer, method)
         open_windows = [OpenWindow(w.passage, [slots[index] for index in w.mentions]) for w in windows]
-        doubtful = {slot for slot, found in zip(slots, spots, strict=True) if found.doubtful}
-        opened.append(OpenDocument(slots, open_windows, doubtful))
+        opened.append(OpenDocument(slots, open_windows, labelled))
     read(model, [window for state in opened for window in state.windows])
-    find_choices([(text, state.slots) for text, state in zip(texts, opened, strict=True)], view, method)
+    find_choices([(t, state.slots) for t, state in zip(texts, opened, strict=True)], view, method, options)
     for text, state in zip(texts, opened, strict=True):
+        drop_namesakes_of_nominals(state.slots)
         if method.scorer and state.windows:
             topic = unit(np.mean([window.slots[0].context for window in state.windows], axis=0))
-            set_signals(text, state.slots, topic, model.tokenizer)
+            set_signals(text, state.slots, topic, model, options)
+        choose_leaders(state.slots, state.trusted)
     return opened

@@ -37,6 +37,16 @@ class Slot:
     """Of each candidate and, last, of "none"."""
     decided: bool = False
     winner: int | None = None
+    doubtful: bool = False
+    """Whether it was found, and may be an ordinary word."""
+    # The rest concerns places.
+    type: str | None = None
+    qualified: frozenset[str] = frozenset()
+    """The candidates that lie in the area named beside it."""
+    antecedent: "Slot | None" = None
+    leader: "Slot | None" = None
+    """The name in its cluster whose link it inherits."""
+    cluster: int | None = None
 
     @property
     def card(self) -> Card | None:

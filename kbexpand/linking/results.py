@@ -40,6 +40,8 @@ def answer(slot: Slot, model: Model, options: LinkOptions) -> Mention:
 
     link = None if slot.winner is None else candidate(slot.winner)
     update: dict[str, object] = {"link": link if link and link.score >= options.min_score else None}
+    if slot.type:  # Fields of the user's own stay as they are.
+        update |= {"type": slot.type, "cluster": slot.cluster} | (slot.span.model_extra or {})
     if options.top_k:
         ranked = np.argsort(-slot.probabilities[:-1], kind="stable")
         update["alternatives"] = [candidate(index) for index in ranked[: options.top_k]]

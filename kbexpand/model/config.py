@@ -47,3 +47,5 @@ class ModelConfig(Record):
     shape: Shape
     method: Method
     trained: bool = False
+    place_layers: int = 0
+    """Of the transformer under the place heads, if the model has them."""

@@ -1,4 +1,4 @@
-"""A whole model: the ED model, B′, the two encoders, the scorer and the tokenizer."""
+"""A whole model: the ED model, B′, the two encoders, the scorer, the tokenizer, and any place heads."""
 
 import math
 
@@ -9,6 +9,7 @@ from kbexpand.errors import InputError
 from kbexpand.model.config import Method, ModelConfig
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
+from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.model.pretrained import load_base
 from kbexpand.model.scorer import Scorer
 from kbexpand.model.tokenizer import Tokenizer
@@ -33,6 +34,7 @@ class Model(nn.Module):
             self.ed = EDModel(config)
             self.description = DescriptionEncoder(config)
             self.hyperlink = HyperlinkEncoder(config)
+            self.places = PlaceHeads(config.shape, config.place_layers) if config.place_layers else None
         self.scorer = Scorer()
         self.register_buffer("rows", torch.empty(0, config.shape.width))
         self.register_buffer("row_keys", torch.empty(0, dtype=torch.int64))
@@ -66,13 +68,22 @@ class Model(nn.Module):
                     model.ed.transformer.slots.mask.normal_(std=0.02)
         return model
 
+    def add_place_heads(self) -> None:
+        """Untrained ones, on the description encoder's lower layers: the top third only pools a sentence."""
+        self.config.place_layers = math.ceil(2 * self.config.shape.layers / 3)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            self.places = PlaceHeads(self.config.shape, self.config.place_layers).eval()
+        weights = self.description.transformer.state_dict()
+        self.places.transformer.load_state_dict(weights, strict=False, assign=True)
+
     @property
     def device(self) -> torch.device:
         return self.ed.head.weight.device
 
     def use_best_device(self) -> "Model":
-        """Move the three transformers to a GPU if there is one. B′ and the scorer stay on the CPU."""
+        """Move the transformers to a GPU if there is one. B′ and the scorer stay on the CPU."""
         if torch.cuda.is_available():
-            for part in (self.ed, self.description, self.hyperlink):
+            for part in filter(None, (self.ed, self.description, self.hyperlink, self.places)):
                 part.cuda()
         return self

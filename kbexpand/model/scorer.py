@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kbexpand.model.place_weights import PLACE_WEIGHTS
 
 # Every signal, with its weight before any training. docs/signals.md describes them. Add new ones at the
 # end, and keep the meaning of the others: stored models depend on both.
@@ -63,17 +66,55 @@ SIGNALS = {
     "mention_everywhere": 0.5,
     "closest": 0.0,
     "coherence_near": 0.3,
+    "place": 0.0,
+    "population": 0.0,
+    "aliases": 0.0,
+    "country": 0.0,
+    "region": 0.0,
+    "county": 0.0,
+    "town": 0.0,
+    "unsaid_stop": 0.0,
+    "station": 0.0,
+    "demonym": 0.0,
+    "reworded": 0.0,
+    "designated": 0.0,
+    "after_owner": 0.0,
+    "after_words": 0.0,
+    "before_words": 0.0,
+    "address": 2.0,
+    "other_address": -2.0,
+    "preferred": 2.0,
+    "less_preferred": -1.5,
+    "in_country": 0.0,
+    "in_named_area": 0.0,
+    "holds_others": 0.0,
+    "same_country": 0.0,
+    "near_next": 0.0,
+    "share_10km": 0.0,
+    "support_10km": 0.0,
+    "share_60km": 0.0,
+    "support_60km": 0.3,
+    "share_400km": 0.0,
+    "support_400km": 0.0,
+    "share_region": 0.0,
+    "support_region": 0.0,
+    "stray": 0.0,
 }
 _NONE = 6.7
 _HIDDEN = 48
+_PLACE = list(SIGNALS).index("place")
 
 
 class Scorer(nn.Module):
-    """A weighted sum of the signals, plus a correction that is zero until trained."""
+    """A weighted sum of the signals, plus a correction that is zero until trained.
+
+    A gazetteer's places are unlike the pages that it is trained on, so they have a plain sum of their own.
+    """
 
     def __init__(self, hidden: int = _HIDDEN) -> None:
         super().__init__()
         self.weights = nn.Parameter(torch.tensor(list(SIGNALS.values())))
+        self.place_weights = nn.Parameter(torch.tensor(list((SIGNALS | PLACE_WEIGHTS).values())))
         self.none = nn.Parameter(torch.tensor(_NONE))
         self.hidden = nn.Linear(2 * len(SIGNALS), hidden)
         self.correction = nn.Linear(hidden, 1, bias=False)
@@ -91,9 +132,11 @@ class Scorer(nn.Module):
         Those that came later keep their untrained weights, and its correction ignores them.
         """
         scorer, known = cls(len(state["hidden.weight"])), [list(SIGNALS).index(name) for name in signals]
-        widened = {name: scorer.state_dict()[name] for name in ("weights", "means", "scales")}
-        for name, tensor in widened.items():
-            tensor[known] = state[name]
+        widened = {
+            name: scorer.state_dict()[name] for name in ("weights", "place_weights", "means", "scales")
+        }
+        for name in widened.keys() & state.keys():
+            widened[name][known] = state[name]
         widened["hidden.weight"] = torch.zeros_like(scorer.hidden.weight)
         widened["hidden.weight"][:, known + [len(SIGNALS) + n for n in known]] = state["hidden.weight"]
         scorer.load_state_dict(state | widened)
@@ -106,6 +149,7 @@ class Scorer(nn.Module):
         """
         hidden = torch.tanh(self.hidden(self._compared(signals, present)))
         logits = signals @ self.weights + self.correction(hidden).squeeze(-1)
+        logits = torch.where(signals[..., _PLACE] > 0, signals @ self.place_weights + self.none, logits)
         return torch.cat([logits.masked_fill(~present, -torch.inf), self.none.expand(len(logits), 1)], dim=1)
 
     def _compared(self, signals: Tensor, present: Tensor) -> Tensor:
@@ -126,4 +170,5 @@ class Scorer(nn.Module):
         gains = self.correction.weight * torch.where(sums == 0, 1.0, torch.tanh(sums) / sums)
         shares = (inputs * (gains @ self.hidden.weight)).view(len(signals), 2, -1).sum(dim=1)
         base = gains @ self.hidden.bias - self.none
-        return torch.cat([signals * self.weights + shares, base[:, None]], dim=1)
+        general = torch.cat([signals * self.weights + shares, base[:, None]], dim=1)
+        return torch.where(signals[:, _PLACE, None] > 0, F.pad(signals * self.place_weights, (0, 1)), general)

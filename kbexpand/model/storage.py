@@ -16,7 +16,7 @@ from kbexpand.model.model import Model
 from kbexpand.model.scorer import SIGNALS, Scorer
 from kbexpand.model.tokenizer import Tokenizer
 
-MODEL = Format("model", "model.json", version=2, made_by="kbexpand train")
+MODEL = Format("model", "model.json", version=3, made_by="kbexpand train")
 _SIGNALS_OF_FORMAT_1 = 33
 """Its manifest does not list them. They are the first of `SIGNALS`."""
 
@@ -38,7 +38,7 @@ _ROW_SETTINGS = {
 def save_model(model: Model, folder: Path) -> None:
     """Write a model into an existing folder.
 
-    Tensors are filed by a hash of their content, so the parts that the three transformers share are
+    Tensors are filed by a hash of their content, so the parts that the transformers share are
     stored once and loaded once.
     """
     tensors, weights = {}, {}

@@ -4,8 +4,9 @@ import logging
 import math
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +20,34 @@ from kbexpand.pipelines.cluster import connected
 from kbexpand.records import Document, Entity
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, entity_table, parts, to_page, write_part
 from kbexpand.sources.files import read_records
-from kbexpand.sources.grouping import NOTES, entity_note, join, link_notes
+from kbexpand.sources.geonames import read_geonames
+from kbexpand.sources.grouping import NOTES, Joined, entity_note, join, link_notes
 from kbexpand.sources.staging import PartWriter
 
 log = logging.getLogger(__name__)
 
 ENTITIES_PER_PART = 10_000
+Read = Callable[[pa.Table], pa.Table]
+Join = Callable[[list[dict[str, Any]]], Joined]
 
 
 def ingest_records(
     entities: Sequence[Path], documents: Sequence[Path], out: Path, name: str | None = None
 ) -> dict[str, Any]:
     """Make a corpus of JSON Lines records, and return its summary."""
+    return _ingest(read_records(Entity, entities), documents, out, name)
+
+
+def ingest_geonames(dumps: Sequence[Path], out: Path, name: str | None = None) -> dict[str, Any]:
+    return _ingest(read_geonames(dumps), [], out, name or "geonames")
+
+
+def _ingest(
+    entities: Iterable[tuple[str, Entity]], documents: Sequence[Path], out: Path, name: str | None
+) -> dict[str, Any]:
     with corpus_draft(out) as draft:
         with PartWriter(draft / "notes", NOTES) as notes:
-            for place, entity in read_records(Entity, entities):
+            for place, entity in entities:
                 notes.add(entity_note(entity, place))
         with PartWriter(draft / "documents", DOCUMENTS) as pages:
             for _, document in read_records(Document, documents):
@@ -53,37 +67,45 @@ def corpus_draft(out: Path) -> Iterator[Path]:
 
 def finish_corpus(draft: Path, summary: dict[str, Any], expected_entities: int) -> dict[str, Any]:
     """Turn the draft's notes and documents into its entities, and write its manifest."""
+    files = parts(draft / "notes") + parts(draft / "documents")
+    join_notes = partial(join, source=summary["name"] if summary["documents"] else None)
+    summary = {**summary, **join_in_buckets(draft, files, expected_entities, _as_notes, join_notes)}
+    shutil.rmtree(draft / "notes", ignore_errors=True)
+    CORPUS.write(draft, **summary)
+    return summary
+
+
+def _as_notes(table: pa.Table) -> pa.Table:
+    is_documents = "mentions" in table.column_names
+    return pa.Table.from_pylist(link_notes(table.to_pylist()), NOTES) if is_documents else table
+
+
+def join_in_buckets(draft: Path, files: list[Path], expected: int, read: Read, join: Join) -> Counter[str]:
+    """Group the files' rows by the `hash` that `read` gives them, and write each bucket's entities."""
     totals = Counter(entities=0, links=0, unknown_links=0)
-    files = [{"path": str(path)} for path in parts(draft / "notes") + parts(draft / "documents")]
     if files:
-        buckets = max(1, math.ceil(expected_entities / ENTITIES_PER_PART))
-        source = summary["name"] if summary["documents"] else None
+        buckets = max(1, math.ceil(expected / ENTITIES_PER_PART))
         reports = (
-            ray.data.from_items(files, override_num_blocks=len(files))
-            .map_batches(_read_notes, batch_size=1, fn_kwargs={"buckets": buckets})
+            ray.data.from_items([{"path": str(path)} for path in files], override_num_blocks=len(files))
+            .map_batches(_read_part, batch_size=1, fn_kwargs={"read": read, "buckets": buckets})
             .groupby("bucket", num_partitions=buckets)
-            .map_groups(_join_bucket, batch_format="pyarrow", fn_kwargs={"draft": draft, "source": source})
+            .map_groups(_join_bucket, batch_format="pyarrow", fn_kwargs={"draft": draft, "join": join})
         )
         for report in reports.take_all():
             if fault := report.pop("fault"):
                 raise InputError(fault)
             totals.update(report)
-    shutil.rmtree(draft / "notes", ignore_errors=True)
-    summary = {**summary, **totals}
-    CORPUS.write(draft, **summary)
-    return summary
+    return totals
 
 
-def _read_notes(batch: dict[str, Any], buckets: int) -> pa.Table:
-    table = pq.read_table(batch["path"][0])
-    if "mentions" in table.column_names:
-        table = pa.Table.from_pylist(link_notes(table.to_pylist()), NOTES)
+def _read_part(batch: dict[str, Any], read: Read, buckets: int) -> pa.Table:
+    table = read(pq.read_table(batch["path"][0]))
     return table.append_column("bucket", pa.array(table["hash"].to_numpy() % buckets))
 
 
-def _join_bucket(notes: pa.Table, draft: Path, source: str | None) -> dict[str, list[Any]]:
+def _join_bucket(notes: pa.Table, draft: Path, join: Join) -> dict[str, list[Any]]:
     try:
-        joined = join(notes.to_pylist(), source)
+        joined = join(notes.to_pylist())
     except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
         return {"fault": [str(error)], "entities": [0], "links": [0], "unknown_links": [0]}
     if joined.entities:

@@ -1,29 +1,23 @@
-"""Training on Ray Train: prepare a run's folder, start the workers, and publish their model."""
+"""The two training jobs: a whole model from a corpus, and its place heads from labelled documents."""
 
+import hashlib
 import logging
-import shutil
-import time
-from contextlib import nullcontext
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-import ray.train
-import ray.train.torch
-import torch
 
 from kbexpand.encoding.base import default_base
+from kbexpand.encoding.install import model_folder
 from kbexpand.errors import InputError
-from kbexpand.folders import whole_folder
 from kbexpand.model.model import Model
-from kbexpand.model.storage import MODEL, load_model
-from kbexpand.pipelines.cluster import connected, share_out
+from kbexpand.model.pretrained import MULTILINGUAL_BASE
+from kbexpand.model.storage import load_model, save_model
+from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
-from kbexpand.pipelines.progress import following
-from kbexpand.records import parse
+from kbexpand.records import Document
 from kbexpand.sources.corpus import CORPUS, Corpus
+from kbexpand.training.places.lessons import check_labels
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RUN, RunFolder
-from kbexpand.training.schedule import Clock, Position
+from kbexpand.training.run_folder import RunFolder
 from kbexpand.training.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -41,86 +35,58 @@ def train(
 
     `minutes` counts from `launched`, a wall-clock time, or else from now.
     """
-    launched = launched or time.time()
     corpus = Corpus.open(corpus_path)
-    MODEL.check_target(out)
-    folder = RunFolder(out.resolve().with_name(out.resolve().name + ".training"))
-    identity = {"corpus": CORPUS.read(corpus_path), "recipe": recipe.model_dump()}
-    RUN.check_target(folder.path)
-    if (resuming := RUN.holds(folder.path)) and _identity(folder) != identity:
-        raise InputError(
-            f"{folder.path} holds an unfinished run with another corpus or recipe. "
-            "Repeat that command to resume it, or delete the folder to start afresh."
-        )
-    with connected(workers or 0):
-        workers, cpus, gpus = share_out(workers, at_most=_smallest_batch(recipe))
-        if resuming:
-            log.info("Resuming the run in %s", folder.path)
-        else:
-            model = Model.untrained(recipe.base or default_base(corpus), recipe.method)
-            log.info("Training on %s with %d workers", model.config.base, workers)
-            with whole_folder(folder.path) as draft:
-                prepare(corpus, model, recipe, RunFolder(draft), minutes)
-                RUN.write(draft, identity=identity)
-            del model
-        trainer = ray.train.torch.TorchTrainer(
-            _work,
-            train_loop_config={
-                "folder": folder,
-                "recipe": recipe,
-                "minutes": minutes,
-                "launched": launched,
-                "threads": cpus,
-            },
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": cpus}
-            ),
-            run_config=ray.train.RunConfig(
-                name="checkpoints",
-                storage_path=str(folder.path),
-                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-                failure_config=ray.train.FailureConfig(max_failures=2),
-            ),
-        )
-        with following(folder.progress):
-            trainer.fit()
-    with whole_folder(out, replace=True) as draft:
-        shutil.copytree(folder.trained, draft, dirs_exist_ok=True)
-        shutil.copy(folder.progress, draft / "training.jsonl")
-    shutil.rmtree(folder.path)
+
+    def fill(folder: RunFolder) -> None:
+        model = Model.untrained(recipe.base or default_base(corpus), recipe.method)
+        log.info("Training on %s", model.config.base)
+        prepare(corpus, model, recipe, folder, minutes)
+
+    stages = (*recipe.pretraining.stages, recipe.description, recipe.hyperlink)
+    job = Job({"corpus": CORPUS.read(corpus_path)}, recipe, min(s.batch for s in stages), fill, _train_all)
+    fit(job, out, minutes, workers, launched)
 
 
-def _identity(folder: RunFolder) -> dict[str, Any]:
-    """An earlier release's run resumes with the defaults of the settings that it did not have."""
-    identity = RUN.read(folder.path)["identity"]
-    return identity | {"recipe": parse(Recipe, identity["recipe"], str(folder.path)).model_dump()}
-
-
-def _smallest_batch(recipe: Recipe) -> int:
-    return min(stage.batch for stage in (*recipe.pretraining.stages, recipe.description, recipe.hyperlink))
-
-
-def _work(config: dict[str, Any]) -> None:
+def _train_all(worker: Worker) -> None:
     from kbexpand.training.stages import Run  # Imports DeepSpeed, which picks its device then.
 
-    def keep(files: Path) -> None:
-        ray.train.report({}, checkpoint=ray.train.Checkpoint.from_directory(files))
+    Run(worker).train()
 
-    torch.set_num_threads(config["threads"])
-    folder, checkpoint = config["folder"], ray.train.get_checkpoint()
-    with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
-        saved = Path(directory) if directory else None
-        position = (
-            Position.model_validate_json((saved / "position.json").read_text()) if saved else Position()
+
+def train_places(
+    documents: Iterable[tuple[str, Document]],
+    out: Path,
+    base: str | None,
+    recipe: Recipe,
+    minutes: float | None = None,
+    workers: int | None = None,
+    launched: float | None = None,
+) -> int:
+    """Write `base` with trained place heads into `out`, and return how many documents taught them."""
+    labelled = [document for place, document in documents if check_labels(document, place)]
+    if not any(document.mentions for document in labelled):
+        raise InputError(
+            "no mention has a `type` or a `cluster`, so there is nothing to learn from. "
+            "Label some, as docs/places.md describes."
         )
-        worker = Worker(
-            model=load_model(saved or folder.base),
-            recipe=config["recipe"],
-            folder=folder,
-            position=position,
-            clock=Clock(config["minutes"], config["launched"], position),
-            device=ray.train.torch.get_device(),
-            keep=keep,
-            resumed_from=saved,
-        )
-        Run(worker).train()
+    lines = "".join(document.model_dump_json(exclude_unset=True) + "\n" for document in labelled).encode()
+    base = base or recipe.base or MULTILINGUAL_BASE
+
+    def fill(folder: RunFolder) -> None:
+        with model_folder(base) as path:
+            model = load_model(path)
+            if model.places is None:
+                model.add_place_heads()
+            folder.base.mkdir()
+            save_model(model, folder.base)
+        folder.labelled.write_bytes(lines)
+
+    data = {"base": base, "documents": hashlib.sha256(lines).hexdigest()}
+    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, launched)
+    return len(labelled)
+
+
+def _train_heads(worker: Worker) -> None:
+    from kbexpand.training.places.objective import train_heads
+
+    train_heads(worker)

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from kbexpand.api import KnowledgeBase
 from kbexpand.errors import InputError
+from kbexpand.geojson import to_geojson
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.options import Edit, LinkOptions, Merge
 from kbexpand.records import Document, Entity, R, load_object, parse
@@ -36,6 +37,8 @@ class Handlers:
     def link(self, body: bytes) -> dict[str, Any]:
         request = _object(body, '{"documents": [...]}')
         options = {name: request.pop(name) for name in LinkOptions.model_fields if name in request}
+        if (form := request.pop("format", "json")) not in ("json", "geojson"):
+            raise InputError('format: give "json" or "geojson", or leave it out.')
         documents, longest = (
             self._list(request, "documents", Document),
             self._settings.max_document_characters,
@@ -48,6 +51,8 @@ class Handlers:
                     f"{longest:,}. Split it, or raise --max-document-characters.",
                 )
         linked, version = self._kb._link(documents, parse(LinkOptions, options, "the request"))
+        if form == "geojson":
+            return {**to_geojson(linked), "kb_version": version}
         return {"documents": [d.model_dump(exclude_unset=True) for d in linked], "kb_version": version}
 
     def search(self, query: str, limit: int) -> dict[str, Any]:

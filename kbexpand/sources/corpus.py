@@ -61,12 +61,13 @@ class Corpus:
     entities: int
     documents: int
     is_wikipedia: bool
+    is_osm: bool
 
     @classmethod
     def open(cls, path: Path) -> "Corpus":
         manifest = CORPUS.read(path)
         name, entities, documents = (manifest[field] for field in ("name", "entities", "documents"))
-        return cls(path.resolve(), name, entities, documents, is_wikipedia="redirects" in manifest)
+        return cls(path.resolve(), name, entities, documents, "redirects" in manifest, "objects" in manifest)
 
     @property
     def entity_parts(self) -> list[Path]:

@@ -3,9 +3,10 @@
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import pyarrow as pa
+from pydantic_core import from_json
 
 from kbexpand.errors import InputError
 from kbexpand.records import Document, R, load_object, parse
@@ -17,7 +18,7 @@ _SUFFIXES = tuple(
 )
 
 
-def open_bytes(path: Path) -> IO[bytes]:
+def open_bytes(path: Path) -> io.BufferedReader:
     """A file's content, unpacked if its name ends in .gz, .bz2 or .zst."""
     if not path.exists() or path.is_dir():
         raise InputError(f"{path}: no such file. Check the path.")
@@ -63,6 +64,14 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def read_text(path: Path) -> str:
     return _decode(path.read_bytes(), str(path))
+
+
+def read_json(path: Path) -> Any:
+    text = "".join(line for _, line in read_lines(path))
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON ({error}). Get a whole copy.") from None
 
 
 def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:

@@ -1,26 +1,79 @@
-"""Labelled documents in any form that evaluation and fine-tuning read."""
+"""Labelled documents in any form that evaluation and training read."""
 
+import re
+import tarfile
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kbexpand.errors import InputError
 from kbexpand.records import Document
-from kbexpand.sources.aida import read_aida
-from kbexpand.sources.files import read_records
-from kbexpand.sources.wned import read_wned
+from kbexpand.sources.files import open_bytes, read_records, record_files
+from kbexpand.sources.sets.aida import read_aida
+from kbexpand.sources.sets.atd import read_atd, read_atd_set
+from kbexpand.sources.sets.bio import read_bio
+from kbexpand.sources.sets.knp import read_knp, read_knp_set
+from kbexpand.sources.sets.stockmark import read_stockmark
+from kbexpand.sources.sets.wned import read_wned
+
+_ATD = re.compile(rb'[^{]*\{\s*"[^"]*"\s*:\s*\{\s*"(?:sections|sentences|mentions|entities)"\s*:\s*\{')
+_STOCKMARK = re.compile(rb'[^{]*\[\s*\{\s*"curid"')
+
+Labelled = Iterator[tuple[str, Document]]
 
 
-def read_labelled(paths: Iterable[Path]) -> Iterator[tuple[str, Document]]:
-    """A file's name gives its form. A folder is WNED if it holds RawText, and otherwise of JSON Lines."""
+def read_labelled(paths: Iterable[Path], split: str = "test", texts: Path | None = None) -> Labelled:
+    """A file's name or beginning gives its form, and a folder's layout the set that it is.
+
+    `split` picks from the sets that have one. `texts` holds the travelogues that ATD-MCL leaves out.
+    """
     for path in paths:
-        suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path.is_file() else set()
-        if (path / "RawText").is_dir() and (annotations := sorted(path.glob("*.xml"))):
-            yield from (found for file in annotations for found in read_wned(file))
-        elif suffixes & {".tar", ".zip"}:
-            raise InputError(f"{path} is an archive. Unpack it, and give the file or folder that it holds.")
-        elif ".xml" in suffixes:
-            yield from read_wned(path)
-        elif suffixes & {".tsv", ".conll"}:
-            yield from read_aida(path)
-        else:
-            yield from read_records(Document, [path])
+        yield from _folder(path, split, texts) if path.is_dir() else _file(path, split, texts)
+
+
+def _folder(path: Path, split: str, texts: Path | None) -> Labelled:
+    if annotations := sorted(file for raw in path.rglob("RawText") for file in raw.parent.glob("*.xml")):
+        return (found for file in annotations for found in read_wned(file))
+    if (path / "doc_id_lists").is_dir():
+        return read_atd_set(path, split, texts)
+    if (path / "knp").is_dir():
+        return read_knp_set(path, split)
+    files = sorted([*path.rglob(f"{split}.bio"), *path.rglob("*.knp")]) or record_files([path])
+    return read_labelled((file for file in files if not file.name.endswith(".tra.json")), split, texts)
+
+
+def _file(path: Path, split: str, texts: Path | None) -> Labelled:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path.is_file() else set()
+    if ".zip" in suffixes:
+        raise InputError(f"{path} is an archive. Unpack it, and give the file or folder that it holds.")
+    if suffixes & {".tar", ".tgz"}:
+        return _archive(path, split, texts)
+    if ".xml" in suffixes:
+        return read_wned(path)
+    if suffixes & {".tsv", ".conll"}:
+        return read_aida(path)
+    if ".bio" in suffixes:
+        return read_bio(path)
+    if ".knp" in suffixes:
+        return iter([read_knp(path)])
+    if path.suffix.lower() == ".json" and suffixes:
+        with open_bytes(path) as file:
+            beginning = file.read(1000)
+        if _ATD.match(beginning):
+            return read_atd(path, texts)
+        if _STOCKMARK.match(beginning):
+            return read_stockmark(path, split)
+    return read_records(Document, [path])
+
+
+def _archive(path: Path, split: str, texts: Path | None) -> Labelled:
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as folder:
+        try:
+            with tarfile.open(path) as archive:
+                archive.extractall(folder, filter="data")
+            for place, document in _folder(Path(folder), split, texts):
+                yield place.replace(folder, str(path)), document
+        except (tarfile.TarError, EOFError) as error:
+            raise InputError(f"{path} cannot be unpacked ({error}). Get a whole copy.") from None
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(path))) from None

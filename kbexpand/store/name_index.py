@@ -8,7 +8,7 @@ from typing import NamedTuple
 import marisa_trie
 
 from kbexpand.names import normalise, unqualified
-from kbexpand.records import Entity, surface_counts
+from kbexpand.records import Entity, popularity_of, surface_counts
 
 _VALUE = "<IQ?d"  # The row, and the fields of `Bearer` that a key of either kind has.
 _NORMALISED, _EXACT, _LAST_WORD = "~", "=", "$"
@@ -44,7 +44,7 @@ def _entries(entities: Sequence[Entity | None]) -> Iterator[_Entry]:
         if entity is None:
             continue
         counts, links, aliases = surface_counts(entity), Counter[str](), set(entity.aliases)
-        weight = entity.popularity
+        weight = popularity_of(entity)
         if weight is None:
             weight = counts.total() if entity.counts else -1
         if not entity.counts:  # Its sentences are the few links that are known.

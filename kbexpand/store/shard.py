@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from pydantic import JsonValue
 
 from kbexpand.folders import whole_folder
-from kbexpand.records import Entity, surface_counts
+from kbexpand.records import Entity, popularity_of, surface_counts
 from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, combine, hash64
 from kbexpand.store.word_index import WordIndex
 
-SHARD_VERSION = 2
+SHARD_VERSION = 3
 """Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
 FACTS = pa.schema(
     {
@@ -34,6 +34,10 @@ FACTS = pa.schema(
         "described": pa.bool_(),
         "sentences": pa.int32(),  # Those that the hyperlink encoder read.
         "evidence": pa.int32(),  # All its sentences.
+        "aliases": pa.int32(),
+        "is_place": pa.bool_(),
+        "lat": pa.float64(),
+        "lon": pa.float64(),
     }
 )
 
@@ -45,17 +49,26 @@ def _facts(row: Row) -> dict[str, object]:
         facts.update(
             name=entity.name,
             links=surface_counts(entity).total() if entity.counts else None,
-            popularity=entity.popularity,
+            popularity=popularity_of(entity),
             static=row.vectors.static is not None,
             described=bool(entity.description.strip() or entity.attributes),
             sentences=row.vectors.sentences,
             evidence=len(entity.sentences),
+            aliases=len(entity.aliases),
+            is_place=_is_place(entity),
+            **dict(entity.location or {}),
         )
         if entity.location or entity.members:
             facts["place"] = entity.model_dump_json(include={"location", "members"}, exclude_defaults=True)
         if entity.attributes or entity.same_as:
             facts["extras"] = entity.model_dump_json(include={"attributes", "same_as"})
     return facts
+
+
+def _is_place(entity: Entity) -> bool:
+    """Some areas of GeoNames, and some groups of OpenStreetMap, have no location."""
+    of_osm = any(member.startswith(("node/", "way/", "relation/")) for member in entity.members[:1])
+    return bool(entity.location) or of_osm or entity.attributes.get("kind") in ("country", "admin1", "admin2")
 
 
 def _named(row: Row) -> Entity | None:

@@ -58,6 +58,10 @@ class Card:
     described: bool
     sentences: int
     evidence: int
+    aliases: int
+    is_place: bool
+    lat: float | None
+    lon: float | None
     vectors: np.ndarray
     """[2, width]: its static or description vector, and its hyperlink vector or zeros."""
     words: Bags
@@ -71,6 +75,10 @@ class View:
 
     def __len__(self) -> int:
         return sum(int(part.live.sum()) for part in self.parts.values())
+
+    @cached_property
+    def has_places(self) -> bool:
+        return any(part.shard.facts["is_place"].true_count for part in self.parts.values())
 
     def only(self, keep: Callable[[Shard], np.ndarray]) -> "View":
         """This view with just the entities whose rows `keep` marks. Redirects still lead to those."""
@@ -150,6 +158,12 @@ class View:
     def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
         """[addresses, 2, width], as on their cards."""
         return np.array([self.parts[part].shard.vectors[row] for part, row in addresses]).astype(np.float32)
+
+    def coordinates(self, addresses: Sequence[Address]) -> np.ndarray:
+        """[addresses, 2]: latitude and longitude, or NaN."""
+        return np.array([[self.fact(a, axis) for axis in ("lat", "lon")] for a in addresses], float).reshape(
+            -1, 2
+        )
 
     def cards(self, addresses: Iterable[Address]) -> dict[Address, Card]:
         cards = {}

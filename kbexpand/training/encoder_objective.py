@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from kbexpand.encoding.passages import description_passages, description_text, hyperlink_passages
@@ -54,11 +53,5 @@ class EncoderObjective(Objective[Pair]):
         estimates = self.part(Batch.of(passages).to(device))
         return (estimates.float() - self.targets[list(rows)].to(device)).square().sum()
 
-    @torch.no_grad()
     def dev_loss(self) -> float | None:
-        if not self.dev:
-            return None
-        self.eval()
-        total = sum(self(self.dev[start : start + 32]).item() for start in range(0, len(self.dev), 32))
-        self.train()
-        return total / len(self.dev)
+        return self.mean_loss(self.dev)

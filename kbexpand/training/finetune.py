@@ -14,8 +14,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from kbexpand.errors import InputError
+from kbexpand.evaluation.answers import Answers, is_labelled
 from kbexpand.evaluation.metrics import accuracy
-from kbexpand.evaluation.outcomes import is_labelled, outcomes
+from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.linking.decoding import weigh
 from kbexpand.linking.linker import read_documents
 from kbexpand.linking.reading import OpenWindow, Slot
@@ -91,7 +92,7 @@ def _state(model: Model) -> list[dict[str, Tensor]]:
 def _optimiser(model: Model) -> torch.optim.Optimizer:
     model.requires_grad_(False)
     trained = [parameter for name, parameter in model.ed.named_parameters() if ".words." not in name]
-    weights = [model.scorer.weights, model.scorer.none]
+    weights = [model.scorer.weights, model.scorer.place_weights, model.scorer.none]
     for parameter in trained + weights:
         parameter.data = parameter.data.clone()  # It may share its memory with an encoder's.
         parameter.requires_grad_(True)
@@ -101,12 +102,11 @@ def _optimiser(model: Model) -> torch.optim.Optimizer:
 
 def _lessons(model: Model, view: View, documents: list[Document]) -> list[Lesson]:
     """An answer that the KB has but the candidates lack is skipped: it would teach a wrong "none"."""
-    located = view.resolve({m.entity for d in documents for m in d.mentions or () if m.entity is not None})
-    lessons = []
+    right, lessons = Answers(view, documents), []
     for window in (w for document in read_documents(model, view, documents) for w in document.windows):
         answers = {}
-        for slot in (slot for slot in window.undecided if is_labelled(slot.span)):
-            ids, address = [card.id for card in slot.choice.cards], located.get(slot.span.entity or "")
+        for slot in (slot for slot in window.slots if slot.choice.cards and is_labelled(slot.span)):
+            ids, address = [card.id for card in slot.choice.cards], next(iter(right.of(slot.span)), None)
             if address and view.fact(address, "id") in ids:
                 answers[slot] = ids.index(view.fact(address, "id"))
             elif not address and model.config.method.scorer:

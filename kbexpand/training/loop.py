@@ -1,4 +1,4 @@
-"""The DeepSpeed loop that trains the ED model and both encoders."""
+"""The DeepSpeed loop that trains the ED model, both encoders and the place heads."""
 
 import math
 from pathlib import Path

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import Encoder
+from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.training.recipe import Recipe, Stage
 
 Example = TypeVar("Example")
@@ -17,7 +19,9 @@ Example = TypeVar("Example")
 class Objective(nn.Module, Generic[Example]):
     """A private copy of one part of the model, with its examples and its loss."""
 
-    def __init__(self, part: EDModel | Encoder, stage: Stage, recipe: Recipe, weights: np.ndarray) -> None:
+    def __init__(
+        self, part: EDModel | Encoder | PlaceHeads, stage: Stage, recipe: Recipe, weights: np.ndarray
+    ) -> None:
         """`weights` has an entry for each example: heavier ones tend to come earlier in an epoch."""
         super().__init__()
         self.stage, self.weights = stage, weights
@@ -30,7 +34,7 @@ class Objective(nn.Module, Generic[Example]):
             parameter.data = parameter.data.clone()  # A loaded model's equal tensors share memory.
         for module in self.part.modules():
             if isinstance(module, nn.Dropout):
-                module.p = recipe.dropout
+                module.p = recipe.dropout if stage.dropout is None else stage.dropout
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         raise NotImplementedError
@@ -46,6 +50,15 @@ class Objective(nn.Module, Generic[Example]):
     def dev_loss(self) -> float | None:
         """The loss on examples that are never trained on. Where there is one, the best weights are kept."""
         return None
+
+    @torch.no_grad()
+    def mean_loss(self, examples: Sequence[Example]) -> float | None:
+        if not examples:
+            return None
+        self.eval()
+        total = sum(self(examples[start : start + 32]).item() for start in range(0, len(examples), 32))
+        self.train()
+        return total / len(examples)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         rates = {

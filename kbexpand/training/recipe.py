@@ -28,6 +28,8 @@ class Stage(Record):
     """The learning rate of the slots' embeddings and the head, if it differs."""
     frozen: Literal["nothing", "words", "base"] = "nothing"
     """`words` is the word embeddings; `base` is all that came from the pretrained model."""
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    """If it differs from the recipe's."""
 
 
 class EDStage(Stage):
@@ -71,6 +73,10 @@ class Recipe(Record):
     description: Stage
     hyperlink: Stage
     scorer: ScorerStage = ScorerStage()
+    places: Stage = Stage(
+        epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"
+    )
+    """The one stage of `train-places`."""
     dropout: float = Field(ge=0, lt=1)
     zero_stage: Literal[1, 2] = 2
     checkpoint_seconds: float = Field(default=300, ge=0)
@@ -95,7 +101,8 @@ def load_recipe(name_or_file: str) -> Recipe:
 
 
 def _bundled(name: str) -> dict[str, Any]:
-    return yaml.safe_load((files(__package__) / "recipes" / f"{name}.yaml").read_bytes())
+    settings = yaml.safe_load((files(__package__) / "recipes" / f"{name}.yaml").read_bytes())
+    return Recipe.model_validate(settings).model_dump()
 
 
 def _overlay(under: Any, over: Any) -> Any:

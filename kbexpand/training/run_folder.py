@@ -47,6 +47,11 @@ class RunFolder:
         return self.path / "rivals.arrow"
 
     @property
+    def labelled(self) -> Path:
+        """The place heads' documents."""
+        return self.path / "labelled.jsonl"
+
+    @property
     def progress(self) -> Path:
         return self.path / "progress.jsonl"
 

@@ -51,6 +51,7 @@ def fit_scorer(examples: Sequence[Example], seed: int) -> tuple[Scorer, float]:
 def _fit(shares: dict[_Group, float], examples: int) -> Scorer:
     scorer, every = Scorer(), torch.cat([group.signals[group.present] for group in shares])
     scorer.means, scorer.scales = every.mean(dim=0), every.std(dim=0, correction=0).clamp(min=0.05)
+    scorer.place_weights.requires_grad_(False)
     weights, none = scorer.weights.detach().clone(), scorer.none.detach().clone()
     optimiser = torch.optim.Adam(scorer.parameters(), lr=_RATE)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _STEPS)

@@ -7,8 +7,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from kbexpand.folders import whole_folder
-from kbexpand.model.storage import save_model
 from kbexpand.records import Entity
 from kbexpand.sources.corpus import parse_entities
 from kbexpand.training.ed_objective import EDObjective
@@ -56,10 +54,8 @@ class Run:
             worker.position = Position(stage=number + 1)
             if number + 1 < len(stages):
                 worker.checkpoint()
-        if worker.rank == 0:
-            self.model.config.trained = True
-            with whole_folder(worker.folder.trained, replace=True) as draft:
-                save_model(self.model, draft)
+        self.model.config.trained = True
+        worker.finish()
 
     def _pretrain(self, stage: EDStage) -> None:
         windows = map_table(self.worker.folder.windows)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from kbexpand.folders import whole_folder
 from kbexpand.model.model import Model
 from kbexpand.model.storage import save_model
 from kbexpand.training.recipe import Recipe
@@ -56,6 +57,11 @@ class Worker:
     def note(self, **event: Any) -> None:
         if self.rank == 0:
             self.folder.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
+
+    def finish(self) -> None:
+        if self.rank == 0:
+            with whole_folder(self.folder.trained, replace=True) as draft:
+                save_model(self.model, draft)
 
     def checkpoint_is_due(self) -> bool:
         return self.gather(time.monotonic() - self._last_checkpoint >= self.recipe.checkpoint_seconds)[0]

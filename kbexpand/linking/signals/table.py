@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 
 from kbexpand.linking.choice import Choice, unit
 from kbexpand.linking.reading import Slot
 from kbexpand.linking.signals.agreement import Agreement
 from kbexpand.linking.signals.by_name import Vocabulary, name_signals
+from kbexpand.linking.signals.by_place import address_signals, place_signals
 from kbexpand.linking.signals.by_words import DocumentWords
-from kbexpand.model.scorer import SIGNALS
-from kbexpand.model.tokenizer import Tokenizer
+from kbexpand.linking.signals.closeness import Closeness
+from kbexpand.model.model import Model
+from kbexpand.model.scorer import SIGNALS, Scorer
+from kbexpand.options import LinkOptions
 
 COLUMN = {name: column for column, name in enumerate(SIGNALS)}
 MENTION_COLUMNS = [COLUMN[name] for name in ("mention", "mention_description", "mention_hyperlink")]
@@ -26,16 +30,22 @@ _GUESS = {
     "topic": 6.0,
     "unmatched": -2.0,
 }
+_ROUNDS = (0.5, 0.7, 0.7)
+"""What each round of closeness multiplies the logits by. Below 1, a small town can still gather support."""
+_TRUST = 1.5
+"""Taken from the logit of "none" there: a place that lacks support is not yet ruled out."""
 
 
-def set_signals(text: str, slots: Sequence[Slot], topic: np.ndarray, tokenizer: Tokenizer) -> None:
+def set_signals(
+    text: str, slots: Sequence[Slot], topic: np.ndarray, model: Model, options: LinkOptions
+) -> None:
     """Give each slot that has candidates its signals. `topic` is the document's embedding."""
     groups: defaultdict[Choice, list[Slot]] = defaultdict(list)
     for slot in (slots := [slot for slot in slots if slot.choice.cards]):
         groups[slot.choice].append(slot)
     if not slots:
         return
-    vocabulary, words = Vocabulary(text), DocumentWords(text, tokenizer)
+    vocabulary, words = Vocabulary(text), DocumentWords(text, model.tokenizer)
     tables = {choice: _choice_table(choice, group, vocabulary, topic) for choice, group in groups.items()}
     agreement = Agreement(slots, {choice: _guess(table) for choice, table in tables.items()})
     for choice, group in groups.items():
@@ -50,6 +60,31 @@ def set_signals(text: str, slots: Sequence[Slot], topic: np.ndarray, tokenizer: 
             follow_reading(slot)
     for slot, coherence in agreement.of_slots():
         _set(slot.signals, {"coherence_near": coherence})
+    places = {
+        choice: group for choice, group in groups.items() if any(card.is_place for card in choice.cards)
+    }
+    for choice, group in places.items():
+        shared = place_signals(choice)
+        group.sort(key=lambda slot: slot.span.start)
+        for slot, own in zip(group, address_signals(text, group, options), strict=True):
+            _set(slot.signals, shared | own)
+    set_closeness(places, model.scorer)
+
+
+@torch.no_grad()
+def set_closeness(groups: Mapping[Choice, list[Slot]], scorer: Scorer) -> None:
+    """Each round compares every name with what the round before made of the others."""
+    if len(groups) < 2:
+        return
+    closeness = Closeness(choices := sorted(groups, key=lambda choice: groups[choice][0].span.start))
+    for boldness in _ROUNDS:
+        logits = scorer(*map(torch.from_numpy, pad([groups[choice][0].signals for choice in choices])))
+        logits[:, -1] -= _TRUST
+        rows = (boldness * logits).softmax(dim=1).numpy()
+        beliefs = {choice: row[: len(choice.cards)] for choice, row in zip(choices, rows, strict=True)}
+        for choice, columns in closeness.signals(beliefs):
+            for slot in groups[choice]:
+                _set(slot.signals, columns)
 
 
 def follow_reading(slot: Slot) -> None:

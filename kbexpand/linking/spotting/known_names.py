@@ -10,6 +10,7 @@ from kbexpand.linking.english import CALENDAR, DETERMINERS, FUNCTION_WORDS, TITL
 from kbexpand.linking.forms import POSSESSIVE
 from kbexpand.linking.spotting.casing import Casing
 from kbexpand.linking.spotting.line import Word
+from kbexpand.linking.spotting.unspaced import stands_alone
 from kbexpand.names import unqualified
 from kbexpand.store.view import View
 
@@ -17,6 +18,7 @@ _LONGEST = 24
 """Words in a name."""
 _USUAL = 5
 """Links that make a surface a usual way to name something."""
+_COMMA = regex.compile("[,、，！？「」（）]")
 _ADJECTIVE = regex.compile(r"(?:an|ese|ish|i|ch|ic)$")
 
 
@@ -51,7 +53,7 @@ class KnownNames:
 
     def find(self, line: Sequence[Word]) -> Iterator[Found]:
         """The longest names from left to right."""
-        first = 0
+        first = taken = 0
         while first < len(line):
             found = None
             for last in range(first + 1, min(first + _LONGEST, len(line)) + 1):
@@ -59,10 +61,12 @@ class KnownNames:
                     surface := self._text[line[first].start : line[last - 1].end]
                 ):
                     break
-                if len(surface) > 1 and (use := self._use(surface)):
+                use = self._use(surface) if len(surface) > 1 else None
+                if use and stands_alone(self._text, line[first].start, line[last - 1].end, taken, use.exact):
                     found = self._match(line, Found(first, last), surface, use) or found
             if found:
                 yield found
+                taken = line[found.last - 1].end
             first = found.last if found else first + 1
 
     def _look_up(self, surface: str) -> _Use | None:
@@ -112,7 +116,7 @@ class KnownNames:
                 return True
         if use.exact or not rest:
             return False
-        crosses = any(word.opens or "," in word.gap for word in rest)
+        crosses = any(word.opens or _COMMA.search(word.gap) for word in rest)
         opener = first.text == "the" or first.text.lower() in TITLES
         return crosses or bool(POSSESSIVE.search(surface)) or (opener and not use.uncounted)
 

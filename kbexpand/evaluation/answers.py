@@ -1,0 +1,43 @@
+"""The entities that a labelled mention is right to link to."""
+
+import json
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow.compute as pc
+
+from kbexpand.mention_types import field
+from kbexpand.records import Document, Mention
+from kbexpand.store.view import Address, View
+
+
+def is_labelled(mention: Mention) -> bool:
+    """Whether it has the field `entity`, even as null, or `osm`."""
+    return "entity" in mention.model_fields_set or bool(osm_ids(mention))
+
+
+def osm_ids(mention: Mention) -> list[str]:
+    """The objects, such as way/12, of which the right group holds at least one."""
+    ids = field(mention, "osm")
+    return [id_ for id_ in (ids if isinstance(ids, list) else [ids]) if isinstance(id_, str)]
+
+
+class Answers:
+    def __init__(self, view: View, documents: Iterable[Document]) -> None:
+        mentions = [mention for document in documents for mention in document.mentions or ()]
+        self._entities = view.resolve({m.entity for m in mentions if m.entity is not None})
+        self._groups: dict[str, Address] = {}
+        if wanted := {id_ for mention in mentions for id_ in osm_ids(mention)}:
+            pattern = "|".join(re.escape(json.dumps(id_)) for id_ in wanted)
+            for number, part in view.parts.items():
+                places = part.shard.facts["place"]
+                holds = pc.match_substring_regex(places, pattern).fill_null(False)
+                for row in np.flatnonzero(holds.to_numpy(zero_copy_only=False) & part.live).tolist():
+                    members = json.loads(places[row].as_py()).get("members", ())
+                    self._groups |= dict.fromkeys(members, Address(number, row))
+
+    def of(self, mention: Mention) -> list[Address]:
+        """Those that the knowledge base has."""
+        found = [self._entities.get(mention.entity or ""), *map(self._groups.get, osm_ids(mention))]
+        return [address for address in dict.fromkeys(found) if address is not None]

@@ -1,0 +1,1 @@
+"""The figures of geoparsing: finding mentions, clustering them, and locating them."""

@@ -1,0 +1,72 @@
+"""The paper's two linkers, which see only a cluster's longest name."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+
+import faiss
+import numpy as np
+
+from kbexpand.encoding.row_encoder import RowEncoder
+from kbexpand.evaluation.answers import Answers, is_labelled
+from kbexpand.evaluation.outcomes import Outcome, to_outcome
+from kbexpand.evaluation.places.locating import RANKS
+from kbexpand.linking.choice import Choice, unit
+from kbexpand.linking.reading import Slot
+from kbexpand.mention_types import NOMINALS, field, labelled_types
+from kbexpand.model.model import Model
+from kbexpand.records import Document, Mention
+from kbexpand.store.name_index import Bearer
+from kbexpand.store.view import Address, View
+
+Ranker = Callable[[list[str]], list[list[Address]]]
+"""For each name, entities from the best down."""
+_BATCH = 8192
+
+
+def exact_name(view: View) -> Ranker:
+    """The entities whose own name it is, the most popular first."""
+
+    def rank(name: str) -> list[Address]:
+        ties, wanted = view.bearers(name), unicodedata.normalize("NFKC", name)
+        equal = (a for a in ties if unicodedata.normalize("NFKC", view.fact(a, "name")) == wanted)
+        return sorted(equal, key=lambda address: (-ties[address].weight, view.fact(address, "id")))
+
+    return lambda names: list(map(rank, names))
+
+
+def name_cosine(model: Model, view: View) -> Ranker:
+    """The entities whose names have the nearest embeddings. It encodes every name in the knowledge base."""
+
+    def rank(names: list[str]) -> list[list[Address]]:
+        encode, best = RowEncoder(model).encode_texts, faiss.ResultHeap(len(names), RANKS[-1], keep_max=True)
+        queries = unit(encode(names))
+        for number, part in view.parts.items():
+            live = np.flatnonzero(part.live)
+            for rows in (live[start : start + _BATCH] for start in range(0, len(live), _BATCH)):
+                cosines = queries @ unit(encode(part.shard.facts["name"].take(rows).to_pylist())).T
+                best.add_result_subset(np.arange(len(names)), cosines, number << 32 | rows)
+        best.finalize()
+        return [[Address(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
+
+    return rank
+
+
+def baseline_outcomes(rank: Ranker, view: View, documents: Sequence[Document]) -> Iterator[Outcome]:
+    asked = [(n, d, m) for n, d in enumerate(documents) for m in d.mentions or () if is_labelled(m)]
+    answers, names = Answers(view, documents), [_longest_name(document, m) for _, document, m in asked]
+    for (number, document, mention), ranked in zip(asked, rank(names) if names else [], strict=True):
+        cards = view.cards([*(ranked := ranked[: RANKS[-1]]), *answers.of(mention)])
+        choice = Choice("", [cards[address] for address in ranked], [Bearer()] * len(ranked), np.empty(0))
+        slot = Slot(
+            mention, choice, probabilities=np.eye(1, len(ranked) + 1)[0], winner=0 if ranked else None
+        )
+        yield to_outcome(number, document, mention, slot, [cards[a] for a in answers.of(mention)])
+
+
+def _longest_name(document: Document, mention: Mention) -> str:
+    cluster = field(mention, "cluster")
+    members = [m for m in document.mentions or () if cluster is not None and field(m, "cluster") == cluster]
+    longest = max(
+        members or [mention], key=lambda m: (not {*labelled_types(m)} <= {*NOMINALS}, m.end - m.start)
+    )
+    return document.text[longest.start : longest.end]

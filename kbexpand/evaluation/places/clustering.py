@@ -1,0 +1,33 @@
+"""The antecedent ranker and the paper's two rules, on the labelled mentions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kbexpand.evaluation.places.coreference import Clustering, coreference_scores, without_singletons
+from kbexpand.linking.places.clusters import chains, same_surface
+from kbexpand.linking.places.recognition import Recognition
+from kbexpand.mention_types import field
+from kbexpand.model.model import Model
+from kbexpand.records import Document
+
+
+def clustering_figures(model: Model, documents: Sequence[Document]) -> dict[str, dict[str, float]]:
+    pairs: defaultdict[str, list[tuple[Clustering, Clustering]]] = defaultdict(list)
+    for document in documents:
+        labelled = (m for m in document.mentions or () if field(m, "cluster") is not None)
+        right = {(m.start, m.end): str(field(m, "cluster")) for m in labelled if not field(m, "by_rule")}
+        if not (spans := sorted(right)):
+            continue
+        systems: dict[str, Sequence[int | None]] = {
+            "all singletons": [None] * len(spans),
+            "same surface": same_surface([document.text[slice(*span)] for span in spans]),
+        }
+        if model.places:
+            systems["ranker"] = Recognition(model, document.text, spans, find=False).antecedents(spans)
+        for name, antecedents in systems.items():
+            pairs[name].append((dict(right.items()), dict(zip(spans, chains(antecedents), strict=True))))
+    figures = {name: coreference_scores(own) for name, own in pairs.items()}
+    for name, own in pairs.items():
+        kept = ((without_singletons(right), without_singletons(proposed)) for right, proposed in own)
+        figures[f"{name}, singletons left out"] = coreference_scores(kept)
+    return figures

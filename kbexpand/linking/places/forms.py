@@ -1,0 +1,71 @@
+"""The places that a surface may mean without bearing their name."""
+
+from collections.abc import Iterator
+
+import regex
+
+from kbexpand.linking.forms import POSSESSIVE
+from kbexpand.linking.places.english import ABBREVIATIONS, DEMONYMS, ENDINGS, SHORT_WORDS
+from kbexpand.linking.places.site import REGION, in_gazetteer, site
+from kbexpand.names import normalise
+from kbexpand.store.view import Address, View
+
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]")
+_OPERATOR = regex.compile(
+    r"(?:^jr|線|鉄|鉄道|電|急|めとろ|らいん|ものれーる|阪神|京阪|南海|東武|西武|京王|京成|営)$"
+)
+_DESIGNATION = regex.compile(
+    r"^(?:the|city of|town of|state of|downtown) | (?:city|township|state|province)$"
+)
+_LONGEST = 60
+
+
+def other_places(surface: str, view: View) -> dict[Address, str]:
+    """Each with the signal that says how it was found. Only a gazetteer's places are."""
+    if len(surface) > _LONGEST or not view.has_places:
+        return {}
+    found: dict[Address, str] = {}
+    key = normalise(POSSESSIVE.sub("", surface))
+    for name, how in _cut_down(key, view) if _UNSPACED.search(key) else _english(surface, key):
+        for address, card in view.cards(_bearers(name, view)).items():
+            own_name = normalise(card.name) == normalise(name)
+            is_wide = site(card).level <= REGION and own_name
+            if in_gazetteer(card) and (is_wide or how != "demonym" or (card.popularity or 0) > 300_000):
+                found.setdefault(address, how)
+    return found
+
+
+def _bearers(name: str, view: View) -> list[Address]:
+    ties = view.bearers(name)
+    return sorted((a for a in ties if ties[a].named), key=lambda address: -ties[address].weight)[:100]
+
+
+def _english(surface: str, key: str) -> Iterator[tuple[str, str]]:
+    if surface.islower():
+        return
+    if key in ABBREVIATIONS:
+        yield ABBREVIATIONS[key], "demonym"
+    for word in (key, key.removesuffix("s")):
+        if word in DEMONYMS:
+            yield DEMONYMS[word], "demonym"
+            return
+        for ending, others in ENDINGS.items():
+            if word.endswith(ending) and len(word) > len(ending) + 2:
+                yield from ((word.removesuffix(ending) + other, "demonym") for other in others)
+    spelt_out = " ".join(SHORT_WORDS.get(word, word) for word in key.split())
+    yield from (
+        (form, "reworded") for form in dict.fromkeys([spelt_out, _DESIGNATION.sub("", key)]) if form != key
+    )
+    yield from ((f"{key} {word}", "designated") for word in ("county", "parish", "city", "township"))
+
+
+def _cut_down(key: str, view: View) -> Iterator[tuple[str, str]]:
+    """Its longest known end, as 奈良駅 of JR関西線奈良駅, and beginning, as 東大寺 of 東大寺南大門."""
+    if view.bearers(key):
+        return
+    if cut := next((cut for cut in range(2, len(key) - 1) if view.bearers(key[cut:])), None):
+        front = key[:cut].strip()
+        explained = _OPERATOR.search(front) or any(view.bearers(front[n:]) for n in range(len(front) - 1))
+        yield key[cut:], "after_owner" if explained else "after_words"
+    if cut := next((cut for cut in range(len(key) - 1, 2, -1) if view.bearers(key[:cut])), None):
+        yield key[:cut], "before_words"

@@ -1,0 +1,1 @@
+"""The heads that find place mentions and cluster them."""

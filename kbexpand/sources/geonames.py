@@ -1,0 +1,88 @@
+"""GeoNames dumps, and the code files that name their countries and regions."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from kbexpand.errors import InputError
+from kbexpand.records import Entity, parse
+from kbexpand.sources.files import read_lines
+
+_COLUMNS, _CODE_COLUMNS = 19, 4
+_CLASSES = {
+    "A": "administrative area", "H": "water", "L": "area", "P": "populated place", "R": "road",
+    "S": "facility", "T": "landform", "U": "undersea", "V": "vegetation",
+}  # fmt: skip
+_LEVELS = ("country", "admin1", "admin2")
+_AREAS = dict.fromkeys(["PCL", "PCLD", "PCLF", "PCLI", "PCLIX", "PCLS"], "country")
+_AREAS |= {"ADM1": "admin1", "ADM2": "admin2", "CONT": "continent", "RGN": "region"}
+
+
+def read_geonames(paths: Sequence[Path]) -> Iterator[tuple[str, Entity]]:
+    """An area that only a code file lists is an entity too, with no location."""
+    areas = {}
+    for _, feature in _features(paths):
+        if feature["kind"] in _LEVELS and ("location" in feature or feature["codes"] not in areas):
+            areas[feature["codes"]] = feature
+    for place, feature in _features(paths):
+        codes, kind = feature["codes"], feature["kind"]
+        if "location" in feature or areas[codes] == feature:
+            attributes = {"kind": kind, "population": feature["population"]}
+            for depth, level in enumerate(_LEVELS[: len(codes) - (kind in _LEVELS)], 1):
+                uncoded = codes[0] if depth == 1 else None
+                attributes[level] = areas[codes[:depth]]["name"] if codes[:depth] in areas else uncoded
+            fields = {name: feature.get(name) for name in ("id", "name", "aliases", "location")}
+            fields["attributes"] = {name: value for name, value in attributes.items() if value}
+            yield place, parse(Entity, fields, place)
+
+
+def _features(paths: Sequence[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for place, line in (found for path in paths for found in _lines(path)):
+        columns = [column.strip() for column in line.split("\t")]
+        if any(columns) and not line.startswith("#") and columns[0].lower() != "geonameid":
+            try:
+                yield place, _feature(columns)
+            except (ValueError, IndexError):
+                raise InputError(
+                    f"{place}: not a line of a GeoNames dump, which has {_COLUMNS} columns between tabs, nor "
+                    "of countryInfo.txt or an admin code file. Give a whole file as it was downloaded."
+                ) from None
+
+
+def _feature(columns: list[str]) -> dict[str, Any]:
+    if len(columns) == _CODE_COLUMNS and 0 < columns[0].count(".") < len(_LEVELS):
+        codes = tuple(columns[0].split("."))
+        number, name, aliases, population = columns[3], columns[1], columns[2:3], ""
+    elif columns[0].isalpha():  # countryInfo.txt
+        codes, number, name, aliases, population = (columns[0],), columns[16], columns[4], [], columns[7]
+    else:
+        number, name, plain, others, lat, lon, group, code, country, _, first, second, *rest = columns
+        _, _, population, _, _, _, _ = rest[: _COLUMNS - 12]
+        kind = _AREAS.get(code.upper()) or _CLASSES.get(group.upper(), "place")
+        codes = (country, first, second)[: _LEVELS.index(kind) + 1 if kind in _LEVELS else None]
+        located = {"location": {"lat": float(lat), "lon": float(lon)}, "kind": kind}
+        return _fields(number, name, [plain, *others.split(",")], codes, population) | located
+    return _fields(number, name, aliases, codes, population) | {"kind": _LEVELS[len(codes) - 1]}
+
+
+def _fields(
+    number: str, name: str, aliases: list[str], codes: tuple[str, ...], people: str
+) -> dict[str, Any]:
+    others = [alias for alias in dict.fromkeys(map(str.strip, aliases)) if alias not in ("", name)]
+    fields = {"name": name, "aliases": others, "codes": codes, "population": int(people or 0)}
+    return {"id": f"geonames:{int(number)}", **fields}
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    if path.suffix.lower() != ".zip":
+        yield from read_lines(path)
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in (name for name in archive.namelist() if name.lower() != "readme.txt"):
+                for number, line in enumerate(io.TextIOWrapper(archive.open(name), "utf-8-sig"), 1):
+                    yield f"{path}/{name}, line {number}", line
+    except (zipfile.BadZipFile, EOFError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None

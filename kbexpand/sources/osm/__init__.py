@@ -1,0 +1,1 @@
+"""OpenStreetMap extracts, read as groups of objects that stand for one place."""

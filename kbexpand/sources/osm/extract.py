@@ -1,0 +1,134 @@
+"""Streaming an extract's named objects, each with a location, and its boundaries."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import osmium
+import shapely
+from osmium.filter import IdFilter, KeyFilter
+
+from kbexpand.errors import InputError
+from kbexpand.sources.files import open_bytes
+from kbexpand.sources.osm.boundaries import Area, polygon
+from kbexpand.sources.osm.overpass import overpass_to_pbf
+from kbexpand.sources.osm.tags import admin_level, area_kind
+
+FAULTS = ("incomplete_ways", "broken_polygons", "unlocated_objects")
+_FORMATS = {".pbf": "pbf", ".osm": "osm", ".xml": "osm", ".json": "json"}
+_SAMPLED = 16
+"""The members that locate a relation that is no boundary."""
+Point = tuple[float, float]
+"""Longitude and latitude."""
+
+
+class OsmObject(NamedTuple):
+    id: str
+    tags: dict[str, str]
+    point: Point | None
+
+
+class _Relation(NamedTuple):
+    id: int
+    tags: dict[str, str]
+    members: list[tuple[str, int, str]]
+
+
+def file_format(path: Path) -> str:
+    """As osmium names it, such as osm.bz2."""
+    open_bytes(path).close()
+    name = Path(path.name.lower())
+    packing = name.suffix if name.suffix in (".gz", ".bz2") else ""
+    if (suffix := Path(name.name.removesuffix(packing)).suffix) not in _FORMATS:
+        fault = "holds changes, not an extract" if suffix == ".osc" else "is not named as an extract is"
+        raise InputError(
+            f"{path} {fault}. Give a whole .osm.pbf, .osm or Overpass .json, or its .gz or .bz2."
+        )
+    return _FORMATS[suffix] + packing
+
+
+class Extracts:
+    """Reads a file once for each type of object, so that their order in it does not matter."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch, self.areas, self.faults = scratch, list[Area](), Counter(dict.fromkeys(FAULTS, 0))
+
+    def read(self, path: Path) -> Iterator[OsmObject]:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            source, form = path, file_format(path)
+            try:
+                if form.startswith("json"):
+                    overpass_to_pbf(path, source := Path(folder) / "overpass.pbf")
+                    form = "pbf"
+                nodes = osmium.index.create_map(f"sparse_file_array,{folder}/nodes")
+                for found in self._objects(osmium.io.File(str(source), form), nodes):
+                    if found.tags["name"].strip(" \u3000;"):
+                        self.faults["unlocated_objects"] += found.point is None
+                        yield found
+            except (RuntimeError, UnicodeDecodeError, osmium.InvalidLocationError) as error:
+                raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
+
+    def _objects(self, file: osmium.io.File, nodes: Any) -> Iterator[OsmObject]:
+        locator = osmium.NodeLocationsForWays(nodes)
+        locator.ignore_errors()
+        for node in _scan(file, osmium.osm.NODE, locator, KeyFilter("name")):
+            yield OsmObject(f"node/{node.id}", dict(node.tags), _point(node.location))
+        for way in _scan(file, osmium.osm.WAY, KeyFilter("name"), locator):
+            points = [_point(node.location) for node in way.nodes]
+            self.faults["incomplete_ways"] += None in points
+            yield OsmObject(f"way/{way.id}", dict(way.tags), _middle(list(filter(None, points))))
+        relations = [_relation(found) for found in _scan(file, osmium.osm.RELATION, KeyFilter("name"))]
+        outlines = {
+            ref for r in relations if admin_level(r.tags) for kind, ref, _ in r.members if kind == "w"
+        }
+        lines, located = {}, {}
+        for kind, bits in (("w", osmium.osm.WAY), ("n", osmium.osm.NODE)):
+            wanted = {ref for r in relations for own, ref, _ in r.members if own == kind and ref > 0}
+            for member in _scan(file, bits, IdFilter(wanted), *[locator] * (kind == "w")) if wanted else ():
+                points = [_point(node.location) for node in (member.nodes if kind == "w" else [member])]
+                located[kind, member.id] = _middle(list(filter(None, points)))
+                if kind == "w" and member.id in outlines and len(points) > 1 and None not in points:
+                    lines[member.id] = np.array(points)
+        for relation in relations:
+            yield OsmObject(f"relation/{relation.id}", relation.tags, self._locate(relation, located, lines))
+
+    def _locate(
+        self, relation: _Relation, located: dict[tuple[str, int], Point | None], lines: dict[int, np.ndarray]
+    ) -> Point | None:
+        """At its label or its seat, or else inside its polygon, or else among its members."""
+        points = {role: point for kind, ref, role in relation.members if (point := located.get((kind, ref)))}
+        ways = [ref for kind, ref, _ in relation.members if kind == "w"]
+        if (kind := area_kind(relation.tags)) and ways:
+            shape, whole = polygon([lines[ref] for ref in ways if ref in lines])
+            self.faults["broken_polygons"] += not (whole and all(ref in lines for ref in ways))
+            if not shape.is_empty:
+                self.areas.append(Area({kind: relation.tags["name"]}, shape))
+                points["center"] = shapely.point_on_surface(shape).coords[0]
+        marked = next((points[role] for role in ("label", "admin_centre", "center") if role in points), None)
+        return marked or _middle(list(filter(None, (located.get(m[:2]) for m in relation.members))))
+
+
+def _scan(file: osmium.io.File, bits: Any, *filters: Any) -> Iterator[Any]:
+    with osmium.io.Reader(file, bits) as reader:
+        yield from (found for found in osmium.OsmFileIterator(reader, *filters) if not found.deleted)
+
+
+def _relation(relation: Any) -> _Relation:
+    tags, members = dict(relation.tags), [(m.type, m.ref, m.role) for m in relation.members if m.type != "r"]
+    step = 1 if admin_level(tags) else 1 + len(members) // _SAMPLED
+    return _Relation(relation.id, tags, members[::-step])
+
+
+def _point(location: Any) -> Point | None:
+    return (location.lon, location.lat) if location.valid() else None
+
+
+def _middle(points: list[Point]) -> Point | None:
+    """The centre of a ring's box, or the middle point of a line."""
+    if len(points) > 2 and points[0] == points[-1]:
+        lons, lats = zip(*points, strict=True)
+        return (min(lons) + max(lons)) / 2, (min(lats) + max(lats)) / 2
+    return points[len(points) // 2] if points else None

@@ -1,0 +1,48 @@
+"""A group's names and description, from its tags."""
+
+from collections.abc import Iterator, Mapping
+
+import regex
+
+from kbexpand.sources.osm.tags import STATION, Tags
+
+_NAME_TAG = regex.compile(r"(?:(?:alt|old|official|short|loc|int|nat|reg)_)?name(?::[a-z]{2,3}(?:[-_]\w+)*)?")
+_JAPANESE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
+_STATION = regex.compile(r"(?i)(?<=.)(?:駅|\s+station)$")
+_AREA = regex.compile(r"(?i)(?<=..)(?:[都府県市区町村]|\s+(?:prefecture|city)|-(?:ken|fu|shi|ku|machi|cho))$")
+_PUBLIC = regex.compile(r"^(?:\w{1,5}[都道府県市区町村]|[国都道府県市区町村])[立営]\s*(?=\w{4})")
+"""The owner that opens the name of a public park or museum."""
+_TELLING = ("religion", "cuisine", "sport")
+_LONGEST_NOTE = 200
+
+
+def bare_station(name: str) -> str:
+    return _STATION.sub("", name)
+
+
+def names(tags: Tags, kind: str) -> Iterator[str]:
+    """Those in the name tags of every language, each followed by the other forms that people write."""
+    for key, value in tags.items():
+        for name in filter(None, map(str.strip, value.split(";"))) if _NAME_TAG.fullmatch(key) else ():
+            japanese = bool(_JAPANESE.search(name))
+            yield name
+            yield _PUBLIC.sub("", name)
+            if japanese:
+                yield "".join(name.split())  # Readings are tagged with spaces between their words.
+            if kind == STATION and japanese:
+                yield f"{bare_station(name)}駅"
+            elif kind == STATION and key in ("name", "name:en"):
+                yield f"{bare_station(name)} Station"
+            elif kind in ("prefecture", "city", "ward", "town", "village"):
+                yield _AREA.sub("", name)
+    if branch := tags.get("branch", "").strip():
+        yield f"{tags['name']} {branch}"
+
+
+def description(tags: Tags, kind: str, address: Mapping[str, str]) -> str:
+    """Such as 'shinto place of worship in 奈良市, 奈良県'."""
+    words = [tags[key].replace("_", " ").replace(";", ", ") for key in _TELLING if key in tags]
+    within = [part for part in dict.fromkeys(reversed(list(address.values()))) if part != tags["name"]]
+    what = " ".join([*words, kind]) + f" in {', '.join(within)}" * bool(within)
+    notes = (tags[key][:_LONGEST_NOTE] for key in ("operator", "description") if key in tags)
+    return "; ".join([what, *notes])

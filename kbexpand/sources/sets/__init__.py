@@ -1,0 +1,1 @@
+"""Readers of published labelled sets. Each yields documents, after their places."""
