@@ -28,7 +28,7 @@ from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.store import Store
 
 NAMES = list(SIGNALS)
-GEOGRAPHY = NAMES[COLUMN["in_country"] : COLUMN["stray"] + 1] + ["address", "other_address"]
+GEOGRAPHY = [*NAMES[COLUMN["in_country"] : COLUMN["stray"] + 1], "address", "other_address"]
 CONTEXT = [
     "rest_in_text", "name_in_text", "coherence", "coherence_near", "closest", "elsewhere", "mention",
     "mention_description", "mention_hyperlink", "mention_everywhere", "window", "window_hyperlink", "topic",

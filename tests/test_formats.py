@@ -33,6 +33,16 @@ def test_a_knowledge_base_of_format_1_opens_whole(run, stored):
     assert run("verify", "--kb", stored / "kb")[0] == 0
 
 
+def test_format_2_opens_whole_and_its_places_gain_the_new_spellings(run, tmp_path):
+    with tarfile.open(ROOT / "tests" / "formats" / "2.tar.xz") as tar:
+        tar.extractall(tmp_path, filter="data")
+    kb, entities = KnowledgeBase(tmp_path / "kb"), list(Corpus.open(tmp_path / "corpus").read_entities())
+    assert kb.info()["sources"] == {"corpus": 257, "online": 3}
+    assert {e.id for e in entities if kb.get(e.id) != e} == {"e0", "e258", "e259"}
+    assert linked_ids(kb, document("Item 259 at 茅が崎", "Item 259", "茅が崎")) == ["e258", "place"]
+    assert run("verify", "--kb", tmp_path / "kb")[0] == 0
+
+
 def test_it_keeps_its_format_until_it_holds_a_redirect(stored):
     kb = KnowledgeBase(stored / "kb")
     kb.edit("e1", add_aliases=["One"])

@@ -51,6 +51,15 @@ def detail(response, status):
     return response.json()["detail"]
 
 
+def test_places_are_preferred_by_a_point_and_returned_as_geojson(client):
+    towns = [{"id": f"u{lat}", "name": "Ulverby", "location": {"lat": lat, "lon": 5}} for lat in (10, 50)]
+    client.post("/entities", json={"entities": towns}).raise_for_status()
+    request = {"documents": [{"text": "We drove to Ulverby."}], "near": {"lat": 50, "lon": 5}}
+    (feature,) = client.post("/link", json=request | {"format": "geojson"}).json()["features"]
+    assert (feature["properties"]["id"], feature["geometry"]["coordinates"]) == ("u50", [5, 50])
+    assert "format" in detail(client.post("/link", json=request | {"format": "kml"}), 422)
+
+
 @pytest.mark.parametrize("entity_id", ["hubble", "a/b//c/", "東京 100%25?#\n😀"])
 def test_an_entity_is_linked_from_its_write_until_its_deletion(client, entity_id):
     path, text = f"/entities/{quote(entity_id)}", "😀 Hubble photographs galaxies from orbit."

@@ -1,6 +1,7 @@
 """The command line's grammar. It imports neither torch nor Ray, so `--help` is immediate."""
 
 import math
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from importlib.metadata import version
@@ -140,6 +141,7 @@ def _point(text: str) -> dict[str, float]:
 
 def _link(commands: Any) -> None:
     add = _with_kb(commands, queries.link, "JSON Lines files, folders, or - for stdin")
+    add.__self__._negative_number_matcher = re.compile(r"-\.?\d")  # Or -74,40 would be taken for a flag.
     many: dict[str, Any] = {"action": "append", "default": []}
     add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **many)
     add("--where", type=_pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **many)
