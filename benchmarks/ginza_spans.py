@@ -11,9 +11,9 @@ import spacy
 LABELS = {
     "LOC_NAME": """Location_Other Spa GPE_Other City County Province Country Region_Other Continental_Region
         Domestic_Region Geological_Region_Other Mountain Island Lake Sea Bay Address_Other Postal_Address""",
-    "FAC_NAME": """Facility_Other Facility_Part Archaeological_Place_Other Tumulus GOE_Other Public_Institution
-        School Research_Institute Market Park Sports_Facility Museum Zoo Amusement_Park Theater Worship_Place
-        Car_Stop Station Airport Port""",
+    "FAC_NAME": """Facility_Other Facility_Part Archaeological_Place_Other Tumulus GOE_Other
+        Public_Institution School Research_Institute Market Park Sports_Facility Museum Zoo Amusement_Park
+        Theater Worship_Place Car_Stop Station Airport Port""",
     "LINE_NAME": "River Line_Other Railroad Road Canal Water_Route Tunnel Bridge",
 }
 TYPES = {label: kind for kind, labels in LABELS.items() for label in labels.split()}
