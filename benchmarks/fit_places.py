@@ -3,7 +3,7 @@
     python benchmarks/fit_places.py DATA GEONAMES_KB JAPAN_KB
 
 DATA has geo/, as its README describes it. The fit reads GeoWebNews, atd-names-dev, and the names of ATD-MCL's
-training documents, and no test set.
+training documents, and stories made up from the two KBs. It reads no test set.
 """
 
 import argparse
@@ -15,6 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from local_stories import local_stories
+from scipy.optimize import minimize
 from torch.nn import functional as F
 
 from kbexpand import Document, Mention
@@ -35,18 +37,32 @@ CONTEXT = [
     "topic_hyperlink", "nearby", "description_words", "description_words_near", "sentence_words",
     "sentence_words_near", "word_before", "word_after", "long_form", "other_long_form",
 ]  # fmt: skip
+FOR = {*CONTEXT, *GEOGRAPHY} - {"other_long_form", "other_address", "stray", "stray_spot"}
+"""These may not count against a candidate: users' places can have descriptions that the dev sets lack."""
 PRIOR = {
     "place": -7.0, "prior_unknown": 0.0, "known_name": 2.0, "population": 0.4, "country": 2.0, "region": 1.0,
-    "town": 0.5, "unsaid_stop": -2.0, "demonym": 5.0, "reworded": 4.0, "designated": 1.0, "after_owner": 4.0,
+    "town": 0.5, "unsaid_stop": -2.0, "demonym": 5.0, "reworded": 4.0, "designated": 1.0, "after_owner": 7.0,
     "after_words": 1.0, "address": 3.0, "other_address": -3.0, "in_named_area": 1.0, "holds_others": 0.5,
     "support_10km": 0.3, "support_60km": 0.4, "support_400km": 0.3, "support_region": 0.5, "stray": -0.3,
-    "preferred": 4.0, "less_preferred": -2.5,
+
+    "respelt": 1.5, "own_place": 2.5, "abbreviation": 5.0, "preferred": 4.0, "less_preferred": -2.5,
 }  # fmt: skip
 """What the fit starts from and is drawn back to, where that is not the general weight."""
-KEPT = ("described", "prior_unknown", "capitalised", "given", "preferred", "less_preferred")
-"""No dev set varies these but by accident."""
-PULL, ABSENT, ROUNDS = 3.0, 0.35, 3
+KEPT = (
+    "described",
+    "prior_unknown",
+    "capitalised",
+    "given",
+    "preferred",
+    "less_preferred",
+    "own_place",
+    "after_owner",
+)
+"""The dev sets vary these only by accident, or seldom."""
+PULL, ABSENT, ROUNDS = 2.0, 0.35, 3
 """ABSENT is what a place outside the KB counts. Most of these are there, under another id."""
+STORIES = 300
+"""Made up from each KB."""
 
 
 class Study:
@@ -127,26 +143,21 @@ def fit(studies: Sequence[Study], without: Collection[str] = ()) -> Scorer:
 
 
 def _solve(signals, present, answers, counts, prior, free) -> torch.Tensor:
-    moved, answers = (
-        torch.zeros_like(prior, requires_grad=True),
-        torch.tensor(answers) % (present.shape[1] + 1),
-    )
+    answers = torch.tensor(answers) % (present.shape[1] + 1)
     pulls = torch.tensor([0.01 if name == "place" else PULL for name in NAMES])
-    optimiser = torch.optim.LBFGS([moved], max_iter=200, line_search_fn="strong_wolfe")
 
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        logits = torch.full(present.shape, -torch.inf).masked_scatter(
-            present, signals @ (prior + moved * free)
-        )
-        total = (
-            counts @ F.cross_entropy(F.pad(logits, (0, 1)), answers, reduction="none") + pulls @ moved**2 / 2
-        )
-        total.backward()
-        return total
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+        logits = torch.full(present.shape, -torch.inf).masked_scatter(present, signals @ weights)
+        surprise = F.cross_entropy(F.pad(logits, (0, 1)), answers, reduction="none")
+        (total := counts @ surprise + pulls @ (weights - prior) ** 2 / 2).backward()
+        return total.item(), weights.grad.double().numpy()
 
-    optimiser.step(loss)
-    return (prior + moved * free).detach()
+    bounds = [
+        ((0 if name in FOR else None, None) if moves else (start, start))
+        for name, start, moves in zip(NAMES, prior.tolist(), free, strict=True)
+    ]
+    return torch.tensor(minimize(loss, prior.numpy(), jac=True, bounds=bounds).x, dtype=torch.float32)
 
 
 def read(path: Path) -> list[Document]:
@@ -175,7 +186,9 @@ def training_names(archive: Path) -> Iterator[Document]:
 def dev_studies(data: Path, geonames: Path, japan: Path) -> list[Study]:
     names = read(data / "geo/japan/atd-names-dev.jsonl")
     names += training_names(data / "geo/atd-mcl/atd-mcl-meta.tar.xz")
-    return [Study(geonames, read(data / "geo/geonames/geowebnews.jsonl")), Study(japan, names)]
+    news = read(data / "geo/geonames/geowebnews.jsonl")
+    invented = [Study(kb, list(local_stories(kb, STORIES))) for kb in (geonames, japan)]
+    return [Study(geonames, news), Study(japan, names), *invented]
 
 
 def main() -> None:

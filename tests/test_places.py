@@ -7,7 +7,7 @@ from helpers import document, linked_ids, quick, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbexpand import InputError, KnowledgeBase, to_geojson
+from kbexpand import Entity, InputError, KnowledgeBase, to_geojson
 from kbexpand.names import normalise
 
 
@@ -138,6 +138,17 @@ def test_place_mentions_gain_a_type_and_a_cluster_unless_they_have_their_own(kb)
         ("FAC_NAME", 0),
     ]
     assert first.link == third.link and first.link.explanation["place"]
+
+
+def test_a_registered_place_is_linked_however_far_and_duplicates_only_a_near_one(kb):
+    heron = {"name": "Blue Heron", "location": {"lat": -40, "lon": 2}}
+    assert not kb._register(
+        [Entity(id="heron", **heron), Entity(id="paris-id", **heron | {"name": "Paris"})]
+    )[1]
+    assert found(kb, "We ate at Blue Heron, far from Reno and Blossom.")[0] == ("Blue Heron", "heron")
+    assert kb._register([Entity(id="twin", **heron)])[1]["twin"][0].id == "heron"
+    for id_ in ("heron", "twin", "paris-id"):
+        kb.delete(id_)
 
 
 def test_geojson_has_the_located_links_and_credits_openstreetmap(kb, run, tmp_path):

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from kbexpand.linking.choice import unit
+from kbexpand.linking.places.site import coordinates, kilometres
 from kbexpand.linking.results import to_link
 from kbexpand.names import normalise, unqualified
 from kbexpand.records import Entity, Link
@@ -14,6 +15,8 @@ from kbexpand.store.view import Card, View
 
 _ALIKE = 0.78
 """The cosine of two descriptions' estimates above which namesakes are likely the same."""
+_APART = 2.0
+"""Kilometres that make two places of namesakes."""
 _BEARERS, _COMPARED, _REPORTED = 200, 20, 3
 
 
@@ -46,6 +49,9 @@ def duplicate_warning(entity_id: str, others: Sequence[Link]) -> str:
 def _is_same(entity: Entity, card: Card, cosine: float) -> bool:
     if card.extras and set(entity.same_as) & set(json.loads(card.extras)["same_as"]):
         return True
+    here = np.array([[entity.location.lat, entity.location.lon]] if entity.location else [[np.nan] * 2])
+    if kilometres(here, coordinates([card]))[0, 0] > _APART:
+        return False
     if normalise(card.name) == normalise(entity.name):
         # With nothing said of one of them, nothing tells the two apart.
         return cosine > _ALIKE or not (card.described and (entity.description or entity.attributes))

@@ -74,8 +74,10 @@ SIGNALS = {
     "county": 0.0,
     "town": 0.0,
     "unsaid_stop": 0.0,
+    "named_spot": 0.0,
     "station": 0.0,
     "demonym": 0.0,
+    "abbreviation": 0.0,
     "reworded": 0.0,
     "designated": 0.0,
     "after_owner": 0.0,
@@ -98,7 +100,11 @@ SIGNALS = {
     "support_400km": 0.0,
     "share_region": 0.0,
     "support_region": 0.0,
+    "stray_spot": 0.0,
     "stray": 0.0,
+    "around_town": 0.0,
+    "respelt": 0.0,
+    "own_place": 0.0,
 }
 _NONE = 6.7
 _HIDDEN = 48

@@ -20,6 +20,8 @@ Pair = tuple[Passage, int]
 
 
 class EncoderObjective(Objective[Pair]):
+    part: Encoder
+
     def __init__(self, model: Model, name: str, recipe: Recipe, frequent: Sequence[Entity]) -> None:
         """`name` is 'description' or 'hyperlink'."""
         self.hyperlinks = name == "hyperlink"

@@ -24,7 +24,8 @@ ABBREVIATIONS = _table(
     United States: US, U S, USA, America, United States of America; United Kingdom: UK, Britain;
     New Zealand: NZ; Democratic Republic of the Congo: DRC, DR Congo, Congo; Czechia: Czech Republic;
     The Netherlands: Holland, Netherlands; Palestinian Territory: Palestine; South Korea: Korea;
-    Myanmar: Burma; United Kingdom: Great Britain"""
+    Myanmar: Burma; United Kingdom: Great Britain; North Korea: DPRK; Vatican: Holy See;
+    Russia: Russian Federation; China: PRC"""
 )
 DEMONYMS = _table(
     """United States: American; United Kingdom: British, Briton, Brit; England: English; Scotland: Scottish,

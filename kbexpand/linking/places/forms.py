@@ -8,15 +8,27 @@ from kbexpand.linking.forms import POSSESSIVE
 from kbexpand.linking.places.english import ABBREVIATIONS, DEMONYMS, ENDINGS, SHORT_WORDS
 from kbexpand.linking.places.site import REGION, in_gazetteer, site
 from kbexpand.names import normalise
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import Address, Card, View
 
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]")
 _OPERATOR = regex.compile(
     r"(?:^jr|線|鉄|鉄道|電|急|めとろ|らいん|ものれーる|阪神|京阪|南海|東武|西武|京王|京成|営)$"
 )
 _DESIGNATION = regex.compile(
-    r"^(?:the|city of|town of|state of|downtown) | (?:city|township|state|province)$"
+    r"^(?:the )?(?:(?:city|town|state|province|republic|kingdom) of |downtown )?"
+    r"| (?:city|township|state|province)$"
 )
+_DESIGNATED = (
+    "{} county",
+    "{} parish",
+    "{} city",
+    "{} township",
+    "{} district",
+    "county of {}",
+    "province of {}",
+)
+_WELL_KNOWN = 300_000
+"""The population from which a town has a demonym."""
 _LONGEST = 60
 
 
@@ -28,11 +40,16 @@ def other_places(surface: str, view: View) -> dict[Address, str]:
     key = normalise(POSSESSIVE.sub("", surface))
     for name, how in _cut_down(key, view) if _UNSPACED.search(key) else _english(surface, key):
         for address, card in view.cards(_bearers(name, view)).items():
-            own_name = normalise(card.name) == normalise(name)
-            is_wide = site(card).level <= REGION and own_name
-            if in_gazetteer(card) and (is_wide or how != "demonym" or (card.popularity or 0) > 300_000):
+            if in_gazetteer(card) and (how not in ("demonym", "abbreviation") or _is_known_as(card, name)):
                 found.setdefault(address, how)
     return found
+
+
+def _is_known_as(card: Card, name: str) -> bool:
+    """Whether it is large enough for a demonym or an abbreviation, and `name` is no mere code of it."""
+    if site(card).level <= REGION and len(name) > 4:
+        return True
+    return normalise(card.name) == normalise(name) and (card.popularity or 0) > _WELL_KNOWN
 
 
 def _bearers(name: str, view: View) -> list[Address]:
@@ -44,7 +61,7 @@ def _english(surface: str, key: str) -> Iterator[tuple[str, str]]:
     if surface.islower():
         return
     if key in ABBREVIATIONS:
-        yield ABBREVIATIONS[key], "demonym"
+        yield ABBREVIATIONS[key], "abbreviation"
     for word in (key, key.removesuffix("s")):
         if word in DEMONYMS:
             yield DEMONYMS[word], "demonym"
@@ -56,7 +73,7 @@ def _english(surface: str, key: str) -> Iterator[tuple[str, str]]:
     yield from (
         (form, "reworded") for form in dict.fromkeys([spelt_out, _DESIGNATION.sub("", key)]) if form != key
     )
-    yield from ((f"{key} {word}", "designated") for word in ("county", "parish", "city", "township"))
+    yield from ((pattern.format(key), "designated") for pattern in _DESIGNATED)
 
 
 def _cut_down(key: str, view: View) -> Iterator[tuple[str, str]]:
@@ -67,5 +84,5 @@ def _cut_down(key: str, view: View) -> Iterator[tuple[str, str]]:
         front = key[:cut].strip()
         explained = _OPERATOR.search(front) or any(view.bearers(front[n:]) for n in range(len(front) - 1))
         yield key[cut:], "after_owner" if explained else "after_words"
-    if cut := next((cut for cut in range(len(key) - 1, 2, -1) if view.bearers(key[:cut])), None):
+    if cut := next((cut for cut in range(len(key) - 2, 2, -1) if view.bearers(key[:cut])), None):
         yield key[:cut], "before_words"

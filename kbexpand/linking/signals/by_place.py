@@ -9,12 +9,24 @@ import regex
 from kbexpand.linking.choice import Choice
 from kbexpand.linking.places import preference
 from kbexpand.linking.places.english import ABBREVIATIONS
-from kbexpand.linking.places.site import COUNTRY, COUNTY, REGION, TOWN, Site, coordinates, in_gazetteer, site
+from kbexpand.linking.places.site import (
+    COUNTRY,
+    COUNTY,
+    REGION,
+    SPOT,
+    TOWN,
+    Site,
+    coordinates,
+    in_gazetteer,
+    site,
+)
 from kbexpand.linking.reading import Slot
 from kbexpand.names import normalise
 from kbexpand.options import LinkOptions
 
-_FORMS = ("demonym", "reworded", "designated", "after_owner", "after_words", "before_words")
+_FORMS = ("demonym", "abbreviation", "reworded", "designated", "after_owner", "after_words", "before_words")
+_GAZETTEERS = ("osm:", "geonames:")
+_NOT_LATIN = regex.compile(r"(?V1)[\p{L}--[\p{Latin}\p{Common}]]")
 _SAYS_STOP = regex.compile(r"(?i)駅|えき|停|station|stop|gare|bahnhof")
 _STOPS = ("station", "bus stop", "subway entrance")
 _AFTER = regex.compile(r"(?:, ?| in | ?[(（])(\p{L}[^,;:()（）\n]{0,40})")
@@ -25,19 +37,38 @@ _DESIGNATION = regex.compile(r"(?<=..)[都府県市区町村]$")
 def place_signals(choice: Choice) -> dict[str, np.ndarray]:
     cards, sites = choice.cards, [site(card) for card in choice.cards]
     levels, people = np.array([s.level for s in sites]), np.array([card.popularity for card in cards], float)
+    unsaid = np.array([s.kind in _STOPS and not _SAYS_STOP.search(choice.surface) for s in sites])
+    names = [normalise(card.name) for card in cards]
+    towns = {(name, s.address[:COUNTY]) for s, name in zip(sites, names, strict=True) if s.level == TOWN}
+    named = np.array([tie.named for tie in choice.ties])
+    size = np.nan_to_num(np.log10(1 + people) - 4)
     found = {
         "place": np.array([in_gazetteer(card) for card in cards]),
-        "population": np.nan_to_num(np.log10(1 + people) - 4),
+        "population": np.where(levels == COUNTRY, size.clip(min=1), size),  # Even the Vatican is well known.
         "aliases": np.log1p([card.aliases for card in cards]),
         "country": levels == COUNTRY,
         "region": levels == REGION,
         "county": levels == COUNTY,
         "town": levels == TOWN,
-        "unsaid_stop": np.array([s.kind in _STOPS and not _SAYS_STOP.search(choice.surface) for s in sites]),
+        "unsaid_stop": unsaid,
+        "named_spot": (levels == SPOT) & named & ~unsaid,
+        "around_town": np.array([_is_around(*pair, towns) for pair in zip(sites, names, strict=True)]),
+        "respelt": np.array([_is_respelt(choice.surface, card.name) for card in cards]) & named,
+        "own_place": np.array([not card.id.startswith(_GAZETTEERS) for card in cards]) & named,
         "station": np.array([s.kind == "station" for s in sites]),
         **{form: np.array([choice.forms.get(card.id) == form for card in cards]) for form in _FORMS},
     }
     return {name: values * [card.is_place for card in cards] for name, values in found.items()}
+
+
+def _is_respelt(surface: str, name: str) -> bool:
+    """Whether letters cannot tell how alike the two are, as for a reading in kana or a romanised name."""
+    return surface != name and bool(_NOT_LATIN.search(surface + name))
+
+
+def _is_around(area: Site, name: str, towns: set[tuple[str, tuple[str, ...]]]) -> bool:
+    """Whether it is named after a town in it, as the region of Moscow is. Text mostly means the town."""
+    return area.level in (REGION, COUNTY) and (name, area.address[:COUNTY]) in towns
 
 
 def address_signals(text: str, slots: Sequence[Slot], options: LinkOptions) -> list[dict[str, np.ndarray]]:

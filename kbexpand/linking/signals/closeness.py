@@ -97,7 +97,5 @@ def _compare(
         each = by_name(tie)
         found[f"share_{name}"] = each.sum(axis=1) / (located + 1)
         found[f"support_{name}"] = np.log1p(np.log1p(_SURPRISE * each).sum(axis=1))
-    found["stray"] = (
-        np.log1p(located) * np.exp(-3 * by_name(ties["60km"]).sum(axis=1)) * (own.levels > REGION)
-    )
-    return found
+    alone = np.log1p(located) * np.exp(-3 * by_name(ties["60km"]).sum(axis=1))
+    return found | {"stray_spot": alone * (own.levels == SPOT), "stray": alone * (own.levels > REGION)}

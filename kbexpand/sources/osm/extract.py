@@ -113,7 +113,8 @@ class Extracts:
 
 def _scan(file: osmium.io.File, bits: Any, *filters: Any) -> Iterator[Any]:
     with osmium.io.Reader(file, bits) as reader:
-        yield from (found for found in osmium.OsmFileIterator(reader, *filters) if not found.deleted)
+        objects: Iterator[Any] = osmium.OsmFileIterator(reader, *filters)
+        yield from (found for found in objects if not found.deleted)
 
 
 def _relation(relation: Any) -> _Relation:

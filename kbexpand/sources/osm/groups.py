@@ -11,7 +11,7 @@ import mmh3
 import pyarrow as pa
 
 from kbexpand.names import normalise
-from kbexpand.records import Entity
+from kbexpand.records import Entity, Location
 from kbexpand.sources.osm.boundaries import PARTS, Boundaries
 from kbexpand.sources.osm.extract import OsmObject, Point
 from kbexpand.sources.osm.tags import RAILWAY, STATION, kind_of, tagged_address
@@ -112,7 +112,9 @@ def _entity(key: str, members: list[_Member]) -> Entity:
         aliases=sorted(aliases - {name}),
         description=description(tags, central.kind, central.address),
         attributes=attributes,
-        location=central.point and {"lon": round(central.point[0], 7), "lat": round(central.point[1], 7)},
+        location=Location(lon=round(point[0], 7), lat=round(point[1], 7))
+        if (point := central.point)
+        else None,
         members=sorted(member.id for member in members),
         same_as=sorted({f"wikidata:{m.tags['wikidata']}" for m in members if "wikidata" in m.tags}),
     )

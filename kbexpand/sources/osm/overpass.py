@@ -54,7 +54,7 @@ class _Converter:
         if element["type"] not in ("node", "way", "relation"):
             return  # An area or a count.
         tags = {key: str(value) for key, value in element.get("tags", {}).items()}
-        fields, centre = {"id": int(element["id"]), "tags": tags}, _centre(element)
+        fields, centre = dict[str, Any](id=int(element["id"]), tags=tags), _centre(element)
         if element["type"] == "node":
             self._writer.add_node(Node(location=centre, **fields))
         elif element["type"] == "way":

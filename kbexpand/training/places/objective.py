@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kbexpand.model.model import Model
+from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.records import Document
 from kbexpand.sources.files import read_records
 from kbexpand.training.loop import optimise
@@ -28,8 +28,10 @@ def train_heads(worker: Worker) -> None:
 
 
 class PlaceObjective(Objective[Lesson]):
+    part: PlaceHeads
+
     def __init__(self, worker: Worker, documents: list[Document]) -> None:
-        model: Model = worker.model
+        model = worker.model
         assert model.places is not None
         order = np.random.default_rng(worker.recipe.seed).permutation(len(documents))
         taught = [list(lessons(documents[n], model.tokenizer, model.config.shape.positions)) for n in order]
