@@ -138,6 +138,13 @@ def test_overpass_centres_and_geometry_locate_objects(tmp_path):
     assert (found.location.lat, found.location.lon, found.attributes["city"]) == (1.5, 2.5, "Town")
 
 
+def test_a_boundary_that_lacks_a_way_is_bridged(tmp_path):
+    sides = [way(n, pair) for n, pair in enumerate([[1, 9], [9, 2], [2, 3], [3, 4]], 1)]
+    elements = [*corners(1, 0, 1), node(9, 0.5, 0), node(10, 0.1, 0.5, name="Pier"), *sides]
+    found = by_member(grouped(write(tmp_path / "a.osm", [*elements, area(1, "Port", 8, 1, 2, 3, 4, 999)])))
+    assert found["node/10"].attributes["city"] == "Port"
+
+
 def test_with_no_boundary_only_neighbours_join(tmp_path):
     cafes = [node(n, lon, 50, name="Café", amenity="cafe") for n, lon in enumerate([8, 8.001, 8.3], 1)]
     found = grouped(write(tmp_path / "a.osm", cafes))

@@ -9,6 +9,11 @@ from kbexpand.model.config import Shape
 from kbexpand.model.precision import half_precision
 
 
+def embedding(rows: int, width: int) -> nn.Embedding:
+    """One with no weights yet. Drawing them on the meta device would import torch's compiler: two seconds."""
+    return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False)
+
+
 class Layer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -46,7 +51,7 @@ class SlotEmbedding(nn.Module):
         self.with_words = with_words
         self.mask = nn.Parameter(torch.zeros(shape.width))
         self.token_type = nn.Parameter(torch.zeros(shape.width))
-        self.positions = nn.Embedding(shape.positions, shape.width)
+        self.positions = embedding(shape.positions, shape.width)
         self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
 
     def forward(self, batch: Batch, words: Tensor, rows: Tensor | None, masked: Tensor | None) -> Tensor:
@@ -64,8 +69,8 @@ class Transformer(nn.Module):
         """`fast` allows half precision, in which an output depends a little on the rest of its batch."""
         super().__init__()
         self.fast = fast
-        self.words = nn.Embedding(shape.vocabulary, shape.width)
-        self.positions = nn.Embedding(shape.positions, shape.width)
+        self.words = embedding(shape.vocabulary, shape.width)
+        self.positions = embedding(shape.positions, shape.width)
         self.token_type = nn.Parameter(torch.zeros(shape.width))
         self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
         self.slots = SlotEmbedding(shape, slot_words)

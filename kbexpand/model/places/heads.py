@@ -12,7 +12,7 @@ from kbexpand.model.batch import Batch
 from kbexpand.model.config import Shape
 from kbexpand.model.places.pairs import FEATURE_VALUES
 from kbexpand.model.places.pieces import CHARACTERS, LONGEST_SPAN, SHAPES, Piece
-from kbexpand.model.transformer import Transformer
+from kbexpand.model.transformer import Transformer, embedding
 
 NONE = "NONE"
 CLASSES = (NONE, OTHER, *TYPES)
@@ -114,4 +114,5 @@ class _Ranker(nn.Module):
 
 def _embedding(rows: int, width: int) -> nn.Embedding:
     """One that starts small, so that a row that training never saw does little harm."""
-    return nn.Embedding.from_pretrained(0.1 * torch.randn(rows, width), freeze=False)
+    nn.init.uniform_((table := embedding(rows, width)).weight, -0.17, 0.17)
+    return table

@@ -1,7 +1,9 @@
 """Administrative areas, and the address that they give a point."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ from kbexpand.sources.files import read_json
 PARTS = ("country", "prefecture", "city", "quarter")
 _OFFSHORE = 0.02
 """A pier lies outside a simplified coast. It takes the address of a given area within this many degrees."""
+_MOSTLY, _GAPS = 0.8, 20
+"""An extract often lacks a boundary's ways at sea. With this share of them, a few gaps are bridged."""
 
 
 class Area(NamedTuple):
@@ -24,11 +28,17 @@ class Area(NamedTuple):
     """Whether it comes from --boundaries."""
 
 
-def polygon(lines: Sequence[np.ndarray]) -> tuple[shapely.Geometry, bool]:
-    """What these lines enclose, less its holes, and whether every line is part of a ring."""
+def polygon(lines: Sequence[np.ndarray], ways: int) -> tuple[shapely.Geometry, bool]:
+    """What these of a boundary's `ways` enclose, less its holes, and whether it was whole."""
     noded = shapely.union_all([shapely.LineString(line) for line in lines])
-    rings, *loose = shapely.polygonize_full([noded])
-    return shapely.build_area(noded), not rings.is_empty and all(rest.is_empty for rest in loose)
+    chains = shapely.get_parts(shapely.line_merge(noded))
+    ends = Counter(chain.coords[index] for chain in chains for index in (0, -1))
+    loose = sorted(end for end, count in ends.items() if count % 2)
+    whole = not loose and len(lines) == ways
+    while loose and len(loose) <= _GAPS and _MOSTLY * ways <= len(lines) < ways:
+        pair = min(combinations(loose, 2), key=lambda pair: math.dist(*pair))
+        noded, loose = noded.union(shapely.LineString(pair)), [end for end in loose if end not in pair]
+    return shapely.build_area(noded), whole
 
 
 def read_boundaries(path: Path) -> Iterator[Area | None]:

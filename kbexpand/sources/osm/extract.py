@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,17 +82,7 @@ class Extracts:
             self.faults["incomplete_ways"] += None in points
             yield OsmObject(f"way/{way.id}", dict(way.tags), _middle(list(filter(None, points))))
         relations = [_relation(found) for found in _scan(file, osmium.osm.RELATION, KeyFilter("name"))]
-        outlines = {
-            ref for r in relations if admin_level(r.tags) for kind, ref, _ in r.members if kind == "w"
-        }
-        lines, located = {}, {}
-        for kind, bits in (("w", osmium.osm.WAY), ("n", osmium.osm.NODE)):
-            wanted = {ref for r in relations for own, ref, _ in r.members if own == kind and ref > 0}
-            for member in _scan(file, bits, IdFilter(wanted), *[locator] * (kind == "w")) if wanted else ():
-                points = [_point(node.location) for node in (member.nodes if kind == "w" else [member])]
-                located[kind, member.id] = _middle(list(filter(None, points)))
-                if kind == "w" and member.id in outlines and len(points) > 1 and None not in points:
-                    lines[member.id] = np.array(points)
+        located, lines = _members(file, relations, locator, nodes)
         for relation in relations:
             yield OsmObject(f"relation/{relation.id}", relation.tags, self._locate(relation, located, lines))
 
@@ -102,13 +93,32 @@ class Extracts:
         points = {role: point for kind, ref, role in relation.members if (point := located.get((kind, ref)))}
         ways = [ref for kind, ref, _ in relation.members if kind == "w"]
         if (kind := area_kind(relation.tags)) and ways:
-            shape, whole = polygon([lines[ref] for ref in ways if ref in lines])
-            self.faults["broken_polygons"] += not (whole and all(ref in lines for ref in ways))
+            shape, whole = polygon([lines[ref] for ref in ways if ref in lines], len(ways))
+            self.faults["broken_polygons"] += not whole
             if not shape.is_empty:
                 self.areas.append(Area({kind: relation.tags["name"]}, shape))
                 points["center"] = shapely.point_on_surface(shape).coords[0]
         marked = next((points[role] for role in ("label", "admin_centre", "center") if role in points), None)
         return marked or _middle(list(filter(None, (located.get(m[:2]) for m in relation.members))))
+
+
+def _members(
+    file: osmium.io.File, relations: list[_Relation], locator: Any, nodes: Any
+) -> tuple[dict[tuple[str, int], Point | None], dict[int, np.ndarray]]:
+    """The location of each member, and the whole ways of the boundaries."""
+    members = {(kind, ref) for relation in relations for kind, ref, _ in relation.members if ref > 0}
+    outlines = {ref for r in relations if admin_level(r.tags) for kind, ref, _ in r.members if kind == "w"}
+    located, lines = {}, {}
+    osmium.apply(osmium.io.FileBuffer(b"w1\n", "opl"), locator)  # The index is sorted when a way first comes.
+    for kind, ref in members:
+        with suppress(KeyError):
+            located[kind, ref] = _point(nodes.get(ref)) if kind == "n" else None
+    for way in _scan(file, osmium.osm.WAY, IdFilter(ref for kind, ref in members if kind == "w"), locator):
+        points = [_point(node.location) for node in way.nodes]
+        located["w", way.id] = _middle(list(filter(None, points)))
+        if way.id in outlines and len(points) > 1 and None not in points:
+            lines[way.id] = np.array(points)
+    return located, lines
 
 
 def _scan(file: osmium.io.File, bits: Any, *filters: Any) -> Iterator[Any]:
