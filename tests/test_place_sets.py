@@ -12,6 +12,7 @@ from kbexpand import Document, InputError
 from kbexpand.evaluation.places.coreference import coreference_scores
 from kbexpand.evaluation.places.spans import span_figures
 from kbexpand.sources.labelled import read_labelled
+from kbexpand.training.places.travel import travel_notes
 
 
 def mentions(path, *fields, **options):
@@ -112,6 +113,18 @@ def test_stockmarks_seeded_fifth_shares_no_page_with_the_rest():
     path = shared_data("japanese/stockmark-ner.tar.xz")
     train, dev, test = ([d.id for _, d in read_labelled([path], split)] for split in ("train", "dev", "test"))
     assert (len(train), len(dev), len(test)) == (4024, 239, 1080) and not set(test) & {*train, *dev}
+
+
+def test_travel_notes_refer_back_to_names_made_from_the_documents():
+    names = [f"{chr(0x4E00 + n)}川市" for n in range(300)]
+    notes = travel_notes(
+        [Document(**document(name, name, type="LOC_NAME"), names_only=True) for name in names], 0
+    )
+    assert len(notes) == 30
+    for note in notes:
+        named = {m.cluster: m for m in note.mentions if m.type.endswith("NAME")}
+        assert all("川" in note.text[m.start : m.end] for m in named.values())
+        assert all(named[m.cluster].end <= m.start for m in note.mentions if m.type == "DEICTIC")
 
 
 def test_spans_are_scored_by_type_and_by_group():

@@ -12,6 +12,7 @@ from kbexpand.sources.files import read_records
 from kbexpand.training.loop import optimise
 from kbexpand.training.objective import Objective
 from kbexpand.training.places.lessons import Lesson, lessons
+from kbexpand.training.places.travel import travel_notes
 from kbexpand.training.worker import Worker
 
 _DEV_DOCUMENTS = 200
@@ -34,8 +35,9 @@ class PlaceObjective(Objective[Lesson]):
         model = worker.model
         assert model.places is not None
         order = np.random.default_rng(worker.recipe.seed).permutation(len(documents))
-        taught = [list(lessons(documents[n], model.tokenizer, model.config.shape.positions)) for n in order]
-        unseen = min(_DEV_DOCUMENTS, len(documents) // 20)
+        documents, unseen = [documents[n] for n in order], min(_DEV_DOCUMENTS, len(documents) // 20)
+        documents += travel_notes(documents[unseen:], worker.recipe.seed)
+        taught = [list(lessons(d, model.tokenizer, model.config.shape.positions)) for d in documents]
         self.dev = [lesson for own in taught[:unseen] for lesson in own]
         self.seen = [lesson for own in taught[unseen:] for lesson in own]
         super().__init__(model.places, worker.recipe.places, worker.recipe, np.ones(len(self.seen)))
