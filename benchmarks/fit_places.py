@@ -40,24 +40,18 @@ CONTEXT = [
 FOR = {*CONTEXT, *GEOGRAPHY} - {"other_long_form", "other_address", "stray", "stray_spot"}
 """These may not count against a candidate: users' places can have descriptions that the dev sets lack."""
 PRIOR = {
-    "place": -7.0, "prior_unknown": 0.0, "known_name": 2.0, "population": 0.4, "country": 2.0, "region": 1.0,
-    "town": 0.5, "unsaid_stop": -2.0, "demonym": 5.0, "reworded": 4.0, "designated": 1.0, "after_owner": 7.0,
-    "after_words": 1.0, "address": 3.0, "other_address": -3.0, "in_named_area": 1.0, "holds_others": 0.5,
-    "support_10km": 0.3, "support_60km": 0.4, "support_400km": 0.3, "support_region": 0.5, "stray": -0.3,
-
-    "respelt": 1.5, "own_place": 2.5, "abbreviation": 5.0, "preferred": 4.0, "less_preferred": -2.5,
+    "place": -7.0, "prior_unknown": 0.0, "known_name": 2.0, "population": 0.4, "country": 2.0,
+    "region": 1.0, "town": 0.5, "unsaid_stop": -2.0, "demonym": 5.0, "reworded": 4.0, "designated": 1.0,
+    "after_owner": 7.0, "after_words": 1.0, "address": 3.0, "other_address": -3.0, "in_named_area": 1.0,
+    "holds_others": 0.5, "support_1km": 0.7, "support_60km": 0.4, "support_400km": 0.3,
+    "support_region": 0.5, "stray": -0.3, "share_1km": 2.0, "respelt": 1.5, "own_place": 2.5,
+    "abbreviation": 5.0, "preferred": 4.0, "less_preferred": -2.5,
 }  # fmt: skip
 """What the fit starts from and is drawn back to, where that is not the general weight."""
 KEPT = (
-    "described",
-    "prior_unknown",
-    "capitalised",
-    "given",
-    "preferred",
-    "less_preferred",
-    "own_place",
-    "after_owner",
-)
+    "described", "prior_unknown", "capitalised", "given", "preferred", "less_preferred", "own_place",
+    "after_owner", "share_1km", "support_1km",
+)  # fmt: skip
 """The dev sets vary these only by accident, or seldom."""
 PULL, ABSENT, ROUNDS = 2.0, 0.35, 3
 """ABSENT is what a place outside the KB counts. Most of these are there, under another id."""

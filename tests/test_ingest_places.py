@@ -131,11 +131,12 @@ def test_overpass_centres_and_geometry_locate_objects(tmp_path):
     ring = [{"lon": lon, "lat": lat} for lon, lat in [(0, 0), (4, 0), (4, 4), (0, 4), (0, 0)]]
     town = area(1, "Town", 8, 7)
     town["members"][0]["geometry"] = ring
-    park = way(1, [1, 2], name="Park", leisure="park") | {"center": {"lat": 1.5, "lon": 2.5}}
+    park = way(1, [1, 2], name="Park\0", leisure="park", alt_name=None) | {"center": {"lat": 1.5, "lon": 2.5}}
     path = write(tmp_path / "a.json", [{"type": "count", "id": 0}, park, town])
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
     found = by_member(grouped(path))["way/1"]
     assert (found.location.lat, found.location.lon, found.attributes["city"]) == (1.5, 2.5, "Town")
+    assert (found.name, found.aliases) == ("Park", [])
 
 
 def test_a_boundary_that_lacks_a_way_is_bridged(tmp_path):
@@ -228,6 +229,8 @@ def test_geonames_dumps_take_their_areas_names_from_the_code_files(tmp_path):
     assert paris.attributes == {"kind": "populated place", "population": 24782, **within}
     assert texas.attributes == {"kind": "admin1", "country": "United States"}
     assert country.attributes == {"kind": "country", "population": 327167434}
+    codes.write_text("\r".join(['"' + town.replace("|", '"\t"') + '"'] * 2))
+    assert [entity.aliases for _, entity in read_geonames([codes])] == [["PRX"]] * 2
     codes.write_text(town.replace("|", "\t")[:60])
     with pytest.raises(InputError, match=r"codes\.txt, line 1: not a line of a GeoNames dump"):
         list(read_geonames([codes]))

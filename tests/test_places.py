@@ -33,8 +33,8 @@ PLACES = [
     | {"members": ["node/1"]},
     place("takasaki", "高崎", 36.3, 139.0, "city", ["たかさき"]),
     place("chigasaki", "茅ヶ崎", 35.3, 139.4, "city"),
-    *(place(f"shop{n}", "Corner Shop", 20 + n / 10, 10, "convenience") for n in range(150)),
-    place("village", "Ulverby", 27.0, 10.01, population=900),
+    *(place(f"shop{n}", "Corner Shop", 20 + n / 100, 10, "convenience") for n in range(150)),
+    place("village", "Ulverby", 21.3, 10.001, population=900),
 ]
 
 
@@ -80,7 +80,7 @@ def test_a_place_answers_to_the_forms_that_people_write(kb, text, surface, id_):
 
 def test_a_common_name_keeps_the_bearer_next_to_the_other_places(kb):
     (linked,) = kb.link([document("The Corner Shop in Ulverby.", "Corner Shop", "Ulverby")], top_k=1)
-    assert linked.mentions[0].alternatives[0].id == "shop70"
+    assert linked.mentions[0].alternatives[0].id == "shop130"
 
 
 def test_a_box_or_a_point_is_preferred_but_is_no_filter(kb):
@@ -91,7 +91,7 @@ def test_a_box_or_a_point_is_preferred_but_is_no_filter(kb):
     ):
         assert found(kb, "We flew to Paris.", **wish) == [("Paris", "paris-tx")]
         assert found(kb, "We flew to Paris, France.", **wish) == [("Paris", "paris-fr"), ("France", "france")]
-    assert found(kb, "At the Corner Shop.", near={"lat": 28.3, "lon": 10}) == [("Corner Shop", "shop83")]
+    assert found(kb, "At the Corner Shop.", near={"lat": 20.83, "lon": 10}) == [("Corner Shop", "shop83")]
     with pytest.raises(InputError, match="bbox: its south is above its north"):
         kb.link([], bbox=[0, 10, 1, 5])
 

@@ -1,14 +1,14 @@
 """The command line's grammar. It imports neither torch nor Ray, so `--help` is immediate."""
 
-import math
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from kbexpand.cli import jobs, labelled, queries
+from kbexpand.cli.values import degrees, pair, point, positive
 from kbexpand.service.settings import Limits
 
 _LABELLED = "JSON Lines, or a published set such as WNED or ATD-MCL: files, folders or tar archives"
@@ -33,17 +33,6 @@ def _command(commands: Any, run: Callable[..., int | None], name: str | None = N
     )
     parser.set_defaults(run=run)
     return parser
-
-
-def _positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not (0 < (value := kind(text)) <= at_most and math.isfinite(value)):
-            raise ArgumentTypeError(
-                "give a number above 0" + f" and at most {at_most}" * (at_most < math.inf)
-            )
-        return value
-
-    return number
 
 
 def _ingest(commands: Any) -> None:
@@ -72,7 +61,7 @@ def _ingest(commands: Any) -> None:
 
 def _workers(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--workers", type=_positive(int), metavar="N", help="default: one a GPU, or a CPU up to 8"
+        "--workers", type=positive(int), metavar="N", help="default: one a GPU, or a CPU up to 8"
     )
 
 
@@ -88,7 +77,7 @@ def _train(commands: Any) -> None:
         add = parser.add_argument
         add("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
         add("--config", default="warm", metavar="NAME_OR_FILE", help="warm (default), paper or a YAML recipe")
-        add("--minutes", type=_positive(float), metavar="N", help="fit all stages into this time")
+        add("--minutes", type=positive(float), metavar="N", help="fit all stages into this time")
         _workers(parser)
 
 
@@ -119,43 +108,23 @@ def _with_kb(commands: Any, run: Callable[..., int | None], documents: str | Non
     return add
 
 
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals):
-        raise ArgumentTypeError("give NAME=VALUE, such as kind=planet")
-    return name.strip(), value
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(number) for number in text.split(",")]
-    except ValueError:
-        raise ArgumentTypeError("give degrees with commas between them, such as 35.68,139.77") from None
-
-
-def _point(text: str) -> dict[str, float]:
-    if len(numbers := _numbers(text)) != 2:
-        raise ArgumentTypeError("give a latitude and a longitude, such as 35.68,139.77")
-    return {"lat": numbers[0], "lon": numbers[1]}
-
-
 def _link(commands: Any) -> None:
     add = _with_kb(commands, queries.link, "JSON Lines files, folders, or - for stdin")
     add.__self__._negative_number_matcher = re.compile(r"-\.?\d")  # Or -74,40 would be taken for a flag.
     many: dict[str, Any] = {"action": "append", "default": []}
     add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **many)
-    add("--where", type=_pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **many)
+    add("--where", type=pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **many)
     add("--min-score", type=float, default=0, metavar="P", help="a link below this probability is null")
     add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **many)
     add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
     add("--explain", action="store_true", help="show what each signal added to a link's log odds")
     add(
         "--bbox",
-        type=_numbers,
+        type=degrees,
         metavar="W,S,E,N",
         help="prefer places in this box",
     )
-    add("--near", type=_point, metavar="LAT,LON", help="prefer places near this point")
+    add("--near", type=point, metavar="LAT,LON", help="prefer places near this point")
     add("--format", choices=("jsonl", "geojson"), default="jsonl", help="geojson has the located links")
 
 
@@ -173,8 +142,8 @@ def _labelled(commands: Any) -> None:
     _sets(add, "train")
     add("--out", type=Path, metavar="MODEL", help="the folder to write")
     add("--install", action="store_true", help="switch the KB to the new model, if it did better")
-    add("--epochs", type=_positive(int), default=10, metavar="N", help="at most; default: %(default)s")
-    add("--minutes", type=_positive(float), metavar="N", help="stop training after this time")
+    add("--epochs", type=positive(int), default=10, metavar="N", help="at most; default: %(default)s")
+    add("--minutes", type=positive(float), metavar="N", help="stop training after this time")
     add("--json", action="store_true", help="print JSON")
 
 
@@ -186,14 +155,14 @@ def _upkeep(commands: Any) -> None:
 def _serve(commands: Any) -> None:
     add = _command(commands, jobs.serve).add_argument
     add("--kb", type=Path, required=True, help="the knowledge base")
-    add("--port", type=_positive(int, 65535), default=8000, metavar="N", help="default: %(default)s")
+    add("--port", type=positive(int, 65535), default=8000, metavar="N", help="default: %(default)s")
     add("--host", default="127.0.0.1", help="default: %(default)s; on any other, reads need the token too")
     add("--open-reads", action="store_true", help="let anyone link and read, whatever the host")
     for name, field in Limits.model_fields.items():
         meaning = f"{field.description} (default: {field.default:,})"
         add(
             f"--{name.replace('_', '-')}",
-            type=_positive(int),
+            type=positive(int),
             default=field.default,
             metavar="N",
             help=meaning,

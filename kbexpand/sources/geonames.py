@@ -1,16 +1,18 @@
 """GeoNames dumps, and the code files that name their countries and regions."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kbexpand.errors import InputError
 from kbexpand.records import Entity, parse
-from kbexpand.sources.files import read_lines
+from kbexpand.sources.files import open_bytes
 
 _COLUMNS, _CODE_COLUMNS = 19, 4
+_QUOTED = re.compile(r'^"([^"]*)"$')
 _CLASSES = {
     "A": "administrative area", "H": "water", "L": "area", "P": "populated place", "R": "road",
     "S": "facility", "T": "landform", "U": "undersea", "V": "vegetation",
@@ -39,16 +41,24 @@ def read_geonames(paths: Sequence[Path]) -> Iterator[tuple[str, Entity]]:
 
 
 def _features(paths: Sequence[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for place, line in (found for path in paths for found in _lines(path)):
-        columns = [column.strip() for column in line.split("\t")]
-        if any(columns) and not line.startswith("#") and columns[0].lower() != "geonameid":
-            try:
-                yield place, _feature(columns)
-            except (ValueError, IndexError):
-                raise InputError(
-                    f"{place}: not a line of a GeoNames dump, which has {_COLUMNS} columns between tabs, nor "
-                    "of countryInfo.txt or an admin code file. Give a whole file as it was downloaded."
-                ) from None
+    for path in paths:
+        count = 0
+        for place, line in _lines(path):
+            columns = [_QUOTED.sub(r"\1", column.strip()) for column in line.split("\t")]
+            if any(columns) and not columns[0].lower().startswith(("#", "geonameid")):
+                count += 1
+                try:
+                    yield place, _feature(columns)
+                except (ValueError, IndexError) as error:
+                    fault = (
+                        f"it has {len(columns)} columns between tabs" if len(columns) != _COLUMNS else error
+                    )
+                    raise InputError(
+                        f"{place}: not a line of a GeoNames dump or code file ({fault}). A dump has "
+                        f"{_COLUMNS} columns. Give a whole file, as it was downloaded."
+                    ) from None
+        if not count:
+            raise InputError(f"{path} has no place in it. Download it again.")
 
 
 def _feature(columns: list[str]) -> dict[str, Any]:
@@ -76,13 +86,15 @@ def _fields(
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    if path.suffix.lower() != ".zip":
-        yield from read_lines(path)
-        return
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in (name for name in archive.namelist() if name.lower() != "readme.txt"):
-                for number, line in enumerate(io.TextIOWrapper(archive.open(name), "utf-8-sig"), 1):
-                    yield f"{path}/{name}, line {number}", line
-    except (zipfile.BadZipFile, EOFError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
+    with open_bytes(path) as file:
+        try:
+            streams: dict[str, IO[bytes]] = {str(path): file}
+            if path.suffix.lower() == ".zip":
+                archive = zipfile.ZipFile(path)
+                names = (name for name in archive.namelist() if name != "readme.txt")
+                streams = {f"{path}/{name}": archive.open(name) for name in names}
+            for name, stream in streams.items():
+                with io.TextIOWrapper(stream, "utf-8-sig") as lines:
+                    yield from ((f"{name}, line {number}", line) for number, line in enumerate(lines, 1))
+        except (zipfile.BadZipFile, EOFError, OSError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is cut off, or is not UTF-8 ({error}). Get a whole copy.") from None

@@ -11,8 +11,8 @@ from kbexpand.names import normalise
 
 _NEIGHBOURS, _RIVALS = 25, 40
 """The names on each side of one that it is compared with, and the likeliest candidates of each."""
-_SCALES = {"10km": 10.0, "60km": 60.0, "400km": 400.0}
-_WITHIN_REGION, _FAR = 120.0, 3000.0
+_SCALES = {"1km": 1.0, "60km": 60.0, "400km": 400.0}
+_WITHIN_TOWN, _WITHIN_REGION, _FAR = 2.0, 120.0, 3000.0
 """The kilometres that stand in where a place has no location, or is too wide to have one."""
 _SURPRISE = 30.0
 """How much likelier two places of one text are to be close than two places at random."""
@@ -50,9 +50,8 @@ class Closeness:
         rivals = [_Places(*(field[rows] for field in p)) for p, rows in zip(self._places, kept, strict=True)]
         for index, choice in enumerate(self._choices):
             near = range(max(0, index - _NEIGHBOURS), min(len(odds), index + _NEIGHBOURS + 1))
-            if others := [
-                n for n in {self._keys[n]: n for n in near}.values() if self._keys[n] != self._keys[index]
-            ]:
+            distinct = {self._keys[n]: n for n in near if self._keys[n] != self._keys[index]}
+            if others := list(distinct.values()):
                 joined = _Places(*map(np.concatenate, zip(*(rivals[n] for n in others), strict=True)))
                 weights = np.concatenate([odds[n][kept[n]] for n in others])
                 starts = np.cumsum([0, *(len(kept[n]) for n in others[:-1])])
@@ -71,14 +70,12 @@ def _compare(
     same = equal & ~np.logical_or.accumulate(differ, axis=2)  # Two countries have a state called Amazonas.
     levels, other_levels = own.levels[:, None], others.levels[None]
     wider = np.minimum(levels, other_levels)
-    nested = np.take_along_axis(same, wider.clip(max=TOWN)[..., None], axis=2)[..., 0] & (
-        levels != other_levels
-    )
-    away = kilometres(own.points, others.points)
-    away = np.where(
-        np.isnan(away) | (wider <= REGION), np.where(same[..., REGION], _WITHIN_REGION, _FAR), away
-    )
-    away = np.where(nested & (wider >= COUNTY) & (np.maximum(levels, other_levels) == SPOT), 1, away)
+    nested = np.take_along_axis(same, wider.clip(max=TOWN)[..., None], axis=2)[..., 0]
+    nested &= levels != other_levels
+    away, guessed = kilometres(own.points, others.points), np.where(same[..., REGION], _WITHIN_REGION, _FAR)
+    away = np.where(np.isnan(away) | (wider <= REGION), guessed, away)
+    in_town = nested & (wider >= COUNTY) & (np.maximum(levels, other_levels) == SPOT)
+    away = np.where(in_town, away.clip(max=_WITHIN_TOWN), away)
     odds = odds * (own.ids[:, None] != others.ids)
 
     def by_name(holds: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from kbexpand.sources.files import open_bytes
 
 _FIRST_SPARE_ID = 2**36
 """Overpass gives coordinates where OSM has members. Each becomes an untagged object with an id from here."""
+_TYPES = {"node": "n", "way": "w", "relation": "r"}
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -51,9 +52,12 @@ class _Converter:
         self._writer, self._spare = writer, count(_FIRST_SPARE_ID)
 
     def add(self, element: dict[str, Any]) -> None:
-        if element["type"] not in ("node", "way", "relation"):
+        if element["type"] not in _TYPES:
             return  # An area or a count.
-        tags = {key: str(value) for key, value in element.get("tags", {}).items()}
+        given = ((key, str(value)) for key, value in element.get("tags", {}).items() if value is not None)
+        tags = {
+            key.replace("\0", ""): value.replace("\0", "") for key, value in given
+        }  # A NUL crashes osmium.
         fields, centre = dict[str, Any](id=int(element["id"]), tags=tags), _centre(element)
         if element["type"] == "node":
             self._writer.add_node(Node(location=centre, **fields))
@@ -69,7 +73,7 @@ class _Converter:
         ref = self._node(point) if (point := _centre(member)) else member["ref"]
         if nodes := self._line(member):
             self._writer.add_way(Way(id=(ref := next(self._spare)), nodes=nodes))
-        return member["type"][0], ref, member.get("role", "")
+        return _TYPES[member["type"]], ref, member.get("role", "").replace("\0", "")
 
     def _line(self, way: dict[str, Any]) -> list[int]:
         return [self._node(point and _centre(point)) for point in way.get("geometry", ())]

@@ -1,0 +1,36 @@
+"""Reading the values of flags."""
+
+import math
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+
+
+def positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not (0 < (value := kind(text)) <= at_most and math.isfinite(value)):
+            raise ArgumentTypeError(
+                "give a number above 0" + f" and at most {at_most}" * (at_most < math.inf)
+            )
+        return value
+
+    return number
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ArgumentTypeError("give NAME=VALUE, such as kind=planet")
+    return name.strip(), value
+
+
+def degrees(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError("give degrees with commas between them, such as 35.68,139.77") from None
+
+
+def point(text: str) -> dict[str, float]:
+    if len(numbers := degrees(text)) != 2:
+        raise ArgumentTypeError("give a latitude and a longitude, such as 35.68,139.77")
+    return {"lat": numbers[0], "lon": numbers[1]}
