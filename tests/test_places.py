@@ -31,6 +31,7 @@ PLACES = [
     place("nara", "奈良市", 34.68, 135.8, "city", ["奈良"], prefecture="奈良県"),
     place("nara-station", "奈良", 34.68, 135.82, "station", ["奈良駅"], prefecture="奈良県", city="奈良市")
     | {"members": ["node/1"]},
+    place("shrine", "八幡宮", 36.32, 139.01, "place of worship"),
     place("takasaki", "高崎", 36.3, 139.0, "city", ["たかさき"]),
     place("chigasaki", "茅ヶ崎", 35.3, 139.4, "city"),
     *(place(f"shop{n}", "Corner Shop", 20 + n / 100, 10, "convenience") for n in range(150)),
@@ -72,6 +73,8 @@ def test_size_neighbours_and_addresses_decide_between_namesakes(kb, text, ids):
         ("The French voted.", "French", "france"),
         ("Police in Lamar Co. met.", "Lamar Co.", "lamar"),
         ("JR関西線奈良駅で降りた。", "JR関西線奈良駅", "nara-station"),
+        ("高崎八幡宮に参った。", "高崎八幡宮", "shrine"),
+        ("奈良八幡宮に参った。", "奈良八幡宮", None),
     ],
 )
 def test_a_place_answers_to_the_forms_that_people_write(kb, text, surface, id_):

@@ -6,7 +6,7 @@ import regex
 
 from kbexpand.linking.forms import POSSESSIVE
 from kbexpand.linking.places.english import ABBREVIATIONS, DEMONYMS, ENDINGS, SHORT_WORDS
-from kbexpand.linking.places.site import REGION, in_gazetteer, site
+from kbexpand.linking.places.site import REGION, coordinates, in_gazetteer, kilometres, site
 from kbexpand.names import normalise
 from kbexpand.store.view import Address, Card, View
 
@@ -30,6 +30,8 @@ _DESIGNATED = (
 _WELL_KNOWN = 300_000
 """The population from which a town has a demonym."""
 _LONGEST = 60
+_BESIDE = 20
+"""Kilometres."""
 
 
 def other_places(surface: str, view: View) -> dict[Address, str]:
@@ -39,7 +41,10 @@ def other_places(surface: str, view: View) -> dict[Address, str]:
     found: dict[Address, str] = {}
     key = normalise(POSSESSIVE.sub("", surface))
     for name, how in _cut_down(key, view) if _UNSPACED.search(key) else _english(surface, key):
-        for address, card in view.cards(_bearers(name, view)).items():
+        cards = view.cards(_bearers(name, view))
+        if how == "after_words":
+            found |= dict.fromkeys(_owned(key.removesuffix(name).strip(), cards, view), "after_owner")
+        for address, card in cards.items():
             if in_gazetteer(card) and (how not in ("demonym", "abbreviation") or _is_known_as(card, name)):
                 found.setdefault(address, how)
     return found
@@ -50,6 +55,20 @@ def _is_known_as(card: Card, name: str) -> bool:
     if site(card).level <= REGION and len(name) > 4:
         return True
     return normalise(card.name) == normalise(name) and (card.popularity or 0) > _WELL_KNOWN
+
+
+def _owned(front: str, cards: dict[Address, Card], view: View) -> list[Address]:
+    """Those that the words in front explain: a railway's name, or that of a place around or near them.
+
+    鶴岡八幡宮 is no 八幡宮 that lies far from 鶴岡.
+    """
+    places = {address: card for address, card in cards.items() if in_gazetteer(card)}
+    if _OPERATOR.search(front):
+        return list(places)
+    owners = list(view.cards(a for n in range(len(front) - 1) for a in _bearers(front[n:], view)).values())
+    near = (kilometres(coordinates(list(places.values())), coordinates(owners)) < _BESIDE).any(axis=1)
+    areas = {normalise(owner.name) for owner in owners}
+    return [a for a, beside in zip(places, near, strict=True) if beside or areas & {*site(places[a]).address}]
 
 
 def _bearers(name: str, view: View) -> list[Address]:
@@ -81,8 +100,6 @@ def _cut_down(key: str, view: View) -> Iterator[tuple[str, str]]:
     if view.bearers(key):
         return
     if cut := next((cut for cut in range(2, len(key) - 1) if view.bearers(key[cut:])), None):
-        front = key[:cut].strip()
-        explained = _OPERATOR.search(front) or any(view.bearers(front[n:]) for n in range(len(front) - 1))
-        yield key[cut:], "after_owner" if explained else "after_words"
+        yield key[cut:], "after_words"
     if cut := next((cut for cut in range(len(key) - 2, 2, -1) if view.bearers(key[:cut])), None):
         yield key[:cut], "before_words"
