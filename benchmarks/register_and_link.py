@@ -7,16 +7,14 @@ are deleted at the end, but their marks of deletion stay: give it a copy of a KB
 """
 
 import json
-import os
 import secrets
-import socket
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import httpx
+from serving import served
 
 ENTITIES = 20
 
@@ -52,20 +50,11 @@ def measure(client: httpx.Client, documents: list[dict]) -> dict[str, float]:
 
 
 def main(kb: str, documents: str) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "kbexpand", "serve", "--kb", kb, "--port", str(port)]
-    began, environment = time.monotonic(), os.environ | {"KBEXPAND_TOKEN": ""}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            token = server.stdout.readline().strip().partition("=")[2]  # Printed once it is ready.
-            ready = round(time.monotonic() - began)
-            url, headers = f"http://127.0.0.1:{port}/v1", {"Authorization": f"Bearer {token}"}
-            with httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False) as client:
-                figures = measure(client, list(map(json.loads, Path(documents).read_bytes().splitlines())))
-            print(json.dumps({"ready_seconds": ready, **figures}))
-        finally:
-            server.terminate()
+    began = time.monotonic()
+    with served(kb) as client:
+        ready = round(time.monotonic() - began)
+        figures = measure(client, list(map(json.loads, Path(documents).read_bytes().splitlines())))
+    print(json.dumps({"ready_seconds": ready, **figures}))
 
 
 if __name__ == "__main__":

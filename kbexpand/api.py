@@ -10,7 +10,7 @@ from typing import Any, Self
 from kbexpand.encoding.editing import edit, merge
 from kbexpand.encoding.install import install
 from kbexpand.encoding.row_encoder import RowEncoder
-from kbexpand.encoding.writer import Writer, delete
+from kbexpand.encoding.writer import Writer, delete, distinct
 from kbexpand.errors import InputError
 from kbexpand.linking.duplicates import duplicate_warning, duplicates
 from kbexpand.linking.linker import link
@@ -78,7 +78,7 @@ class KnowledgeBase:
 
         A new entity that is likely a duplicate is stored too, with a warning on the `kbexpand` logger.
         """
-        version, alike = self._register(_records(Entity, entities, "entities"))
+        version, alike = self._register(distinct(_records(Entity, entities, "entities")))
         for entity_id, others in list(alike.items())[:_WARNINGS]:
             log.warning(duplicate_warning(entity_id, others))
         if len(alike) > _WARNINGS:
@@ -86,16 +86,9 @@ class KnowledgeBase:
         return version
 
     def _register(self, records: list[Entity]) -> tuple[int, dict[str, list[Link]]]:
-        first: dict[str, int] = {}
-        for index, entity in enumerate(records):
-            if records[first.setdefault(entity.id, index)] != entity:
-                raise InputError(
-                    f"entities[{first[entity.id]}] and entities[{index}] differ but have the same id "
-                    f"{entity.id!r}. Remove one or change its id."
-                )
-        version, plan = Writer(self._store, self._encoder()).put([records[index] for index in first.values()])
-        added = [records[first[entity_id]] for entity_id in plan.outcomes["added"]]
-        return version, duplicates(self._store.snapshot(), added)
+        version, plan = Writer(self._store, self._encoder()).put(records)
+        added = set(plan.outcomes["added"])
+        return version, duplicates(self._store.snapshot(), [e for e in records if e.id in added])
 
     def edit(
         self,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from kbexpand.encoding.row_encoder import RowEncoder, needs_encoding
+from kbexpand.errors import InputError
 from kbexpand.records import Entity
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
@@ -66,6 +67,18 @@ class Writer:
             return Change([Row(e.id, self.source, e, encoded[e.id]) for e in plan.entities])
 
         return write(self.store, change), plans[-1]
+
+
+def distinct(entities: Sequence[Entity]) -> list[Entity]:
+    """A request's entities without repeats."""
+    first: dict[str, int] = {}
+    for index, entity in enumerate(entities):
+        if entities[first.setdefault(entity.id, index)] != entity:
+            raise InputError(
+                f"entities[{first[entity.id]}] and entities[{index}] differ but have the same id "
+                f"{entity.id!r}. Remove one or change its id."
+            )
+    return [entities[index] for index in first.values()]
 
 
 def _same(first: Entity, second: Entity) -> bool:

@@ -4,8 +4,10 @@ They share nothing but the knowledge base's folder. Each request starts from its
 replica sees every write, whoever made it.
 """
 
+import asyncio
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ray
@@ -24,6 +26,8 @@ from kbexpand.service.settings import TOKEN_VARIABLE, Settings, token_digest
 _UNRESERVED = {"num_cpus": 0}
 _WAITING = 64
 """Requests that may wait for a deployment. Further ones get 503."""
+_GROUPED = 32
+"""Writes that the registrar takes at once. Each waits in a thread for the commit that it shares."""
 
 
 def build(args: dict[str, Any]) -> serve.Application:
@@ -35,7 +39,7 @@ def build(args: dict[str, Any]) -> serve.Application:
 
 def application(settings: Settings, token: str) -> serve.Application:
     linker = _deployment("Linker", max_ongoing_requests=4).bind(settings)
-    registrar = _deployment("Registrar", max_ongoing_requests=2).bind(settings)
+    registrar = _deployment("Registrar", max_ongoing_requests=_GROUPED).bind(settings)
     gateway = serve.deployment(Gateway, ray_actor_options=_UNRESERVED, max_ongoing_requests=4 * _WAITING)
     return gateway.bind(settings, token_digest(os.fsencode(token)), linker, registrar)
 
@@ -55,9 +59,10 @@ class Replica:
         reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
         torch.set_num_threads(settings.threads or max(1, math.floor(reserved)))
         self._handlers = Handlers(settings)
+        self._threads = ThreadPoolExecutor(_GROUPED)  # Serve's own pool has only four more than its CPUs.
 
-    def handle(self, action: str, *arguments: Any) -> Reply:
-        return self._handlers.handle(action, *arguments)
+    async def handle(self, action: str, *arguments: Any) -> Reply:
+        return await asyncio.wrap_future(self._threads.submit(self._handlers.handle, action, *arguments))
 
 
 @serve.ingress()

@@ -7,11 +7,13 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from kbexpand.api import KnowledgeBase
+from kbexpand.encoding.writer import distinct
 from kbexpand.errors import InputError
 from kbexpand.geojson import to_geojson
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.options import Edit, LinkOptions, Merge
 from kbexpand.records import Document, Entity, R, load_object, parse
+from kbexpand.service.grouping import GroupedRegistrations
 from kbexpand.service.replies import Refusal, Reply, problem
 from kbexpand.service.settings import Settings
 
@@ -23,6 +25,7 @@ _MERGE = '{"from": "the old id", "into": "the id that stays"}'
 class Handlers:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._kb = settings, KnowledgeBase(settings.kb)
+        self._grouped = GroupedRegistrations(self._kb._register, settings.max_items)
         self._kb.link([])  # Loads the model, so that a replica is ready only once it can answer.
 
     def handle(self, action: str, *arguments: Any) -> Reply:
@@ -89,7 +92,7 @@ class Handlers:
         return _version(lambda: self._kb.delete(entity_id))
 
     def _register(self, entities: list[Entity]) -> dict[str, Any]:
-        version, alike = self._kb._register(entities)
+        version, alike = self._grouped(distinct(entities))
         warnings = [
             {"id": id_, "duplicates": [link.id for link in others], "detail": duplicate_warning(id_, others)}
             for id_, others in alike.items()

@@ -1,0 +1,62 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from kbexpand import Entity
+from kbexpand.service.grouping import GroupedRegistrations
+
+
+def behind_a_slow_commit(register, requests, most=100):
+    """The outcome of each request, where all arrive in order while an earlier one is being committed."""
+    entered, release = threading.Event(), threading.Event()
+
+    def held(entities):
+        if entered.is_set():
+            return register(entities)
+        entered.set()
+        release.wait()
+        return 0, {}
+
+    grouped, outcomes = GroupedRegistrations(held, most), []
+    with ThreadPoolExecutor(len(requests) + 1) as pool:
+        pool.submit(grouped, [])
+        entered.wait()
+        for request in requests:
+            outcomes.append(pool.submit(grouped, [Entity(id=id_, name=name) for id_, name in request]))
+            while len(grouped._waiting) < len(outcomes):
+                release.wait(0.001)
+        release.set()
+    return outcomes
+
+
+def test_waiting_requests_share_a_commit_and_each_gets_its_own_warnings(empty_kb):
+    empty_kb.register([{"id": "old", "name": "name1"}])
+    before = empty_kb.info()["version"]
+    requests = [[("a", "name1")], [("b", "name2"), ("c", "name3")]]
+    first, second = (outcome.result() for outcome in behind_a_slow_commit(empty_kb._register, requests))
+    assert (first[0], list(first[1])) == (before + 1, ["a"])
+    assert second == (before + 1, {})
+    assert empty_kb.info()["entities"] == 4
+
+
+def test_a_group_ends_at_a_repeated_id_and_at_its_limit(empty_kb):
+    before = empty_kb.info()["version"]
+    requests = [[("a", "first")], [("a", "second")], [("b", "b")], [(id_, id_) for id_ in "cde"]]
+    outcomes = behind_a_slow_commit(empty_kb._register, requests, most=2)
+    assert [outcome.result()[0] - before for outcome in outcomes] == [1, 2, 2, 3]
+    assert empty_kb.get("a").name == "second"
+
+
+def test_a_failed_commit_fails_its_whole_group_and_no_later_one(empty_kb):
+    def register(entities):
+        if len(entities) > 1:
+            raise OSError("No space left on device")
+        return empty_kb._register(entities)
+
+    *failed, later = behind_a_slow_commit(register, [[("a", "a")], [("b", "b")], [("a", "again")]])
+    for outcome in failed:
+        with pytest.raises(OSError, match="No space"):
+            outcome.result()
+    assert later.result()[0] == empty_kb.info()["version"]
+    assert (empty_kb.get("a").name, empty_kb.get("b")) == ("again", None)
