@@ -1,4 +1,5 @@
 import bz2
+import re
 from xml.sax.saxutils import escape
 
 import mwparserfromhell
@@ -11,6 +12,9 @@ from kbexpand import InputError
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.wikipedia import ingest_wikipedia
 from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.wikipedia import multistream
+from kbexpand.sources.wikipedia.export import read_export
+from kbexpand.sources.wikipedia.markup import parse
 from kbexpand.sources.wikipedia.prose import to_prose
 from kbexpand.sources.wikipedia.site import Site
 
@@ -19,7 +23,7 @@ PIECES += "| \n*(),a東"
 
 
 def prose(wikitext):
-    return to_prose(mwparserfromhell.parse(wikitext, skip_style_tags=True), Site(namespaces={"ファイル": 6}))
+    return to_prose(parse(wikitext), Site(namespaces={"ファイル": 6}))
 
 
 def export(pages, host="xx.example.org", timestamp="2020-01-01T00:00:00Z"):
@@ -33,6 +37,10 @@ def export(pages, host="xx.example.org", timestamp="2020-01-01T00:00:00Z"):
         f'<base>https://{host}/wiki/</base><namespaces><namespace key="10">Vorlage</namespace></namespaces>'
         f"</siteinfo>{body}</mediawiki>"
     ).encode()
+
+
+def in_streams(content):
+    return b"".join(map(bz2.compress, re.split(rb"(?=<page>|</mediawiki>)", content)))
 
 
 def ingest(tmp_path, *contents):
@@ -92,7 +100,14 @@ def test_any_wikitext_gives_clean_text_and_spans_inside_it(pieces):
         assert found.text[start:end] == found.text[start:end].strip()
 
 
-def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_node, tmp_path):
+@settings(quick, max_examples=400)
+@given(st.lists(st.sampled_from([*PIECES, "<ref>", "</ref>", "<ref a=b/>", "{{cite|", "\n{|\n", "\n|}\n"])))
+def test_the_tokens_that_parsing_drops_change_no_prose(pieces):
+    whole = mwparserfromhell.parse(wikitext := "".join(pieces), skip_style_tags=True)
+    assert to_prose(parse(wikitext), Site()) == to_prose(whole, Site())
+
+
+def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_node, tmp_path, monkeypatch):
     pages = {
         "Orchard": "An orchard has [[pyrus|trees]], [[Pears]], [[Fork]], [[Own]], [[Loop]] and [[Bee]]s.",
         "Pear": "The '''pear''' is a fruit.",
@@ -105,7 +120,11 @@ def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_no
         "Vorlage:Local mark": "<includeonly>__DISAMBIG__</includeonly>",
         "Vorlage:Short": "#REDIRECT [[Vorlage:Local mark]]",
     }
-    summary, entities = ingest(tmp_path, export(pages))
+    monkeypatch.setattr(multistream, "SECTION_BYTES", 500)
+    (dump := tmp_path / "dump.xml.bz2").write_bytes(in_streams(export(pages)))
+    assert len(list(multistream.sections(dump))) > 2  # Templates and their uses are in different ones.
+    summary = ingest_wikipedia([dump], tmp_path / "corpus")
+    entities = {entity.id: entity for entity in Corpus.open(tmp_path / "corpus").read_entities()}
     assert (summary["name"], summary["redirects"], summary["disambiguation_pages"]) == ("xxwiki", 3, 3)
     assert entities.keys() == {"Orchard", "Pear"}
     pear = entities["Pear"]
@@ -113,6 +132,29 @@ def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_no
     assert (pear.attributes, pear.counts) == ({"page_id": 2}, {"xxwiki": {"Pears": 1, "trees": 1}})
     orchard = next(Corpus.open(tmp_path / "corpus").read_pages())
     assert [mention["entity"] for mention in orchard["mentions"]] == ["Pear", "Pear", "Bee"]
+
+
+@pytest.mark.parametrize("size", [1, 150, 400, 1000])
+def test_the_sections_of_a_dump_hold_each_page_once(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(multistream, "SECTION_BYTES", size)
+    content = export({f"P{n}": "<page> BZh91AY&SY" for n in range(12)})
+    (dump := tmp_path / "dump.xml.bz2").write_bytes(in_streams(content))
+    pages = []
+    for _, section in multistream.sections(dump):
+        (tmp_path / "section.bz2").write_bytes(section)
+        pages += read_export(tmp_path / "section.bz2")
+    assert pages == list(read_export(dump))
+    dump.write_bytes(bz2.compress(content[:500]) + bz2.compress(content[500:]))  # As pbzip2 cuts it.
+    assert list(multistream.sections(dump)) == []
+
+
+def test_a_dump_that_ends_between_two_streams_is_refused(ray_node, tmp_path, monkeypatch):
+    monkeypatch.setattr(multistream, "SECTION_BYTES", 200)
+    content = export(dict.fromkeys("ABCD", "a")).removesuffix(b"</mediawiki>")
+    (dump := tmp_path / "dump.xml.bz2").write_bytes(in_streams(content))
+    with pytest.raises(InputError, match=r"dump.xml.bz2, from byte \d+, is truncated"):
+        ingest_wikipedia([dump], tmp_path / "corpus")
+    assert list(tmp_path.iterdir()) == [dump]
 
 
 def test_the_newest_version_of_a_page_wins(ray_node, tmp_path):

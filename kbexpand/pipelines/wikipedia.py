@@ -1,12 +1,12 @@
-"""Ingesting MediaWiki exports: one process unpacks them, and Ray Data parses and groups their pages."""
+"""Ingesting MediaWiki exports: Ray Data parses and groups their pages, and unpacks multistream dumps."""
 
-import json
 import logging
+import pickle
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ray.data
 
@@ -15,8 +15,12 @@ from kbexpand.pipelines.cluster import connected
 from kbexpand.pipelines.ingest import corpus_draft, finish_corpus
 from kbexpand.sources.files import open_bytes
 from kbexpand.sources.wikipedia.passes import Passes
+from kbexpand.sources.wikipedia.unpacking import Packed, cut
 
 log = logging.getLogger(__name__)
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 def ingest_wikipedia(exports: Sequence[Path], out: Path, name: str | None = None) -> dict[str, Any]:
@@ -25,30 +29,35 @@ def ingest_wikipedia(exports: Sequence[Path], out: Path, name: str | None = None
         open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
     with corpus_draft(out) as draft:
         passes = Passes(draft)
-        parts = passes.split(exports)
+        passes.scratch.mkdir()
+        files = list(cut(exports, passes.scratch))
+        unpacked = {file: file.unpack() for file in files if not file.section}
+        sections = [file for file in files if file.section]
         counts = Counter(documents=0, redirects=0, disambiguation_pages=0, unparsed_pages=0)
         with connected():
-            counts.update(_for_each_part(passes.parse, parts, "Parsed"))
+            found = _for_each(Packed.unpack, sections, "Unpacked")
+            unpacked.update(zip(sections, found, strict=True))
+            parts = range(passes.gather([(file, unpacked.pop(file)) for file in files]))
+            counts.update(sum(_for_each(passes.parse, parts, "Parsed"), Counter()))
             passes.index_titles()
-            counts.update(_for_each_part(passes.resolve, parts, "Resolved the links of"))
+            counts.update(sum(_for_each(passes.resolve, parts, "Resolved the links of"), Counter()))
             shutil.rmtree(passes.scratch)
             wiki = next((site.name for site in passes.sites.values() if site.name), out.resolve().name)
             return finish_corpus(draft, {"name": name or wiki, **counts}, counts["documents"])
 
 
-def _for_each_part(function: Callable[[int], Counter[str]], parts: int, verb: str) -> Counter[str]:
-    def run(row: dict[str, int]) -> dict[str, str]:
+def _for_each(function: Callable[[Part], Result], parts: Sequence[Part], verb: str) -> Iterator[Result]:
+    def run(row: dict[str, Any]) -> dict[str, bytes]:
         try:
-            return {"counts": json.dumps(function(int(row["id"]))), "fault": ""}
+            return {"result": pickle.dumps(function(pickle.loads(row["part"])))}
         except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
-            return {"counts": "{}", "fault": str(error)}
+            return {"result": pickle.dumps(error)}
 
-    total = Counter[str]()
-    reports = ray.data.range(parts, override_num_blocks=parts).map(run).iter_rows() if parts else ()
+    work = [{"part": pickle.dumps(part)} for part in parts]
+    reports = ray.data.from_items(work, override_num_blocks=len(work)).map(run).iter_rows() if work else ()
     for done, report in enumerate(reports, 1):
-        if report["fault"]:
-            raise InputError(report["fault"])
-        total.update(json.loads(report["counts"]))
-        if done == parts or done % 50 == 0:
-            log.info("%s %s of %s parts", verb, f"{done:,}", f"{parts:,}")
-    return total
+        if isinstance(result := pickle.loads(report["result"]), InputError):
+            raise result
+        yield result
+        if done == len(work) or done % 50 == 0:
+            log.info("%s %s of %s parts", verb, f"{done:,}", f"{len(work):,}")

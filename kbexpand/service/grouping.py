@@ -9,6 +9,7 @@ from kbexpand.records import Entity, Link
 
 Outcome = tuple[int, dict[str, list[Link]]]
 """The version that holds some entities, and the likely duplicates of each."""
+_Request = tuple[list[Entity], Future[Outcome]]
 
 
 class GroupedRegistrations:
@@ -17,7 +18,7 @@ class GroupedRegistrations:
     def __init__(self, register: Callable[[list[Entity]], Outcome], most: int) -> None:
         """A group has at most `most` entities, unless one request does."""
         self._register, self._most = register, most
-        self._waiting = deque[tuple[list[Entity], Future[Outcome]]]()
+        self._waiting = deque[_Request]()
         self._changed, self._busy = threading.Condition(), False
 
     def __call__(self, entities: list[Entity]) -> Outcome:
@@ -32,9 +33,9 @@ class GroupedRegistrations:
                     self._lead(self._next_group())
         return outcome.result()
 
-    def _next_group(self) -> list[tuple[list[Entity], Future[Outcome]]]:
+    def _next_group(self) -> list[_Request]:
         """In order of arrival. Two writes of one id get a commit each, and so a version that holds each."""
-        group, ids = [], set[str]()
+        group, ids = list[_Request](), set[str]()
         while self._waiting:
             more = {entity.id for entity in self._waiting[0][0]}
             if group and (ids & more or len(ids) + len(more) > self._most):
@@ -43,7 +44,7 @@ class GroupedRegistrations:
             ids |= more
         return group
 
-    def _lead(self, group: list[tuple[list[Entity], Future[Outcome]]]) -> None:
+    def _lead(self, group: list[_Request]) -> None:
         self._busy = True
         self._changed.release()
         try:

@@ -43,6 +43,10 @@ class TemplateFinder:
         elif _MAGIC_WORD in template.wikitext:
             self._marking.add(_name(template.title))
 
+    def update(self, other: "TemplateFinder") -> None:
+        self._marking |= other._marking
+        self._redirects |= other._redirects
+
     def names(self) -> set[str]:
         return self._marking | {name for name, target in self._redirects.items() if target in self._marking}
 

@@ -40,9 +40,10 @@ class WikiPage:
     redirect: str | None
 
 
-def read_export(path: Path) -> Iterator[WikiPage]:
-    pages = 0
-    with open_bytes(path) as file:
+def read_export(source: Path, name: str | None = None) -> Iterator[WikiPage]:
+    """Messages call it `name`, by default its path."""
+    pages, path = 0, name or str(source)
+    with open_bytes(source) as file:
         try:
             for page in _pages(iterparse(file, ("start", "end")), path):
                 pages += 1
@@ -56,14 +57,14 @@ def read_export(path: Path) -> Iterator[WikiPage]:
             raise _not_an_export(path) from None
 
 
-def _not_an_export(path: Path) -> InputError:
+def _not_an_export(path: str) -> InputError:
     return InputError(
         f"{path} is not a MediaWiki XML export. Give a file such as enwiki-latest-pages-articles.xml.bz2, "
         "and leave out a multistream dump's index."
     )
 
 
-def _pages(events: Iterator[tuple[str, Element]], path: Path) -> Iterator[WikiPage]:
+def _pages(events: Iterator[tuple[str, Element]], path: str) -> Iterator[WikiPage]:
     _, root = next(events)
     if root.tag.rpartition("}")[2] != "mediawiki":
         raise _not_an_export(path)

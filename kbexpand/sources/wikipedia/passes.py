@@ -4,13 +4,11 @@ A link can be resolved only once every page has been seen, and no pass holds mor
 """
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import mwparserfromhell
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mwparserfromhell.parser import ParserError
@@ -18,27 +16,12 @@ from mwparserfromhell.parser import ParserError
 from kbexpand.records import Entity
 from kbexpand.sources.corpus import DOCUMENTS, part_path, parts, write_part
 from kbexpand.sources.grouping import NOTES, alias_note, entity_note
-from kbexpand.sources.staging import PartWriter
 from kbexpand.sources.wikipedia.disambiguation import TemplateFinder, is_disambiguation
-from kbexpand.sources.wikipedia.export import read_export
+from kbexpand.sources.wikipedia.markup import parse
 from kbexpand.sources.wikipedia.prose import Prose, to_prose
-from kbexpand.sources.wikipedia.site import ARTICLE, TEMPLATE, Site
+from kbexpand.sources.wikipedia.site import Site
 from kbexpand.sources.wikipedia.titles import Titles, Version, save_titles
-
-log = logging.getLogger(__name__)
-
-_PAGES = pa.schema(
-    {
-        "title": pa.string(),
-        "page_id": pa.int64(),
-        "export": pa.int32(),
-        "serial": pa.int64(),
-        "timestamp": pa.string(),
-        "redirect": pa.string(),
-        "disambiguation": pa.bool_(),
-        "content": pa.string(),  # Wikitext; once parsed, the JSON of its `Prose`.
-    }
-)
+from kbexpand.sources.wikipedia.unpacking import PAGES, Packed, Unpacked
 
 
 @dataclass
@@ -51,34 +34,20 @@ class Passes:
     def scratch(self) -> Path:
         return self.draft / "wiki"
 
-    def split(self, exports: Sequence[Path]) -> int:
-        """Write the exports' articles and redirects as parts, and return how many parts there are."""
-        finder = TemplateFinder()
-        self.scratch.mkdir()
-        with PartWriter(self.scratch, _PAGES) as writer:
-            for number, path in enumerate(exports):
-                for page in read_export(path):
-                    self.sites[number] = page.site
-                    if page.namespace == TEMPLATE:
-                        finder.add(page)
-                    elif page.namespace == ARTICLE:
-                        leaves_articles = page.redirect and page.site.link_kind(page.redirect) != "article"
-                        writer.add(
-                            {
-                                "title": page.title,
-                                "page_id": page.page_id,
-                                "export": number,
-                                "serial": writer.rows,
-                                "timestamp": page.timestamp,
-                                "redirect": "" if leaves_articles else page.redirect,
-                                "disambiguation": False,
-                                "content": page.wikitext if page.redirect is None else "",
-                            }
-                        )
-                        if writer.rows % 100_000 == 0:
-                            log.info("Read %s pages", f"{writer.rows:,}")
+    def gather(self, files: Sequence[tuple[Packed, Unpacked]]) -> int:
+        """Number the parts of all the files, which are in order, and return how many there are."""
+        finder, count = TemplateFinder(), 0
+        for packed, unpacked in files:
+            finder.update(unpacked.templates)
+            if unpacked.site:
+                self.sites[packed.export] = unpacked.site
+            if packed.section:
+                packed.path.unlink()
+            for path in parts(packed.folder):
+                path.rename(part_path(self.scratch, count))
+                count += 1
         self.templates = finder.names()
-        return len(parts(self.scratch))
+        return count
 
     def parse(self, part: int) -> Counter[str]:
         """Turn one part's wikitext into prose."""
@@ -87,13 +56,13 @@ class Passes:
             if page["redirect"] is not None:
                 continue
             try:
-                code = mwparserfromhell.parse(page["content"], skip_style_tags=True)
+                code = parse(page["content"])
                 page["disambiguation"] = is_disambiguation(page["title"], code, self.templates)
                 prose = to_prose(code, self.sites[page["export"]])
             except (ParserError, RecursionError):  # The entity stays, with no text.
                 prose, counts["unparsed_pages"] = Prose("", [], ""), counts["unparsed_pages"] + 1
             page["content"] = json.dumps([prose.text, prose.links, prose.lead], ensure_ascii=False)
-        write_part(self.scratch / "parsed", part, pa.Table.from_pylist(pages, _PAGES))
+        write_part(self.scratch / "parsed", part, pa.Table.from_pylist(pages, PAGES))
         return counts
 
     def index_titles(self) -> None:
@@ -101,7 +70,7 @@ class Passes:
 
     def _versions(self) -> Iterator[tuple[str, Version]]:
         for path in parts(self.scratch / "parsed"):
-            for page in pq.read_table(path, columns=_PAGES.names[:-1]).to_pylist():
+            for page in pq.read_table(path, columns=PAGES.names[:-1]).to_pylist():
                 order = page["timestamp"], page["serial"], self.sites[page["export"]].host
                 yield page["title"], Version(*order, page["redirect"], page["disambiguation"])
 

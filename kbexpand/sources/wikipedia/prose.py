@@ -6,6 +6,7 @@ import regex
 from mwparserfromhell import nodes
 from mwparserfromhell.wikicode import Wikicode
 
+from kbexpand.sources.wikipedia.markup import NOT_PROSE, shown_arguments
 from kbexpand.sources.wikipedia.site import Site
 
 # Text is tidied with these marks in it, and offsets are counted last. XML cannot hold them.
@@ -22,17 +23,6 @@ _TIDYING = [
         (r" (?=[,.;](?:\s|$))", ""),
     )
 ]
-_NOT_PROSE = {
-    "ref", "references", "table", "gallery", "math", "chem", "ce", "timeline", "imagemap", "score", "graph",
-    "syntaxhighlight", "source", "pre", "hiero", "mapframe", "maplink", "templatedata", "inputbox",
-    "categorytree", "includeonly", "style", "script",
-}  # fmt: skip
-_INLINE_TEMPLATES = {
-    "lang": "2", "nowrap": "1", "nobr": "1", "small": "1", "nihongo": "1", "abbr": "1", "ill": "1",
-    "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "読み仮名 ruby不使用": "1",
-    "要出典範囲": "1", "citation needed span": "1", "convert": "12", "cvt": "12",
-}  # fmt: skip
-"""Templates that stand inside a sentence, and the arguments that they show. Others show nothing."""
 _SENTENCE_END = regex.compile(r"[.!?。！？।]")
 _DESCRIPTION_CHARACTERS = 1000
 
@@ -112,8 +102,7 @@ class _Renderer:
             case nodes.Tag():
                 return self._tag(node)
             case nodes.Template():
-                name = str(node.name).replace("_", " ").strip().lower()
-                shown = "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name, "")
+                shown = shown_arguments(str(node.name))
                 return " ".join(self.render(node.get(key).value) for key in shown if node.has(key))
         return ""
 
@@ -132,6 +121,6 @@ class _Renderer:
         name = str(tag.tag).strip().lower()
         if name in ("li", "dt", "dd"):
             return _ITEM if tag.wiki_markup else f"\n{_ITEM}{self.render(tag.contents)}\n"
-        if name in _NOT_PROSE:
+        if name in NOT_PROSE:
             return ""
         return " " if name == "br" else self.render(tag.contents)
