@@ -66,9 +66,9 @@ def _owned(front: str, cards: dict[Address, Card], view: View) -> list[Address]:
     if _OPERATOR.search(front):
         return list(places)
     owners = list(view.cards(a for n in range(len(front) - 1) for a in _bearers(front[n:], view)).values())
-    near = (kilometres(coordinates(list(places.values())), coordinates(owners)) < _BESIDE).any(axis=1)
+    near = kilometres(coordinates(list(places.values())), coordinates(owners)) < _BESIDE
     areas = {normalise(owner.name) for owner in owners}
-    return [a for a, beside in zip(places, near, strict=True) if beside or areas & {*site(places[a]).address}]
+    return [a for n, (a, card) in enumerate(places.items()) if near[n].any() or areas & {*site(card).address}]
 
 
 def _bearers(name: str, view: View) -> list[Address]:
