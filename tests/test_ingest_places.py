@@ -121,6 +121,15 @@ def test_objects_form_groups_by_the_papers_key(ray_node, tmp_path):
     assert station.id == "osm:bcc714fdfd7cdfc8212c"  # Users keep ids, so no release may change one.
 
 
+@pytest.mark.parametrize(
+    ("name", "aliases"),
+    [("Port Hercule de Monaco", ["Port Hercule"]), ("Cathédrale de Monaco", []), ("Le Café de Paris", [])],
+)
+def test_a_name_may_lose_its_own_city(tmp_path, name, aliases):
+    found = {"type": "node", "id": 1, "lat": 1, "lon": 2, "tags": {"name": name, "addr:city": "Monaco"}}
+    assert [entity.aliases for entity in grouped(write(tmp_path / "a.json", [found]))] == [aliases]
+
+
 @pytest.mark.parametrize("name", ["a.osm", "A.OSM.BZ2", "a.xml.gz", "a.json", "a.json.gz"])
 def test_every_format_and_order_gives_the_same_groups(tmp_path, name):
     shuffled = random.Random(name).sample(TOWNS, len(TOWNS))

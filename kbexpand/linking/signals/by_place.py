@@ -28,7 +28,7 @@ _FORMS = ("demonym", "abbreviation", "reworded", "designated", "after_owner", "a
 _GAZETTEERS = ("osm:", "geonames:")
 _NOT_LATIN = regex.compile(r"(?V1)[\p{L}--[\p{Latin}\p{Common}]]")
 _SAYS_STOP = regex.compile(r"(?i)駅|えき|停|station|stop|gare|bahnhof")
-_STOPS = ("station", "bus stop", "subway entrance")
+_STOPS = ("station", "bus stop", "platform", "subway entrance")
 _AFTER = regex.compile(r"(?:, ?| in | ?[(（])(\p{L}[^,;:()（）\n]{0,40})")
 _BEFORE = regex.compile(r"(?r)([\p{Han}\p{Katakana}ー]{2,12})(?:の|にある|・| )?\Z")
 _DESIGNATION = regex.compile(r"(?<=..)[都府県市区町村]$")

@@ -105,7 +105,9 @@ def _entity(key: str, members: list[_Member]) -> Entity:
         attributes["branch"] = branch
     if (population := tags.get("population", "").replace(",", "").replace(" ", "")).isdecimal():
         attributes["population"] = int(population)
-    aliases = {alias for member in members for alias in names(member.tags, member.kind) if alias.strip()}
+    aliases = {
+        alias for m in members for alias in names(m.tags, m.kind, m.address.get("city")) if alias.strip()
+    }
     return Entity(
         id=f"osm:{hashlib.sha256(key.encode()).hexdigest()[:20]}",
         name=name,

@@ -12,6 +12,8 @@ _STATION = regex.compile(r"(?i)(?<=.)(?:駅|\s+station)$")
 _AREA = regex.compile(r"(?i)(?<=..)(?:[都府県市区町村]|\s+(?:prefecture|city)|-(?:ken|fu|shi|ku|machi|cho))$")
 _PUBLIC = regex.compile(r"^(?:\w{1,5}[都道府県市区町村]|[国都道府県市区町村])[立営]\s*(?=\w{4})")
 """The owner that opens the name of a public park or museum."""
+_OF_CITY = regex.compile(r"(\S+ .+) (?:of |de |di |d['’])(.+)")
+"""Two words must stay: Port Hercule de Monaco has a name of its own, and Cathédrale de Monaco none."""
 _TELLING = ("religion", "cuisine", "sport")
 _LONGEST_NOTE = 200
 
@@ -20,13 +22,15 @@ def bare_station(name: str) -> str:
     return _STATION.sub("", name)
 
 
-def names(tags: Tags, kind: str) -> Iterator[str]:
+def names(tags: Tags, kind: str, city: str | None) -> Iterator[str]:
     """Those in the name tags of every language, each followed by the other forms that people write."""
     for key, value in tags.items():
         for name in filter(None, map(str.strip, value.split(";"))) if _NAME_TAG.fullmatch(key) else ():
             japanese = bool(_JAPANESE.search(name))
             yield name
             yield _PUBLIC.sub("", name)
+            if (parts := _OF_CITY.fullmatch(name)) and parts[2] == city:
+                yield parts[1]
             if japanese:
                 yield "".join(name.split())  # Readings are tagged with spaces between their words.
             if kind == STATION and japanese:
