@@ -1,15 +1,19 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import transformers
+from helpers import SAMPLE, read_lines
 
-from kbexpand import InputError
+from kbexpand import Entity, InputError
+from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
 from kbexpand.model.ed import EDModel
 from kbexpand.model.model import Model
+from kbexpand.model.precision import wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE, convert
 from kbexpand.model.storage import MODEL, load_model, model_faults, save_model
 from kbexpand.training.recipe import load_recipe
@@ -134,3 +138,23 @@ def test_a_gpu_makes_the_same_rows(tiny_base):
     on_gpu = model.use_best_device().hyperlink.estimate(PASSAGES)
     assert model.device.type == "cuda"
     assert torch.cosine_similarity(on_cpu, on_gpu).min() >= 0.999
+
+
+def test_int8_rows_are_near_the_exact_ones_and_leave_the_model_as_it_was(sample_path, monkeypatch):
+    model = load_model(next((sample_path / "models").iterdir()))
+    entities = [Entity(**record) for record in read_lines(SAMPLE / "entities.jsonl")[:10]]
+    sentence = {"text": "They spoke of Mercury all night.", "start": 14, "end": 21}
+    entities.append(Entity(id="m", name="Mercury", sentences=[sentence]))
+
+    def rows(precision):
+        monkeypatch.setenv("KBEXPAND_PRECISION", precision)
+        encoded = RowEncoder(model).encode(entities)
+        return np.array([vectors.description for vectors in encoded] + [encoded[-1].hyperlink])
+
+    exact, quantised = rows("float32"), rows("int8")
+    if not wants_int8(model.device):
+        pytest.skip("int8 needs an x86 processor")
+    assert all(0.995 < cosine < 0.99999 for cosine in (exact * quantised).sum(axis=1))
+    assert np.array_equal(rows("float32"), exact)
+    with pytest.raises(InputError, match="KBEXPAND_PRECISION is 'int4'"):
+        rows("int4")

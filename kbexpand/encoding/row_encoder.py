@@ -3,11 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from kbexpand.encoding.passages import description_passages, description_text, hyperlink_passages, static_key
+from kbexpand.model.encoders import Encoder
+from kbexpand.model.int8 import in_int8
 from kbexpand.model.model import Model
+from kbexpand.model.precision import wants_int8
 from kbexpand.records import Entity
 from kbexpand.store.rows import Vectors, hash64
 
@@ -19,6 +23,13 @@ class RowEncoder:
         keys = model.row_keys.numpy()[: None if static else 0]
         self._order = np.argsort(keys)
         self._keys = keys[self._order]
+
+    @cached_property
+    def _encoders(self) -> list[Encoder]:
+        """The description encoder and the hyperlink encoder."""
+        model = self._model
+        pair = [model.description, model.hyperlink]
+        return [in_int8(encoder, model.tokenizer) for encoder in pair] if wants_int8(model.device) else pair
 
     def reuse(self, entity: Entity, earlier: Vectors | None = None) -> Vectors:
         """The vectors that need no encoding: its row of B′, or earlier estimates from the same text."""
@@ -50,7 +61,7 @@ class RowEncoder:
 
         wanted = [index for index, vectors in enumerate(found) if _lacks_hyperlink(vectors)]
         groups = [entities[index].sentences[: method.sentences] for index in wanted]
-        rows = model.hyperlink.estimate(hyperlink_passages(groups, model.tokenizer, method)).numpy()
+        rows = self._encoders[1].estimate(hyperlink_passages(groups, model.tokenizer, method)).numpy()
         for index, row in zip(wanted, rows, strict=True):
             found[index] = replace(found[index], hyperlink=row)
         return found
@@ -58,7 +69,7 @@ class RowEncoder:
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The description encoder's rows for these texts: [texts, width]."""
         passages = description_passages(texts, self._model.tokenizer, self._method)
-        return self._model.description.estimate(passages).numpy()
+        return self._encoders[0].estimate(passages).numpy()
 
 
 def _lacks_description(vectors: Vectors) -> bool:

@@ -1,8 +1,16 @@
-"""Half precision, where the hardware has it."""
+"""The precision of matrix products: KBEXPAND_PRECISION, or else the fastest that leaves rows the same."""
 
 import os
 
 import torch
+
+from kbexpand.errors import InputError
+
+
+def precision() -> str:
+    if (name := os.environ.get("KBEXPAND_PRECISION", "").strip().lower()) not in ("", "float32", "int8"):
+        raise InputError(f"KBEXPAND_PRECISION is {name!r}. Set it to float32 or int8, or leave it unset.")
+    return name
 
 
 def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
@@ -10,10 +18,16 @@ def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
 
     That is about three times as fast on a processor with bfloat16 instructions, and slower on any other.
     """
-    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else _cpu_has_bfloat16()
-    enabled = wanted and native and os.environ.get("KBEXPAND_PRECISION") != "float32"
+    enabled = wanted and has_bfloat16(device) and precision() != "float32"
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
-def _cpu_has_bfloat16() -> bool:
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def wants_int8(device: torch.device) -> bool:
+    """Only where asked for, since it moves some rows below a cosine of 0.999. Its kernels are x86's."""
+    return precision() == "int8" and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))

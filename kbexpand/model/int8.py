@@ -1,0 +1,76 @@
+"""An encoder whose matrix products run on 8-bit integers, for x86 processors that lack bfloat16."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.encoders import Encoder
+from kbexpand.model.tokenizer import Tokenizer
+
+_LOWEST_GELU = -0.17
+_LARGEST_PAIR = 127
+"""AVX2 adds neighbouring products in 16 bits. With this limit on the sum of their weights, it never clips."""
+_SAMPLE_LENGTHS = (4, 4, 8, 8, 16, 16, 32, 32, 32, 32)
+
+
+class Int8Linear(nn.Module):
+    """Each token has its own scale, so that the rest of its batch does not set its precision."""
+
+    def __init__(self, linear: nn.Linear, sample: Tensor, after_gelu: bool) -> None:
+        """`sample` [tokens, inputs] shows which inputs run large: the weights take half of their range."""
+        super().__init__()
+        weight = linear.weight.detach()
+        if after_gelu:
+            centre, spread = torch.full_like(sample[0], _LOWEST_GELU), torch.ones_like(sample[0])
+        else:
+            centre = sample.mean(dim=0)
+            spread = ((sample - centre).abs().amax(0).clamp(min=1e-3) / (weight.abs().amax(0) + 1e-5)).sqrt()
+        self._gain, self._shift, self._after_gelu = 1 / spread, -centre / spread, after_gelu
+        wide = weight * spread
+        pairs = wide.unflatten(1, (-1, 2)).sum(dim=2).abs().amax(1)
+        self._scales = torch.maximum(wide.abs().amax(1) / 127, pairs / _LARGEST_PAIR).clamp(min=1e-12)
+        rounded = (wide / self._scales[:, None]).round()
+        self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        # The kernel takes unsigned inputs. This takes their offset out again.
+        self._offset, self._levels = (0, 255) if after_gelu else (128, 127)
+        self._less_offset = -self._offset * rounded.sum(dim=1) * self._scales
+        # Rounding the weights must not move the output of an average token.
+        average = sample.mean(dim=0)
+        moved = (rounded * self._scales[:, None]) @ torch.addcmul(self._shift, average, self._gain)
+        self._bias = linear.bias.detach() + weight @ average - moved
+
+    def forward(self, states: Tensor) -> Tensor:
+        if self._after_gelu:
+            states = states.sub_(_LOWEST_GELU)
+            largest = states.amax(dim=1, keepdim=True)
+        else:
+            states = torch.addcmul(self._shift, states, self._gain)
+            largest = states.abs().amax(dim=1, keepdim=True)
+        step = largest.clamp_(min=1e-6) / self._levels
+        # NumPy's cast is three times as fast as torch's. Adding a half makes it round.
+        scaled = torch.addcmul(torch.tensor(self._offset + 0.5), states, 1 / step, out=states)
+        codes = torch.from_numpy(scaled.numpy().astype("uint8"))
+        inputs = codes, 1.0, 0, self._packed, self._scales, self._zeros, self._less_offset
+        sums = torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, torch.float32, "none", [], "")
+        return torch.addcmul(self._bias, sums, step, out=sums)
+
+
+@torch.no_grad()
+def in_int8(encoder: Encoder, tokenizer: Tokenizer) -> Encoder:
+    """A copy for estimating rows. It is calibrated on seeded random tokens, so every process has the same."""
+    shared = {id(parameter): parameter for parameter in encoder.parameters()}
+    encoder = copy.deepcopy(encoder, shared)
+    encoder.transformer.fast, samples = False, {}
+    linears = {n: m for n, m in encoder.transformer.layers.named_modules() if isinstance(m, nn.Linear)}
+    for linear in linears.values():
+        linear.register_forward_pre_hook(lambda module, inputs: samples.update({module: inputs[0]}))
+    seeded, vocabulary = torch.Generator().manual_seed(0), encoder.transformer.words.num_embeddings
+    drawn = (torch.randint(vocabulary, (length,), generator=seeded).tolist() for length in _SAMPLE_LENGTHS)
+    encoder.transformer(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
+    for name, linear in linears.items():
+        quantised = Int8Linear(linear, samples[linear], after_gelu=name.endswith("down"))
+        encoder.transformer.layers.set_submodule(name, quantised)
+    return encoder
