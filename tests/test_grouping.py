@@ -2,9 +2,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from helpers import document
 
-from kbexpand import Entity
-from kbexpand.service.grouping import GroupedRegistrations
+from kbexpand import Document, Entity
+from kbexpand.options import LinkOptions
+from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations
 
 
 def behind_a_slow_commit(register, requests, most=100):
@@ -18,16 +20,43 @@ def behind_a_slow_commit(register, requests, most=100):
         release.wait()
         return 0, {}
 
-    grouped, outcomes = GroupedRegistrations(held, most), []
+    requests = [[Entity(id=id_, name=name) for id_, name in request] for request in requests]
+    return queued(GroupedRegistrations(held, most), [], requests, entered, release)
+
+
+def queued(grouped, first, requests, entered, release):
+    outcomes = []
     with ThreadPoolExecutor(len(requests) + 1) as pool:
-        pool.submit(grouped, [])
+        pool.submit(grouped, first)
         entered.wait()
         for request in requests:
-            outcomes.append(pool.submit(grouped, [Entity(id=id_, name=name) for id_, name in request]))
-            while len(grouped._waiting) < len(outcomes):
+            outcomes.append(pool.submit(grouped, request))
+            while sum(outcome.done() for outcome in outcomes) + len(grouped._waiting) < len(outcomes):
                 release.wait(0.001)
         release.set()
     return outcomes
+
+
+def test_links_with_equal_options_share_a_batch_and_a_long_one_does_not_wait(empty_kb):
+    empty_kb.register([{"id": "a", "name": "Name1", "attributes": {"n": 1}}, {"id": "b", "name": "Name2"}])
+    entered, release, batches = threading.Event(), threading.Event(), []
+
+    def link(documents, options):
+        batches.append(len(documents))
+        entered.set()
+        if not documents:
+            release.wait()
+        return empty_kb._link(documents, options)
+
+    def request(texts, **options):
+        return [Document(**document(text, text)) for text in texts], LinkOptions(**options)
+
+    requests = [request(["Name1"]), request(["Name2", "Name1"]), request(["Name1"] * 70)]
+    requests += [request(["Name1"], where={"n": 1}), request(["Name1"], where={"n": True})]
+    outcomes = queued(GroupedLinks(link), request([]), requests, entered, release)
+    found = [[d.mentions[0].link and d.mentions[0].link.id for d in o.result()[0]] for o in outcomes]
+    assert found == [["a"], ["b", "a"], ["a"] * 70, ["a"], [None]]
+    assert batches == [0, 70, 3, 1, 1]
 
 
 def test_waiting_requests_share_a_commit_and_each_gets_its_own_warnings(empty_kb):

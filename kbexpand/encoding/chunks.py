@@ -17,6 +17,7 @@ from kbexpand.records import Record
 from kbexpand.sources.corpus import Corpus, parse_entities
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
+from kbexpand.store.upkeep import compact
 
 _OUTCOMES = ("added", "changed", "unchanged", "kept_online", "removed", "renamed", "encoded")
 _EXAMPLES = 10
@@ -76,6 +77,7 @@ class ChunkWriter:
     @cached_property
     def _writer(self) -> Writer:
         store = Store(self.kb)
+        store.upkeep = compact  # The job merges the shards once, at its end.
         model = load_model(store.model_folder(store.snapshot().model_id)).use_best_device()
         return Writer(store, RowEncoder(model), self.source, self.overwrite)
 

@@ -12,7 +12,7 @@ from kbexpand.records import Entity
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
-from kbexpand.store.upkeep import compact
+from kbexpand.store.upkeep import keep_up
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def write(store: Store, change: Callable[[Snapshot], Change]) -> int:
     if (version := store.write(change)) == before:
         return version
     try:
-        compact(store)
+        (store.upkeep or keep_up)(store)
     except OSError as error:  # The write is safe, and the next one compacts again.
         log.warning("Could not compact %s: %s", store.path, error)
     return store.snapshot().version

@@ -27,7 +27,7 @@ _UNRESERVED = {"num_cpus": 0}
 _WAITING = 64
 """Requests that may wait for a deployment. Further ones get 503."""
 _GROUPED = 32
-"""Writes that the registrar takes at once. Each waits in a thread for the commit that it shares."""
+"""Requests that a replica takes at once. Each waits in a thread for the commit or batch that it shares."""
 
 
 def build(args: dict[str, Any]) -> serve.Application:
@@ -38,16 +38,15 @@ def build(args: dict[str, Any]) -> serve.Application:
 
 
 def application(settings: Settings, token: str) -> serve.Application:
-    linker = _deployment("Linker", max_ongoing_requests=4).bind(settings)
-    registrar = _deployment("Registrar", max_ongoing_requests=_GROUPED).bind(settings)
+    linker = _deployment("Linker").bind(settings)
+    registrar = _deployment("Registrar").bind(settings)
     gateway = serve.deployment(Gateway, ray_actor_options=_UNRESERVED, max_ongoing_requests=4 * _WAITING)
     return gateway.bind(settings, token_digest(os.fsencode(token)), linker, registrar)
 
 
-def _deployment(name: str, **options: int) -> Any:
-    return serve.deployment(
-        Replica, name, ray_actor_options=_UNRESERVED, max_queued_requests=_WAITING, **options
-    )
+def _deployment(name: str) -> Any:
+    queues = {"max_ongoing_requests": _GROUPED, "max_queued_requests": _WAITING}
+    return serve.deployment(Replica, name, ray_actor_options=_UNRESERVED, **queues)
 
 
 class Replica:

@@ -1,56 +1,59 @@
-"""Registrations that arrive during a commit share the next one."""
+"""Requests that arrive while others are at work share the next commit, or the next batch."""
 
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import islice
+from typing import Generic, TypeVar
 
-from kbexpand.records import Entity, Link
+from kbexpand.options import LinkOptions
+from kbexpand.records import Document, Entity, Link
 
-Outcome = tuple[int, dict[str, list[Link]]]
+Request, Outcome = TypeVar("Request"), TypeVar("Outcome")
+Registered = tuple[int, dict[str, list[Link]]]
 """The version that holds some entities, and the likely duplicates of each."""
-_Request = tuple[list[Entity], Future[Outcome]]
+Linked = tuple[list[Document], int]
+Linking = tuple[list[Document], LinkOptions]
+
+_CHARACTERS, _DOCUMENTS = 30_000, 64
+"""Of a group of requests to link, and so of what a short one may have to wait for."""
+_LONG_REQUESTS = 4
 
 
-class GroupedRegistrations:
-    """Nothing waits for a group to fill, so a lone request is as quick as without this."""
+class Grouped(Generic[Request, Outcome]):
+    """One group runs at a time. Nothing waits for it to fill, so a lone request loses no time."""
 
-    def __init__(self, register: Callable[[list[Entity]], Outcome], most: int) -> None:
-        """A group has at most `most` entities, unless one request does."""
-        self._register, self._most = register, most
-        self._waiting = deque[_Request]()
+    def __init__(self) -> None:
+        self._waiting = deque[tuple[Request, Future[Outcome]]]()
         self._changed, self._busy = threading.Condition(), False
 
-    def __call__(self, entities: list[Entity]) -> Outcome:
-        """Returns once these entities, whose ids are distinct, are stored."""
+    def _go_together(self, requests: list[Request]) -> bool:
+        raise NotImplementedError
+
+    def _run(self, requests: list[Request]) -> list[Outcome]:
+        raise NotImplementedError
+
+    def __call__(self, request: Request) -> Outcome:
         outcome = Future[Outcome]()
         with self._changed:
-            self._waiting.append((entities, outcome))
+            self._waiting.append((request, outcome))
             while not outcome.done():
                 if self._busy:
                     self._changed.wait()
                 else:
-                    self._lead(self._next_group())
+                    self._lead()
         return outcome.result()
 
-    def _next_group(self) -> list[_Request]:
-        """In order of arrival. Two writes of one id get a commit each, and so a version that holds each."""
-        group, ids = list[_Request](), set[str]()
-        while self._waiting:
-            more = {entity.id for entity in self._waiting[0][0]}
-            if group and (ids & more or len(ids) + len(more) > self._most):
-                break
+    def _lead(self) -> None:
+        group = [self._waiting.popleft()]
+        while self._waiting and self._go_together([request for request, _ in (*group, self._waiting[0])]):
             group.append(self._waiting.popleft())
-            ids |= more
-        return group
-
-    def _lead(self, group: list[_Request]) -> None:
         self._busy = True
         self._changed.release()
         try:
-            version, alike = self._register([entity for entities, _ in group for entity in entities])
-            for entities, outcome in group:
-                outcome.set_result((version, {e.id: alike[e.id] for e in entities if e.id in alike}))
+            for (_, outcome), result in zip(group, self._run([request for request, _ in group]), strict=True):
+                outcome.set_result(result)
         except Exception as error:
             for _, outcome in group:
                 outcome.set_exception(error)
@@ -58,3 +61,45 @@ class GroupedRegistrations:
             self._changed.acquire()
             self._busy = False
             self._changed.notify_all()
+
+
+class GroupedRegistrations(Grouped[list[Entity], Registered]):
+    """A call returns once its entities, whose ids are distinct, are stored."""
+
+    def __init__(self, register: Callable[[list[Entity]], Registered], most: int) -> None:
+        """A group has at most `most` entities, unless one request does."""
+        super().__init__()
+        self._register, self._most = register, most
+
+    def _go_together(self, requests: list[list[Entity]]) -> bool:
+        """Two writes of one id get a commit each, and so a version that holds each."""
+        ids = [entity.id for entities in requests for entity in entities]
+        return len(set(ids)) == len(ids) <= self._most
+
+    def _run(self, requests: list[list[Entity]]) -> list[Registered]:
+        version, alike = self._register([entity for entities in requests for entity in entities])
+        return [(version, {e.id: alike[e.id] for e in entities if e.id in alike}) for entities in requests]
+
+
+class GroupedLinks(Grouped[Linking, Linked]):
+    """A group takes its snapshot after its last request came, so each sees every earlier write."""
+
+    def __init__(self, link: Callable[[list[Document], LinkOptions], Linked]) -> None:
+        super().__init__()
+        self._link, self._long = link, threading.Semaphore(_LONG_REQUESTS)
+
+    def __call__(self, request: Linking) -> Linked:
+        if self._go_together([request]):
+            return super().__call__(request)
+        with self._long:  # It runs beside the groups, so that it holds none up.
+            return self._link(*request)
+
+    def _go_together(self, requests: list[Linking]) -> bool:
+        lengths = [len(document.text) for documents, _ in requests for document in documents]
+        kinds = {options.model_dump_json() for _, options in requests}  # Python holds 1 and True to be equal.
+        return len(kinds) == 1 and len(lengths) <= _DOCUMENTS and sum(lengths) <= _CHARACTERS
+
+    def _run(self, requests: list[Linking]) -> list[Linked]:
+        linked, version = self._link([d for documents, _ in requests for d in documents], requests[0][1])
+        answers = iter(linked)
+        return [(list(islice(answers, len(documents))), version) for documents, _ in requests]

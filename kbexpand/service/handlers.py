@@ -13,7 +13,8 @@ from kbexpand.geojson import to_geojson
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.options import Edit, LinkOptions, Merge
 from kbexpand.records import Document, Entity, R, load_object, parse
-from kbexpand.service.grouping import GroupedRegistrations
+from kbexpand.service.background import BackgroundUpkeep
+from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations
 from kbexpand.service.replies import Refusal, Reply, problem
 from kbexpand.service.settings import Settings
 
@@ -26,6 +27,8 @@ class Handlers:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._kb = settings, KnowledgeBase(settings.kb)
         self._grouped = GroupedRegistrations(self._kb._register, settings.max_items)
+        self._links = GroupedLinks(self._kb._link)
+        self._kb._store.upkeep = BackgroundUpkeep(self._kb._store)
         self._kb.link([])  # Loads the model, so that a replica is ready only once it can answer.
 
     def handle(self, action: str, *arguments: Any) -> Reply:
@@ -53,7 +56,7 @@ class Handlers:
                     f"documents[{index}].text has {len(document.text):,} characters, and the limit is "
                     f"{longest:,}. Split it, or raise --max-document-characters.",
                 )
-        linked, version = self._kb._link(documents, parse(LinkOptions, options, "the request"))
+        linked, version = self._links((documents, parse(LinkOptions, options, "the request")))
         if form == "geojson":
             return {**to_geojson(linked), "kb_version": version}
         return {"documents": [d.model_dump(exclude_unset=True) for d in linked], "kb_version": version}

@@ -15,6 +15,13 @@ def build_hash_index(entries: Iterable[tuple[str, int]]) -> np.ndarray:
     return np.ascontiguousarray(pairs.reshape(-1, 2).T)
 
 
+def join_hash_indexes(indexes: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Each comes with the new number of each of its rows, or -1 to leave it out."""
+    joined = np.concatenate([np.stack([index[0], moves[index[1]]]) for index, moves in indexes], axis=1)
+    joined = joined[:, joined[1] >= 0]
+    return np.ascontiguousarray(joined[:, joined[0].argsort(kind="stable")])
+
+
 def look_up(index: np.ndarray, hashes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """The place in `hashes` of each that the index holds, with its rows."""
     firsts, lasts = index[0].searchsorted(hashes), index[0].searchsorted(hashes, side="right")

@@ -1,11 +1,12 @@
 """The name index of one shard: which rows bear a name, and how often it linked to each."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import marisa_trie
+import numpy as np
 
 from kbexpand.names import normalise, unqualified
 from kbexpand.records import Entity, popularity_of, surface_counts
@@ -68,14 +69,25 @@ class NameIndex:
         return cls(marisa_trie.RecordTrie(_VALUE, _entries(entities)))
 
     @classmethod
+    def join(cls, indexes: Iterable[tuple["NameIndex", np.ndarray]]) -> "NameIndex":
+        """Each comes with the new number of each of its rows, or -1 to leave it out."""
+        entries = (
+            (key, (moved, *tie))
+            for index, moves in indexes
+            for key, (row, *tie) in index.entries()
+            if (moved := moves.item(row)) >= 0
+        )
+        return cls(marisa_trie.RecordTrie(_VALUE, entries))
+
+    @classmethod
     def load(cls, path: Path) -> "NameIndex":
         return cls(marisa_trie.RecordTrie(_VALUE).mmap(str(path)))
 
     def save(self, path: Path) -> None:
         self._trie.save(str(path))
 
-    def entries(self) -> list[_Entry]:
-        return sorted(self._trie.items())
+    def entries(self) -> Iterator[_Entry]:
+        return self._trie.iteritems()
 
     def bearers(self, key: str, surface: str) -> list[tuple[int, Bearer]]:
         """The rows that bear a surface, whose normalised form is `key`."""

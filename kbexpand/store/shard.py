@@ -1,7 +1,8 @@
-"""A shard: all that linking reads about one Lance fragment. Immutable, and memory-mapped once saved."""
+"""A shard: all that linking reads about some Lance fragments. Immutable, and memory-mapped once saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import faiss
@@ -14,7 +15,8 @@ from kbexpand.folders import whole_folder
 from kbexpand.records import Entity, popularity_of, surface_counts
 from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
-from kbexpand.store.rows import Row, combine, hash64
+from kbexpand.store.rows import Row, hash64
+from kbexpand.store.vector_index import exact_index
 from kbexpand.store.word_index import WordIndex
 
 SHARD_VERSION = 3
@@ -26,8 +28,8 @@ FACTS = pa.schema(
         "deleted": pa.bool_(),
         "redirect": pa.string(),
         "name": pa.string(),
-        "place": pa.string(),  # The JSON of `location` and `members`, where there is either.
-        "extras": pa.string(),  # Likewise of `attributes` and `same_as`.
+        "place": pa.large_string(),  # The JSON of `location` and `members`, where there is either.
+        "extras": pa.large_string(),  # Likewise of `attributes` and `same_as`.
         "links": pa.int64(),  # Null when no source has counted them.
         "popularity": pa.float64(),
         "static": pa.bool_(),
@@ -77,6 +79,11 @@ def _named(row: Row) -> Entity | None:
     return row.entity
 
 
+def save_facts(facts: pa.RecordBatch, folder: Path) -> None:
+    with pa.ipc.new_file(str(folder / "facts.arrow"), FACTS) as writer:
+        writer.write(facts)
+
+
 @dataclass(frozen=True, eq=False)
 class Shard:
     facts: pa.RecordBatch
@@ -98,8 +105,6 @@ class Shard:
             for slot, vector in enumerate((first, row.vectors.hyperlink)):
                 if vector is not None:
                     pair[slot] = vector
-        index = faiss.IndexScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
-        index.add(combine(vectors))
         attributes = (
             (text, number)
             for number, row in enumerate(rows)
@@ -113,7 +118,7 @@ class Shard:
             NameIndex.build([_named(row) for row in rows]),
             WordIndex.build([row.entity for row in rows]),
             vectors,
-            index,
+            exact_index(vectors),
         )
 
     @classmethod
@@ -130,14 +135,23 @@ class Shard:
 
     def save(self, folder: Path) -> None:
         with whole_folder(folder) as draft:
-            with pa.ipc.new_file(str(draft / "facts.arrow"), FACTS) as writer:
-                writer.write(self.facts)
+            save_facts(self.facts, draft)
             np.save(draft / "ids.npy", self.ids)
             np.save(draft / "attributes.npy", self.attributes)
             self.names.save(draft / "names.marisa")
             self.words.save(draft)
             np.save(draft / "vectors.npy", self.vectors)
             faiss.write_index(self.index, str(draft / "rows.faiss"))
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        """The rows that are not entities, but marks of deletion or redirects."""
+        deleted = self.facts["deleted"]
+        return deleted.to_numpy(zero_copy_only=False) if deleted.true_count else np.zeros(len(deleted), bool)
+
+    @cached_property
+    def has_places(self) -> bool:
+        return bool(self.facts["is_place"].true_count)
 
     def find(self, ids: Sequence[str], hashes: np.ndarray) -> list[tuple[str, int]]:
         """Those of `ids` that this shard holds, each with its row."""

@@ -1,18 +1,23 @@
 """One committed version of a knowledge base."""
 
 import logging
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kbexpand.store.merged import Merged, Piece, merged_root
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, SHARD_VERSION, Shard
-from kbexpand.store.view import Address, Part, View, by_part
+from kbexpand.store.view import Address, Part, View
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +25,7 @@ SAVED_SHARD_ROWS = 256
 """A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
 MODEL_KEY = "kbexpand.model"
 """The table's setting that names the installed model, so that installing one is a commit."""
+_UNREADABLE = (OSError, RuntimeError, ValueError, KeyError)
 
 
 def shard_name(fragment: lance.FragmentMetadata) -> str:
@@ -27,54 +33,126 @@ def shard_name(fragment: lance.FragmentMetadata) -> str:
     return f"{Path(fragment.files[0].path).stem}.v{SHARD_VERSION}"
 
 
+def published(shards: Path) -> frozenset[Path]:
+    """The folders of the merged shards. Drafts are hidden."""
+    return frozenset(merged_root(shards).glob("[!.]*"))
+
+
+class Position(NamedTuple):
+    """Where a row is in the table. Unlike its address, this outlasts a merge of shards."""
+
+    fragment: int
+    offset: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fragment:
+    name: str
+    deletions: int
+    current: np.ndarray
+
+
 class Snapshot(View):
-    """Its parts are the table's fragments, by id. It never changes, so a request sees one version."""
+    """It never changes, so a request sees one version. A part is numbered after its newest fragment."""
 
     def __init__(self, dataset: lance.LanceDataset, shards: Path, earlier: "Snapshot | None" = None) -> None:
         """Only the fragments that differ from `earlier`'s are read."""
-        self.dataset = dataset
+        self.dataset, self._shards = dataset, shards
         self.version: int = dataset.version
         self.width: int = dataset.schema.field("static").type.list_size
         self.model_id: str = dataset.config()[MODEL_KEY]
-        self.names: dict[int, str] = {}
-        self._deletions: dict[int, int] = {}
-        parts = {}
-        for fragment in dataset.get_fragments():
-            number, metadata = fragment.fragment_id, fragment.metadata
-            self.names[number] = shard_name(metadata)
-            self._deletions[number] = metadata.num_deletions
-            if earlier is None or earlier.names.get(number) != self.names[number]:
-                parts[number] = Part(self._shard(fragment, shards / self.names[number]), _current(fragment))
-            elif earlier._deletions[number] != self._deletions[number]:
-                parts[number] = Part(earlier.parts[number].shard, _current(fragment))
-            else:
-                parts[number] = earlier.parts[number]
+        known = earlier.fragments if earlier else {}
+        self.fragments: dict[int, Fragment] = {
+            f.fragment_id: _refreshed(f, known.get(f.fragment_id)) for f in dataset.get_fragments()
+        }
+        while True:  # A merge removes the shards that it replaces, perhaps just after this listing.
+            self.listed = published(shards)
+            if (parts := self._assemble(earlier)) is not None:
+                break
         super().__init__(parts)
 
-    def _shard(self, fragment: lance.LanceFragment, folder: Path) -> Shard:
-        try:
-            return Shard.load(folder)
-        except (OSError, RuntimeError, ValueError):
-            # The tail: small fragments have no saved shard. A lost or unreadable one is rebuilt likewise.
-            if fragment.physical_rows >= SAVED_SHARD_ROWS:
-                log.info("Indexing %s rows into %s", f"{fragment.physical_rows:,}", folder)
-            shard = Shard.build(from_table(self.stored_rows(fragment)), self.width)
-        if fragment.physical_rows >= SAVED_SHARD_ROWS and not folder.exists():
-            with suppress(OSError):  # A reader may have no right to write.
+    def _assemble(self, earlier: "Snapshot | None") -> dict[int, Part] | None:
+        self.merged: dict[Path, Merged] = {}
+        for folder in self.listed:
+            with suppress(*_UNREADABLE):
+                self.merged[folder] = (earlier and earlier.merged.get(folder)) or self._load(folder)
+        self.starts: dict[int, dict[int, int]] = {}
+        """For each part, the first row of each of its fragments."""
+        self.folders: dict[int, Path] = {}
+        shards, left = {}, set(self.fragments)
+        for folder, merged in sorted(
+            self.merged.items(), key=lambda item: -len(left & item[1].starts.keys())
+        ):
+            if starts := {n: start for n, start in merged.starts.items() if n in left}:
+                number = max(starts)
+                self.starts[number], self.folders[number], shards[number] = starts, folder, merged.shard
+                left -= starts.keys()
+        for number in left:
+            folder = self._shards / self.fragments[number].name
+            if earlier and earlier.folders.get(number) == folder:
+                shards[number] = earlier.parts[number].shard
+            elif (shard := self._own_shard(number, folder)) is None:
+                return None
+            else:
+                shards[number] = shard
+            self.starts[number], self.folders[number] = {number: 0}, folder
+        return {number: self._part(number, shards[number], earlier) for number in sorted(shards)}
+
+    def _load(self, folder: Path) -> Merged:
+        return Merged.load(folder, {number: fragment.name for number, fragment in self.fragments.items()})
+
+    def _part(self, number: int, shard: Shard, earlier: "Snapshot | None") -> Part:
+        starts = self.starts[number]
+        if earlier and earlier.starts.get(number) == starts and earlier.parts[number].shard is shard:
+            same = all(earlier.fragments[n] is self.fragments[n] for n in starts)
+            if same:
+                return earlier.parts[number]
+        current = np.zeros(len(shard.facts), bool)
+        for n, start in starts.items():
+            own = self.fragments[n].current
+            current[start : start + len(own)] = own
+        return Part(shard, current)
+
+    def _own_shard(self, number: int, folder: Path) -> Shard | None:
+        """Small fragments have no saved shard. A lost or unreadable one is rebuilt, unless it was merged."""
+        if is_saved := (rows := len(self.fragments[number].current)) >= SAVED_SHARD_ROWS:
+            with suppress(*_UNREADABLE):
+                return Shard.load(folder)
+            if published(self._shards) != self.listed:
+                return None
+            log.info("Indexing %s rows into %s", f"{rows:,}", folder)
+        shard = Shard.build(from_table(self.stored_rows(number)), self.width)
+        if is_saved and not folder.exists():
+            with suppress(*_UNREADABLE):  # A reader may have no right to write.
                 shard.save(folder)
+                return Shard.load(folder)
         return shard
 
-    def stored_rows(self, fragment: lance.LanceFragment) -> pa.Table:
+    def pieces(self, part: int) -> dict[int, Piece]:
+        """The rows of each of a part's fragments."""
+        shard, starts = self.parts[part].shard, self.starts[part]
+        return {n: (shard, slice(at, at + len(self.fragments[n].current))) for n, at in starts.items()}
+
+    def position(self, address: Address) -> Position:
+        starts = list(self.starts[address.part].items())
+        fragment, start = starts[bisect_right(starts, address.row, key=lambda item: item[1]) - 1]
+        return Position(fragment, address.row - start)
+
+    def positions(self, ids: Iterable[str]) -> dict[str, Position]:
+        return {id_: self.position(address) for id_, address in self.locate(ids).items()}
+
+    def stored_rows(self, fragment: int) -> pa.Table:
         """All rows of a fragment in their stored order, replaced ones included."""
+        fragments = [self.dataset.get_fragment(fragment)]
         return self.dataset.scanner(
-            fragments=[fragment], with_row_id=True, include_deleted_rows=True
+            fragments=fragments, with_row_id=True, include_deleted_rows=True
         ).to_table()
 
     def read(self, addresses: Iterable[Address]) -> list[Row]:
         """The whole rows at these addresses, from the table."""
         rows = []
-        for number, offsets in by_part(addresses).items():
-            among_current = np.cumsum(self.parts[number].current)[offsets] - 1
+        for number, offsets in by_fragment(map(self.position, addresses)).items():
+            among_current = np.cumsum(self.fragments[number].current)[offsets] - 1
             rows += from_table(self.dataset.get_fragment(number).take(among_current.tolist()))
         return rows
 
@@ -98,10 +176,19 @@ class Snapshot(View):
         return self.entities("id", "source").filter(pc.field("source") == source)["id"]
 
 
-def _current(fragment: lance.LanceFragment) -> np.ndarray:
-    if fragment.metadata.deletion_file is None:
-        return np.ones(fragment.physical_rows, bool)
-    addresses = fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
-    current = np.zeros(fragment.physical_rows, bool)
-    current[addresses & 0xFFFFFFFF] = True
-    return current
+def by_fragment(positions: Iterable[Position]) -> dict[int, list[int]]:
+    offsets = defaultdict(list)
+    for fragment, offset in sorted(set(positions)):
+        offsets[fragment].append(offset)
+    return offsets
+
+
+def _refreshed(fragment: lance.LanceFragment, known: Fragment | None) -> Fragment:
+    if known and known.deletions == fragment.num_deletions:
+        return known
+    metadata = fragment.metadata
+    current = np.full(metadata.physical_rows, not metadata.num_deletions)
+    if metadata.num_deletions:
+        addresses = fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
+        current[addresses & 0xFFFFFFFF] = True
+    return Fragment(shard_name(metadata), metadata.num_deletions, current)

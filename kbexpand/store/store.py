@@ -3,7 +3,7 @@
 kb.json          the format version and the fingerprint of the rows
 entities.lance/  the table: the only truth
 models/ID/       a copy of the model
-shards/NAME/     indexes, each derived from one fragment of the table
+shards/NAME/     indexes, each derived from one fragment of the table or merged from many
 """
 
 import shutil
@@ -21,8 +21,15 @@ from kbexpand.errors import InputError
 from kbexpand.folders import Format, whole_folder
 from kbexpand.store.rows import Row, schema, to_table
 from kbexpand.store.shard import Shard
-from kbexpand.store.snapshot import MODEL_KEY, SAVED_SHARD_ROWS, Snapshot, shard_name
-from kbexpand.store.view import Address, by_part
+from kbexpand.store.snapshot import (
+    MODEL_KEY,
+    SAVED_SHARD_ROWS,
+    Position,
+    Snapshot,
+    by_fragment,
+    published,
+    shard_name,
+)
 
 KB = Format("knowledge base", "kb.json", version=2, made_by="kbexpand expand")
 
@@ -49,6 +56,8 @@ class Store:
         self.fingerprint: str = KB.read(path)["fingerprint"]
         self.path = path.resolve()
         self.shards = self.path / "shards"
+        self.upkeep: Callable[[Store], None] | None = None
+        """What follows a write, where the usual upkeep is done elsewhere."""
         self._refreshing = threading.Lock()
         try:
             dataset = lance.dataset(self.path / "entities.lance", storage_options=_DURABLE)
@@ -83,7 +92,9 @@ class Store:
         with self._refreshing:
             dataset = self._snapshot.dataset
             if (latest := dataset.latest_version) != self._snapshot.version:
-                self._snapshot = Snapshot(dataset.checkout_version(latest), self.shards, self._snapshot)
+                dataset = dataset.checkout_version(latest)
+            if dataset is not self._snapshot.dataset or published(self.shards) != self._snapshot.listed:
+                self._snapshot = Snapshot(dataset, self.shards, self._snapshot)
             return self._snapshot
 
     def write(self, plan: Callable[[Snapshot], Change]) -> int:
@@ -102,11 +113,11 @@ class Store:
     def _commit(self, change: Change, planned_on: Snapshot) -> int | None:
         if any(row.redirect for row in change.rows):  # Format 1 has none, and its readers would fail on one.
             KB.upgrade(self.path)
-        replaced = planned_on.locate(change.ids)
+        replaced = planned_on.positions(change.ids)
         fragments = self._write_fragments(change.rows, planned_on)
         # The conflict rule keeps writes correct. Taking turns keeps a long one from losing every race.
         with FileLock(self.path / "commit.lock"):
-            while (now := self.snapshot()) is planned_on or now.locate(change.ids) == replaced:
+            while (now := self.snapshot()) is planned_on or now.positions(change.ids) == replaced:
                 try:
                     return self._swap(now, replaced, fragments)
                 except CommitConflictError:
@@ -127,10 +138,10 @@ class Store:
         return [fragment]
 
     def _swap(
-        self, now: Snapshot, replaced: Mapping[str, Address], added: list[lance.FragmentMetadata]
+        self, now: Snapshot, replaced: Mapping[str, Position], added: list[lance.FragmentMetadata]
     ) -> int:
         emptied, shrunk = [], []
-        for number, offsets in by_part(replaced.values()).items():
+        for number, offsets in by_fragment(replaced.values()).items():
             if (rest := now.dataset.get_fragment(number).delete_rows(offsets)) is None:
                 emptied.append(number)
             else:
@@ -138,5 +149,5 @@ class Store:
         operation = lance.LanceOperation.Update([*emptied, _EVERY_WRITE], shrunk, added)
         committed = lance.LanceDataset.commit(now.dataset, operation, now.version, storage_options=_DURABLE)
         for number in emptied:  # Readers that have mapped these files keep them.
-            shutil.rmtree(self.shards / now.names[number], ignore_errors=True)
+            shutil.rmtree(self.shards / now.fragments[number].name, ignore_errors=True)
         return committed.version

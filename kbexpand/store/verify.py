@@ -1,12 +1,13 @@
-"""Checking that a knowledge base is whole."""
+"""Checking that a knowledge base is whole, one fragment at a time."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-import lance
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kbexpand.store.rows import checksum, from_table
+from kbexpand.store.merged import is_as_written
+from kbexpand.store.rows import Row, checksum, from_table
 from kbexpand.store.shard import Shard
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
@@ -16,42 +17,64 @@ _RESTORE = "Restore the knowledge base from a copy."
 
 def faults(store: Store) -> Iterator[str]:
     """Read every row and every shard, and describe what is wrong."""
-    snapshot, ids = store.snapshot(), Counter[str]()
-    for fragment in snapshot.dataset.get_fragments():
-        try:
-            yield from _fragment_faults(store, snapshot, fragment, ids)
-        except (OSError, ValueError) as error:
-            yield f"the data file {fragment.metadata.files[0].path} cannot be read ({error}). {_RESTORE}"
-    yield from (f"{id_!r} has {rows} rows. {_RESTORE}" for id_, rows in ids.items() if rows > 1)
+    snapshot, ids = store.snapshot(), []
+    for number, part in snapshot.parts.items():
+        folder, digests = snapshot.folders[number], _digests(part.shard)
+        is_merged = folder in snapshot.merged
+        matches = not is_merged or is_as_written(folder)
+        for fragment, (shard, span) in snapshot.pieces(number).items():
+            try:
+                rows = from_table(table := snapshot.stored_rows(fragment))
+            except (OSError, ValueError) as error:
+                path = snapshot.dataset.get_fragment(fragment).metadata.files[0].path
+                yield f"the data file {path} cannot be read ({error}). {_RESTORE}"
+                continue
+            ids.append(table["id"].filter(snapshot.fragments[fragment].current))
+            yield from _row_faults(store, snapshot, fragment, table, rows)
+            rebuilt = Shard.build(rows, snapshot.width)
+            matches &= _holds(shard, span, rebuilt) and np.array_equal(digests[span], _digests(rebuilt))
+            matches &= is_merged or _same_summaries(shard, rebuilt)
+        if not matches:
+            yield f"the shard {folder} does not match the table. Delete that folder, and it is rebuilt."
+    counts = pa.chunked_array([chunk for own in ids for chunk in own.chunks], pa.string()).value_counts()
+    for repeated in counts.filter(pc.greater(counts.field("counts"), 1)).to_pylist():
+        yield f"{repeated['values']!r} has {repeated['counts']} rows. {_RESTORE}"
 
 
-def _fragment_faults(
-    store: Store, snapshot: Snapshot, fragment: lance.LanceFragment, ids: Counter[str]
+def _row_faults(
+    store: Store, snapshot: Snapshot, fragment: int, table: pa.Table, rows: list[Row]
 ) -> Iterator[str]:
-    table, part = snapshot.stored_rows(fragment), snapshot.parts[fragment.fragment_id]
-    rows = from_table(table)
     stored = zip(*(table[name].to_pylist() for name in ("record", "checksum", "fingerprint")), strict=True)
-    for row, current, (record, expected, fingerprint) in zip(rows, part.current, stored, strict=True):
-        if current:
-            ids[row.id] += 1
-            if checksum(row.id, row.source, record, row.vectors) != expected:
-                yield f"the row of {row.id!r} does not match its checksum. {_RESTORE}"
-            if fingerprint != store.fingerprint:
-                yield f"the row of {row.id!r} comes from another model. {_RESTORE}"
-    if not _same(part.shard, Shard.build(rows, snapshot.width)):
-        folder = store.shards / snapshot.names[fragment.fragment_id]
-        yield f"the shard {folder} does not match the table. Delete that folder, and it is rebuilt."
+    currents = snapshot.fragments[fragment].current
+    for row, current, (record, expected, fingerprint) in zip(rows, currents, stored, strict=True):
+        if current and checksum(row.id, row.source, record, row.vectors) != expected:
+            yield f"the row of {row.id!r} does not match its checksum. {_RESTORE}"
+        if current and fingerprint != store.fingerprint:
+            yield f"the row of {row.id!r} comes from another model. {_RESTORE}"
 
 
-def _same(first: Shard, second: Shard) -> bool:
+def _digests(shard: Shard) -> np.ndarray:
+    """For each row, a sum of hashes of its entries in the indexes that are not in the order of the rows."""
+    digests = [0] * len(shard.facts)
+    for key, (row, *tie) in shard.names.entries():
+        digests[row % len(digests)] ^= hash((key, row < len(digests), *tie))
+    sums = np.array(digests, np.int64)
+    for hashes, rows in (shard.ids, shard.attributes):
+        np.add.at(sums, rows % len(sums), hashes + rows // len(sums))
+        sums += np.any(hashes[1:] < hashes[:-1])
+    return sums
+
+
+def _holds(shard: Shard, span: slice, rebuilt: Shard) -> bool:
+    keys, starts = shard.words.of_rows(span)
     return (
-        first.facts.equals(second.facts)
-        and np.array_equal(first.ids, second.ids)
-        and np.array_equal(first.attributes, second.attributes)
-        and np.array_equal(first.words.keys, second.words.keys)
-        and np.array_equal(first.words.starts, second.words.starts)
-        and sorted(first.words.cases.items()) == sorted(second.words.cases.items())
-        and np.array_equal(first.vectors, second.vectors)
-        and np.array_equal(first.index.reconstruct_n(), second.index.reconstruct_n())
-        and first.names.entries() == second.names.entries()
+        shard.facts[span].equals(rebuilt.facts)
+        and np.array_equal(shard.vectors[span], rebuilt.vectors)
+        and np.array_equal(keys, rebuilt.words.keys)
+        and np.array_equal(starts, rebuilt.words.starts)
     )
+
+
+def _same_summaries(shard: Shard, rebuilt: Shard) -> bool:
+    same_cases = sorted(shard.words.cases.items()) == sorted(rebuilt.words.cases.items())
+    return same_cases and np.array_equal(shard.index.reconstruct_n(), rebuilt.index.reconstruct_n())

@@ -13,10 +13,8 @@ from kbexpand.names import normalise
 from kbexpand.store.name_index import Bearer, NameIndex
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
+from kbexpand.store.vector_index import Search
 from kbexpand.store.word_index import Bags
-
-_QUERIES_WORTH_DECODING = 12
-"""From this many on, decoding a shard once for a matrix product beats scanning its codes for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +25,12 @@ class Part:
     current: np.ndarray
 
     @cached_property
-    def marks(self) -> np.ndarray:
-        """The rows that are not entities, but marks of deletion or redirects."""
-        return self.shard.facts["deleted"].to_numpy(zero_copy_only=False)
+    def live(self) -> np.ndarray:
+        return self.current & ~self.shard.marks
 
     @cached_property
-    def live(self) -> np.ndarray:
-        return self.current & ~self.marks
+    def search(self) -> Search:
+        return Search(self.shard.index, self.shard.vectors, self.live)
 
 
 class Address(NamedTuple):
@@ -78,11 +75,12 @@ class View:
 
     @cached_property
     def has_places(self) -> bool:
-        return any(part.shard.facts["is_place"].true_count for part in self.parts.values())
+        return any(part.shard.has_places for part in self.parts.values())
 
     def only(self, keep: Callable[[Shard], np.ndarray]) -> "View":
         """This view with just the entities whose rows `keep` marks. Redirects still lead to those."""
-        return View({n: Part(p.shard, p.current & (keep(p.shard) | p.marks)) for n, p in self.parts.items()})
+        kept = {n: part.current & (keep(part.shard) | part.shard.marks) for n, part in self.parts.items()}
+        return View({n: Part(part.shard, kept[n]) for n, part in self.parts.items()})
 
     def locate(self, ids: Iterable[str]) -> dict[str, Address]:
         """The current row of each id that has one, marks included."""
@@ -150,7 +148,7 @@ class View:
         best, everyone = faiss.ResultHeap(len(queries), count, keep_max=True), np.arange(len(queries))
         for number, part in self.parts.items():
             if part.live.any():
-                scores, rows = _search(part, queries, count)
+                scores, rows = part.search(queries, count)
                 best.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
         best.finalize()
         return [[Address(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
@@ -167,7 +165,7 @@ class View:
 
     def cards(self, addresses: Iterable[Address]) -> dict[Address, Card]:
         cards = {}
-        for number, rows in by_part(addresses).items():
+        for number, rows in _by_part(addresses).items():
             shard, here = self.parts[number].shard, [Address(number, row) for row in rows]
             facts = shard.facts.take(rows).to_pylist()
             for address, fields, pair in zip(here, facts, self.vectors(here), strict=True):
@@ -180,16 +178,7 @@ class View:
         return cls({n: Part(shard, np.ones(len(shard.facts), bool)) for n, shard in enumerate(shards)})
 
 
-def _search(part: Part, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Scores [queries, n] that include the best, and their rows."""
-    if len(queries) >= _QUERIES_WORTH_DECODING:
-        return queries @ part.shard.index.reconstruct_n()[part.live].T, np.flatnonzero(part.live)
-    bitmap = np.packbits(part.live, bitorder="little")
-    selector = faiss.IDSelectorBitmap(bitmap)
-    return part.shard.index.search(queries, count, params=faiss.SearchParameters(sel=selector))
-
-
-def by_part(addresses: Iterable[Address]) -> dict[int, list[int]]:
+def _by_part(addresses: Iterable[Address]) -> dict[int, list[int]]:
     rows = defaultdict(list)
     for address in sorted(set(addresses)):
         rows[address.part].append(address.row)

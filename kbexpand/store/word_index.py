@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import marisa_trie
 import numpy as np
+import pyarrow as pa
 
 from kbexpand.records import Entity
 from kbexpand.words import WORD, neighbour_keys, word_key
 
 _CASES = "<II"
+_CASE_ROWS = pa.schema({"word": pa.string(), "lower": pa.int64(), "other": pa.int64()})
 _CHARACTERS, _SENTENCES = 600, 16
 """Read of a description or a sentence, and of an entity's sentences."""
 
@@ -44,6 +46,11 @@ def _keys(entity: Entity, spellings: Counter[str]) -> list[set[int]]:
     return [set(map(word_key, about)), set(map(word_key, around)), neighbours]
 
 
+def _case_row(entry: tuple[str, tuple[int, int]]) -> dict[str, object]:
+    word, (lower, other) = entry
+    return {"word": word, "lower": lower, "other": other}
+
+
 @dataclass(frozen=True, eq=False)
 class WordIndex:
     keys: np.ndarray
@@ -65,6 +72,22 @@ class WordIndex:
         )
 
     @classmethod
+    def join(cls, pieces: Sequence[tuple["WordIndex", slice]]) -> "WordIndex":
+        """Some rows of each. The counts of cases are of whole indexes, as they are of replaced rows too."""
+        keys, starts = zip(*(index.of_rows(rows) for index, rows in pieces), strict=True)
+        indexes = dict.fromkeys(index for index, _ in pieces)
+        tables = (
+            pa.Table.from_pylist(list(map(_case_row, i.cases.iteritems())), _CASE_ROWS) for i in indexes
+        )
+        sums = pa.concat_tables(tables).group_by("word").aggregate([("lower", "sum"), ("other", "sum")])
+        rows = (row for batch in sums.to_batches(10_000) for row in batch.to_pylist())
+        return cls(
+            np.concatenate(keys),
+            np.cumsum(np.concatenate([[0], *map(np.diff, starts)])),
+            marisa_trie.RecordTrie(_CASES, ((r["word"], (r["lower_sum"], r["other_sum"])) for r in rows)),
+        )
+
+    @classmethod
     def load(cls, folder: Path) -> "WordIndex":
         keys, starts = (np.asarray(np.load(folder / f"{n}.npy", mmap_mode="r")) for n in ("words", "bags"))
         return cls(keys, starts, marisa_trie.RecordTrie(_CASES).mmap(str(folder / "cases.marisa")))
@@ -73,6 +96,11 @@ class WordIndex:
         np.save(folder / "words.npy", self.keys)
         np.save(folder / "bags.npy", self.starts)
         self.cases.save(str(folder / "cases.marisa"))
+
+    def of_rows(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The `keys` and `starts` of just these rows."""
+        starts = self.starts[3 * rows.start : 3 * rows.stop + 1]
+        return self.keys[starts[0] : starts[-1]], starts - starts[0]
 
     def bags(self, row: int) -> Bags:
         first, second, third, end = self.starts[3 * row : 3 * row + 4].tolist()

@@ -1,0 +1,84 @@
+"""A shard that stands for many fragments, so that a look-up asks a few indexes however large the table is."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import faiss
+import numpy as np
+import pyarrow as pa
+
+from kbexpand.folders import whole_folder
+from kbexpand.store.hash_index import join_hash_indexes
+from kbexpand.store.name_index import NameIndex
+from kbexpand.store.shard import SHARD_VERSION, Shard, save_facts
+from kbexpand.store.vector_index import quantised_index
+from kbexpand.store.word_index import WordIndex
+
+_MANIFEST = "merged.json"
+_CHECKSUMMED = ("rows.faiss", "cases.marisa")
+"""These cannot be compared with the table row by row."""
+
+Piece = tuple[Shard, slice]
+"""A fragment's rows in the shard that now holds them."""
+
+
+def merged_root(shards: Path) -> Path:
+    return shards / f"merged.v{SHARD_VERSION}"
+
+
+@dataclass(frozen=True, eq=False)
+class Merged:
+    shard: Shard
+    starts: dict[int, int]
+    """The first row of each fragment, by id. Lance never gives an id twice."""
+
+    @classmethod
+    def load(cls, folder: Path, names: dict[int, str]) -> "Merged":
+        """`names` are those of the table's fragments. One copied from another table covers none of them."""
+        members = json.loads((folder / _MANIFEST).read_bytes())["fragments"]
+        return cls(Shard.load(folder), {n: start for n, name, start in members if names.get(n, name) == name})
+
+
+def write_merged(shards: Path, pieces: dict[int, Piece], names: dict[int, str]) -> None:
+    """Join these fragments' pieces into a folder that appears whole. It holds one index at a time."""
+    spans = list(pieces.values())
+    starts = np.cumsum([0, *(rows.stop - rows.start for _, rows in spans)]).tolist()
+    members = [(number, names[number], start) for number, start in zip(pieces, starts, strict=False)]
+    # For each shard, the new number of each of its rows, or -1.
+    moves = {shard: np.full(len(shard.facts), -1) for shard, _ in spans}
+    for (shard, rows), start, end in zip(spans, starts, starts[1:], strict=False):
+        moves[shard][rows] = np.arange(start, end)
+    name = hashlib.sha256(json.dumps(members).encode()).hexdigest()[:20]
+    with whole_folder(merged_root(shards) / name) as draft:
+        save_facts(pa.concat_batches([shard.facts[rows] for shard, rows in spans]), draft)
+        np.save(draft / "ids.npy", join_hash_indexes((s.ids, to) for s, to in moves.items()))
+        np.save(draft / "attributes.npy", join_hash_indexes((s.attributes, to) for s, to in moves.items()))
+        NameIndex.join((s.names, to) for s, to in moves.items()).save(draft / "names.marisa")
+        WordIndex.join([(shard.words, rows) for shard, rows in spans]).save(draft)
+        _save_joined(draft / "vectors.npy", [shard.vectors[rows] for shard, rows in spans])
+        index = quantised_index(np.load(draft / "vectors.npy", mmap_mode="r"))
+        faiss.write_index(index, str(draft / "rows.faiss"))
+        (draft / _MANIFEST).write_text(json.dumps({"fragments": members, "checksums": _checksums(draft)}))
+
+
+def is_as_written(folder: Path) -> bool:
+    return json.loads((folder / _MANIFEST).read_bytes())["checksums"] == _checksums(folder)
+
+
+def _checksums(folder: Path, names: Iterable[str] = _CHECKSUMMED) -> list[str]:
+    checksums = []
+    for name in names:
+        with (folder / name).open("rb") as file:
+            checksums.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return checksums
+
+
+def _save_joined(path: Path, arrays: Sequence[np.ndarray]) -> None:
+    header = np.lib.format.header_data_from_array_1_0(arrays[0])
+    header["shape"] = (sum(map(len, arrays)), *arrays[0].shape[1:])
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(array.data for array in arrays)

@@ -1,0 +1,152 @@
+"""Merged shards, with the sizes at which they start brought down."""
+
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from helpers import WORDS, document, linked_ids
+
+from kbexpand import KnowledgeBase
+from kbexpand.service.background import BackgroundUpkeep
+from kbexpand.store import snapshot as snapshots
+from kbexpand.store import upkeep, vector_index
+from kbexpand.store.rows import combine
+from kbexpand.store.store import Store
+from kbexpand.store.verify import faults
+
+SIZE = 260
+
+
+def batch(number, **fields):
+    words = np.random.default_rng(number).choice(WORDS, (SIZE, 4)).tolist()
+    return [
+        {"id": f"e{n}", "name": f"Item {n}", "aliases": [f"Kin {n % 50}"], "attributes": {"shelf": n % 7}}
+        | {"description": "A Thing of " + " ".join(own), **fields}
+        for n, own in enumerate(words, number * SIZE)
+    ]
+
+
+@pytest.fixture
+def small_sizes(monkeypatch):
+    monkeypatch.setattr(upkeep, "SETTLED_ROWS", SIZE)
+    monkeypatch.setattr(upkeep, "FEWEST_MERGED", 3 * SIZE)
+    monkeypatch.setattr(vector_index, "_FEW", 50)
+
+
+@pytest.fixture
+def store(empty_kb, tmp_path):
+    """Three fragments that are not yet merged, with a replaced row, a deletion and a redirect."""
+    for number in range(3):
+        empty_kb.register(batch(number))
+    empty_kb.register([{"id": "e300", "name": "Renamed"}])
+    empty_kb.delete("e5")
+    empty_kb.merge("e600", "e601")
+    return Store(tmp_path / "kb")
+
+
+def answers(snapshot):
+    ids = [f"e{n}" for n in range(0, 3 * SIZE, 5)]
+    resolved = snapshot.resolve(ids)
+    cards = snapshot.cards(resolved.values())
+    return {
+        "rows": {id_: row.entity for id_, row in snapshot.get(ids).items()},
+        "cards": {
+            id_: (cards[a].id, cards[a].vectors.tolist(), cards[a].words.description.tolist())
+            for id_, a in resolved.items()
+        },
+        "names": [
+            {snapshot.fact(address, "id"): tie for address, tie in snapshot.bearers(name).items()}
+            for name in ("Kin 0", "Item 300", "Item 5", "Item 600", "renamed")
+        ],
+        "shelf": len(snapshot.only(lambda shard: shard.with_attribute("shelf", 3))),
+        "cases": snapshot.cases("thing"),
+    }
+
+
+def test_a_merge_changes_no_answer_and_no_version(store, small_sizes):
+    before = store.snapshot()
+    upkeep.merge_shards(Store(store.path))
+    after = store.snapshot()
+    assert (after.version, len(after.parts)) == (before.version, len(before.parts) - 2)
+    assert answers(after) == answers(before) == answers(Store(store.path).snapshot())
+    assert [folder.name for folder in store.shards.iterdir()] == ["merged.v3"]
+    assert list(faults(store)) == []
+
+
+def test_merged_rows_can_be_replaced_and_merged_again(store, empty_kb, small_sizes):
+    upkeep.merge_shards(store)
+    empty_kb.register(batch(1, popularity=1))  # A whole fragment of the merged shard goes.
+    empty_kb.register([{"id": "e700", "name": "Other"}])
+    for number in (3, 4):
+        empty_kb.register(batch(number))
+    snapshot = Store(store.path).snapshot()
+    assert [len(merged.shard.facts) for merged in snapshot.merged.values()] == [4 * SIZE]
+    assert len(snapshot) == 5 * SIZE - 2
+    text = "Item 261, Item 700, Other, Item 1299"
+    assert linked_ids(empty_kb, document(text, "Item 261", "Other", "Item 1299")) == ["e261", "e700", "e1299"]
+    assert (empty_kb.get("e261").popularity, snapshot.bearers("Item 700")) == (1, {})
+    assert list(faults(store)) == []
+
+
+def test_no_merged_shard_passes_the_limit_by_more_than_a_fragment(empty_kb, tmp_path, monkeypatch):
+    for number in range(6):
+        empty_kb.register(batch(number))
+    for name, rows in (("SETTLED_ROWS", SIZE), ("FEWEST_MERGED", SIZE), ("MOST_MERGED", 3 * SIZE)):
+        monkeypatch.setattr(upkeep, name, rows)
+    upkeep.merge_shards(store := Store(tmp_path / "kb"))
+    assert [len(part.current) for part in store.snapshot().parts.values()] == [3 * SIZE] * 2
+
+
+@pytest.mark.parametrize("shelves", [range(7), [3], []])
+def test_the_quantised_search_finds_the_nearest_of_the_rows_that_a_filter_keeps(store, small_sizes, shelves):
+    upkeep.merge_shards(store)
+    view = store.snapshot().only(
+        lambda s: s.with_attribute("shelf", list(shelves)) | s.with_fact("id", ["e1"])
+    )
+    live = list(set(view.resolve(f"e{n}" for n in range(3 * SIZE)).values()))
+    rows = combine(view.vectors(live))
+    found = view.nearest(rows[:40], 5)
+    exact = [{live[n] for n in np.argsort(-scores)[:5]} for scores in rows[:40] @ rows.T]
+    assert {address for hits in found for address in hits} <= set(live)
+    assert np.mean([len(best & set(hits)) / len(best) for best, hits in zip(exact, found, strict=True)]) > 0.8
+
+
+def test_a_reader_that_lists_just_before_a_merge_rebuilds_nothing(store, small_sizes, monkeypatch):
+    listings, published = iter([frozenset()]), snapshots.published
+    upkeep.merge_shards(store)
+    monkeypatch.setattr(snapshots, "published", lambda shards: next(listings, published(shards)))
+    assert answers(Store(store.path).snapshot()) == answers(store.snapshot())
+    assert len(list(store.shards.iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["rows.faiss", "vectors.npy", "ids.npy", "words.npy"])
+def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_sizes, name):
+    upkeep.merge_shards(store)
+    expected = answers(store.snapshot())
+    (folder,) = store.snapshot().listed
+    (folder / name).write_bytes((folder / name).read_bytes()[:-2] + b"\1\1")
+    assert [str(folder) in fault for fault in faults(Store(store.path))] == [True]
+    shutil.rmtree(folder)
+    assert answers(Store(store.path).snapshot()) == expected
+
+
+def test_the_service_acknowledges_a_write_while_the_shards_merge(store, small_sizes, monkeypatch):
+    began, release, write_merged = threading.Event(), threading.Event(), upkeep.write_merged
+
+    def held(*arguments):
+        began.set()
+        release.wait()
+        write_merged(*arguments)
+
+    monkeypatch.setattr(upkeep, "write_merged", held)
+    kb = KnowledgeBase(store.path)
+    kb._store.upkeep = BackgroundUpkeep(kb._store)
+    kb.register([{"id": "first", "name": "First"}])
+    began.wait()
+    kb.register([{"id": "e7", "name": "During"}])
+    release.set()
+    while not store.snapshot().merged:
+        threading.Event().wait(0.01)
+    assert linked_ids(kb, document("During, Item 8", "During", "Item 8")) == ["e7", "e8"]
+    assert store.snapshot().bearers("Item 7") == {}
