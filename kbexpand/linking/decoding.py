@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from kbexpand.linking.reading import OpenWindow, Slot, read
+from kbexpand.linking.reading import OpenWindow, Slot, read_again
 from kbexpand.linking.signals.table import follow_reading, pad
 from kbexpand.model.model import Model
 
@@ -18,7 +18,7 @@ def decode(model: Model, windows: Sequence[OpenWindow]) -> None:
     while windows := [window for window in windows if window.undecided]:
         for window in windows:
             _fix_confident(model, window.undecided)
-        read(model, [window for window in windows if window.undecided])
+        read_again(model, [window for window in windows if window.undecided])
 
 
 def _fix_confident(model: Model, slots: list[Slot]) -> None:

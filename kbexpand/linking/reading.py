@@ -65,19 +65,27 @@ class OpenWindow:
 
 @torch.no_grad()
 def read(model: Model, windows: Sequence[OpenWindow]) -> None:
+    """Run the ED model with every slot masked, and give each its `m` and its context."""
+    for members, batch in by_length([window.passage for window in windows], model.device):
+        mentions, contexts, words = (tensor.float().cpu().numpy() for tensor in model.ed(batch))
+        slots = (slot for index in members for slot in windows[index].slots)
+        for slot, mention in zip(slots, mentions, strict=True):
+            slot.mention = mention
+        outputs = np.split(words, batch.word_starts.tolist()[1:])
+        for index, context, own in zip(members, contexts, outputs, strict=True):
+            for slot, (first, last) in zip(windows[index].slots, windows[index].passage.slots, strict=True):
+                around = own[max(0, first - _NEARBY) : last + _NEARBY].sum(axis=0)
+                slot.context, slot.nearby = context, unit(around - own[first:last].sum(axis=0))
+
+
+@torch.no_grad()
+def read_again(model: Model, windows: Sequence[OpenWindow]) -> None:
     """Run the ED model with the entities fixed so far, and update every slot's `m`."""
     nothing = np.zeros(model.config.shape.width, np.float32)
     for members, batch in by_length([window.passage for window in windows], model.device):
         slots = [slot for index in members for slot in windows[index].slots]
         rows = np.stack([nothing if s.winner is None else s.choice.vectors[s.winner, 0] for s in slots])
         masked = torch.tensor([slot.winner is None for slot in slots])
-        reading = model.ed(batch, torch.from_numpy(rows).to(model.device), masked.to(model.device))
-        mentions, contexts, words = (tensor.float().cpu().numpy() for tensor in reading)
-        for slot, mention in zip(slots, mentions, strict=True):
+        mentions = model.ed.mentions(batch, torch.from_numpy(rows).to(model.device), masked.to(model.device))
+        for slot, mention in zip(slots, mentions.float().cpu().numpy(), strict=True):
             slot.mention = mention
-        outputs = np.split(words, batch.word_starts.tolist()[1:])
-        for index, context, own in zip(members, contexts, outputs, strict=True):
-            for slot, (first, last) in zip(windows[index].slots, windows[index].passage.slots, strict=True):
-                if not slot.context.size:
-                    around = own[max(0, first - _NEARBY) : last + _NEARBY].sum(axis=0)
-                    slot.context, slot.nearby = context, unit(around - own[first:last].sum(axis=0))

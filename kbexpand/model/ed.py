@@ -1,13 +1,15 @@
 """The entity disambiguation (ED) model."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, run_means
-from kbexpand.model.config import ModelConfig
 from kbexpand.model.transformer import Transformer
+
+if TYPE_CHECKING:
+    from kbexpand.model.config import ModelConfig
 
 
 class Reading(NamedTuple):
@@ -20,7 +22,7 @@ class Reading(NamedTuple):
 
 
 class EDModel(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: "ModelConfig") -> None:
         super().__init__()
         width = config.shape.width
         self.transformer = Transformer(config.shape, config.method.slot_words, fast=False)
@@ -30,5 +32,11 @@ class EDModel(nn.Module):
     def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> Reading:
         states = self.transformer(batch, rows, masked)
         words, slots = states[: len(batch.words)], states[len(batch.words) :]
-        mentions = self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))
-        return Reading(mentions, F.normalize(run_means(words, batch.word_starts), dim=-1), words)
+        return Reading(self._head(slots), F.normalize(run_means(words, batch.word_starts), dim=-1), words)
+
+    def mentions(self, batch: Batch, rows: Tensor, masked: Tensor) -> Tensor:
+        """Only `m`, for which the last layer need not compute the words."""
+        return self._head(self.transformer(batch, rows, masked, slots_only=True))
+
+    def _head(self, slots: Tensor) -> Tensor:
+        return self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))

@@ -10,7 +10,8 @@ from typing import Generic, TypeVar
 from kbexpand.options import LinkOptions
 from kbexpand.records import Document, Entity, Link
 
-Request, Outcome = TypeVar("Request"), TypeVar("Outcome")
+Request = TypeVar("Request")
+Outcome = TypeVar("Outcome")
 Registered = tuple[int, dict[str, list[Link]]]
 """The version that holds some entities, and the likely duplicates of each."""
 Linked = tuple[list[Document], int]
