@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import httpx
-from serving import served
+from speed.serving import served
 
 ENTITIES = 20
 
@@ -51,7 +51,7 @@ def measure(client: httpx.Client, documents: list[dict]) -> dict[str, float]:
 
 def main(kb: str, documents: str) -> None:
     began = time.monotonic()
-    with served(kb) as client:
+    with served(Path(kb)) as client:
         ready = round(time.monotonic() - began)
         figures = measure(client, list(map(json.loads, Path(documents).read_bytes().splitlines())))
     print(json.dumps({"ready_seconds": ready, **figures}))

@@ -1,13 +1,14 @@
 """Entity linking whose knowledge base grows while it serves."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kbexpand.errors import InputError
-from kbexpand.geojson import to_geojson
-from kbexpand.records import Document, Entity, Link, Location, Mention, Sentence
 
 if TYPE_CHECKING:
     from kbexpand.api import KnowledgeBase
+    from kbexpand.geojson import to_geojson
+    from kbexpand.records import Document, Entity, Link, Location, Mention, Sentence
 
 __all__ = [
     "Document",
@@ -23,9 +24,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `--help` and `kbexpand.model` load neither torch nor the store.
-    if name == "KnowledgeBase":
-        from kbexpand.api import KnowledgeBase
+    # Imported on first use, so that `--help` loads neither torch nor the store, and the networks only torch.
+    if name not in __all__:
+        raise AttributeError(f"module 'kbexpand' has no attribute {name!r}")
+    module = {"KnowledgeBase": "api", "to_geojson": "geojson"}.get(name, "records")
+    return getattr(import_module(f"kbexpand.{module}"), name)
 
-        return KnowledgeBase
-    raise AttributeError(f"module 'kbexpand' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

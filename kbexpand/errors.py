@@ -1,6 +1,9 @@
 """The error that users can fix, and the wording of validation failures."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -13,7 +16,7 @@ _ADVICE = {
 }
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """The first few faults of a record, each with its field, as in `mentions[2].end: ...`."""
     faults = []
     for fault in error.errors()[:3]:

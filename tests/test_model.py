@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import SAMPLE, read_lines
+from helpers import ROOT, SAMPLE, read_lines
 
 from kbexpand import Entity, InputError
 from kbexpand.encoding.row_encoder import RowEncoder
@@ -158,3 +159,13 @@ def test_int8_rows_are_near_the_exact_ones_and_leave_the_model_as_it_was(sample_
     assert np.array_equal(rows("float32"), exact)
     with pytest.raises(InputError, match="KBEXPAND_PRECISION is 'int4'"):
         rows("int4")
+
+
+def test_the_gpu_benchmark_needs_only_torch_and_transformers():
+    absent = ["pydantic", "ray", "faiss", "lance", "pyarrow", "deepspeed", "marisa_trie", "mmh3"]
+    script = (
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); sys.argv[1:] = ['--passages', '2'];"
+        "runpy.run_path('benchmarks/gpu.py', run_name='__main__')"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()
+    assert [json.loads(line)["value"] > 0 for line in lines] == [True] * 3

@@ -1,80 +1,88 @@
-"""The service under load, as ratios within one run.
+"""The service on 590,007 entities, with open candidates. Its clients share its cores."""
 
-    python benchmarks/service_load.py KB DOCUMENTS.jsonl
-
-It registers thousands of entities and leaves them there: give it a copy of a KB that matters.
-"""
-
-import json
-import secrets
+import itertools
 import statistics
-import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-from serving import served
+import psutil
 
 from kbexpand import KnowledgeBase
+from speed.serving import served
+from speed.workshop import NEWS, Ratios, Workshop, seconds
 
-CLIENTS, WRITES_A_SECOND = 16, 10
+_CLIENTS, _WRITES_A_SECOND = 16, 10
+_FLOOD, _IN_REQUEST = 50_000, 10
 
 
 def rate(call: Callable[[Any], object], items: Sequence[Any], clients: int) -> float:
-    began = time.monotonic()
     with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(call, items))
-    return len(items) / (time.monotonic() - began)
+        return len(items) / seconds(lambda: list(pool.map(call, items)))
 
 
 def p95(call: Callable[[Any], object], items: Sequence[Any]) -> float:
-    return statistics.quantiles([1000 / rate(call, [item], 1) for item in items], n=20)[-1]
+    return statistics.quantiles([1000 * seconds(call, item) for item in items], n=20)[-1]
 
 
-def report(measure: str, value: float, reference: float) -> None:
-    figures = {"value": value, "reference": reference, "ratio": value / reference}
-    print(json.dumps({"measure": measure} | {k: round(v, 2) for k, v in figures.items()}), flush=True)
+def private_gb() -> float:
+    """Of the linker that this process serves: what it holds apart from mapped files."""
+    (replica,) = (p for p in psutil.Process().children(recursive=True) if ":Linker" in " ".join(p.cmdline()))
+    return ((memory := replica.memory_info()).rss - memory.shared) / 1e9
 
 
-def main(kb: str, path: str) -> None:
-    documents = list(map(json.loads, Path(path).read_bytes().splitlines()))
-    with served(kb) as client:
+def measure(workshop: Workshop) -> Ratios:
+    articles, sentences = (
+        [document.model_dump(exclude_unset=True) for document in workshop.documents(*names, candidates=False)]
+        for names in (NEWS, ("kore50", "oke2015"))
+    )
+    numbers = itertools.count()
+
+    def newcomer() -> dict[str, str]:
+        return {"id": (name := f"Skylark {next(numbers)}"), "name": name, "description": "A satellite"}
+
+    with workshop.copy_of(workshop.wiki_kb()) as kb, served(kb) as client:
 
         def link(document: dict[str, Any]) -> None:
             client.post("/link", json={"documents": [document]}).raise_for_status()
 
-        def register(_: object) -> None:
-            name = f"Skylark {secrets.token_hex(4).upper()}"
-            entity = {"name": name, "description": "A weather satellite in polar orbit."}
-            client.put(f"/entities/{name}", json=entity).raise_for_status()
+        def register(count: int) -> None:
+            client.post("/entities", json={"entities": [newcomer() for _ in range(count)]}).raise_for_status()
 
-        (here := KnowledgeBase(kb)).link(documents)  # Both sides are timed with warm caches.
-        rate(link, documents, CLIENTS)
-        alone = len(documents) * rate(here.link, [documents], 1)
-        report("documents a second: 16 clients, and one process", rate(link, documents, CLIENTS), alone)
+        (here := KnowledgeBase(kb)).link(sentences)
+        rate(link, sentences, _CLIENTS)
+        register(1)
+        for name, documents in (("articles", articles), ("sentences", sentences)):
+            thirds = [documents[start::3] for start in range(3)]
+            turns = [(len(d) / rate(link, d, _CLIENTS), seconds(here.link, d)) for d in thirds]
+            rates = (len(documents) / sum(side) for side in zip(*turns, strict=True))
+            yield f"{name} a second from 16 clients, and in one process", *rates
+        yield "private GB of a replica at 590,007 entities, and the limit", private_gb(), 1.5
 
-        idle, done = p95(link, documents), threading.Event()
+        idle, done = p95(link, 2 * sentences), threading.Event()
 
-        def write_steadily(pool: ThreadPoolExecutor) -> None:
+        def write_steadily() -> None:
             writes = []
-            while not done.wait(1 / WRITES_A_SECOND):
-                writes.append(pool.submit(register, None))
+            while not done.wait(1 / _WRITES_A_SECOND):
+                writes.append(pool.submit(register, 1))
             for write in writes:
                 write.result()
 
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            writing = pool.submit(write_steadily, pool)
-            busy = p95(link, documents)
-            done.set()
+        with ThreadPoolExecutor(_CLIENTS) as pool:
+            writing = pool.submit(write_steadily)
+            try:
+                busy = p95(link, 2 * sentences)
+            finally:
+                done.set()
             writing.result()
-        report("link p95 in ms: during 10 registrations a second, and idle", busy, idle)
+        yield "link p95 in ms during 10 registrations a second, and idle", busy, idle
 
-        one = rate(register, range(200), 1)
-        report("registrations a second: 16 clients, and one", rate(register, range(2000), CLIENTS), one)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        one = rate(register, [1] * 200, 1)
+        yield (
+            "registrations a second from 16 clients, and from one",
+            rate(register, [1] * 1600, _CLIENTS),
+            one,
+        )
+        rate(register, [_IN_REQUEST] * (_FLOOD // _IN_REQUEST), _CLIENTS)
+        yield "link p95 in ms right after 50,000 registrations, and idle", p95(link, 2 * sentences), idle

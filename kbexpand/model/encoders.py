@@ -1,14 +1,17 @@
 """The two encoders that estimate an entity's row."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage, by_length, run_means
-from kbexpand.model.config import ModelConfig
 from kbexpand.model.transformer import Transformer
+
+if TYPE_CHECKING:
+    from kbexpand.model.config import ModelConfig
 
 
 class Encoder(nn.Module):
@@ -17,7 +20,7 @@ class Encoder(nn.Module):
     With warm rows, `h` and `ê` have unit length, and `b` starts as minus the centre of the embeddings.
     """
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: "ModelConfig") -> None:
         super().__init__()
         self.method = config.method
         self.transformer = Transformer(config.shape, config.method.slot_words, fast=True)

@@ -1,12 +1,16 @@
 """A BERT encoder that reads words and slots together."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, run_means
-from kbexpand.model.config import Shape
 from kbexpand.model.precision import half_precision
+
+if TYPE_CHECKING:
+    from kbexpand.model.config import Shape
 
 
 def embedding(rows: int, width: int) -> nn.Embedding:
@@ -15,7 +19,7 @@ def embedding(rows: int, width: int) -> nn.Embedding:
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: "Shape") -> None:
         super().__init__()
         self.heads = shape.heads
         self.query_key_value = nn.Linear(shape.width, 3 * shape.width)
@@ -46,7 +50,7 @@ class Layer(nn.Module):
 class SlotEmbedding(nn.Module):
     """A slot's input: an entity's row or [MASK], a type, and the mean position of its words."""
 
-    def __init__(self, shape: Shape, with_words: bool) -> None:
+    def __init__(self, shape: "Shape", with_words: bool) -> None:
         super().__init__()
         self.with_words = with_words
         self.mask = nn.Parameter(torch.zeros(shape.width))
@@ -65,7 +69,7 @@ class SlotEmbedding(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, shape: Shape, slot_words: bool, fast: bool) -> None:
+    def __init__(self, shape: "Shape", slot_words: bool, fast: bool) -> None:
         """`fast` allows half precision, in which an output depends a little on the rest of its batch."""
         super().__init__()
         self.fast = fast

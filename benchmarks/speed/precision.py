@@ -1,0 +1,30 @@
+"""What rows in a faster precision cost in accuracy, on the news sets with their candidates."""
+
+import numpy as np
+import torch
+
+from kbexpand import KnowledgeBase
+from kbexpand.linking.choice import unit
+from kbexpand.model.precision import has_bfloat16
+from kbexpand.store.rows import combine
+from kbexpand.store.store import Store
+from speed.linking import accuracy
+from speed.workshop import NEWS, Ratios, Workshop
+
+
+def faster_precisions() -> dict[str, str]:
+    """Each with its value of KBEXPAND_PRECISION."""
+    return {"int8": "int8"} | ({"bfloat16": ""} if has_bfloat16(torch.device("cpu")) else {})
+
+
+def measure(workshop: Workshop) -> Ratios:
+    documents, exact = workshop.documents(*NEWS), workshop.news_kb("float32")
+    ids = Store(exact).snapshot().entities("id")["id"].to_pylist()
+    reference = accuracy(KnowledgeBase(exact), documents)
+    for name, setting in faster_precisions().items():
+        path = workshop.news_kb(setting)
+        yield f"accuracy in {name}, and in float32", accuracy(KnowledgeBase(path), documents), reference
+        views = [Store(kb).snapshot() for kb in (exact, path)]
+        first, second = (unit(combine(view.vectors(map(view.locate(ids).get, ids)))) for view in views)
+        cosines = np.sum(first * second, axis=1)
+        yield f"cosine of {name} rows to float32's: least, and mean", cosines.min(), cosines.mean()
