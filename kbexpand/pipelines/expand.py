@@ -3,6 +3,7 @@
 A chunk that is already stored encodes nothing, so repeating a killed job resumes it.
 """
 
+import gc
 import logging
 import math
 import os
@@ -144,6 +145,7 @@ def _merge(group: dict[str, Any], kb: Path, threads: int) -> dict[str, Any]:
 class _Actor:
     def __init__(self, writer: ChunkWriter, threads: int) -> None:
         torch.set_num_threads(threads)
+        gc.freeze()  # A chunk's many records would have the collector walk all of torch again and again.
         self._writer = writer
 
     def __call__(self, chunk: dict[str, Any]) -> dict[str, str]:
