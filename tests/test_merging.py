@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import WORDS, document, linked_ids
 
-from kbexpand import KnowledgeBase
+from kbexpand import InputError, KnowledgeBase
 from kbexpand.service.background import BackgroundUpkeep
 from kbexpand.store import snapshot as snapshots
 from kbexpand.store import upkeep, vector_index
@@ -109,7 +109,7 @@ def test_the_quantised_search_finds_the_nearest_of_the_rows_that_a_filter_keeps(
     found = view.nearest(rows[:40], 5)
     exact = [{live[n] for n in np.argsort(-scores)[:5]} for scores in rows[:40] @ rows.T]
     assert {address for hits in found for address in hits} <= set(live)
-    assert np.mean([len(best & set(hits)) / len(best) for best, hits in zip(exact, found, strict=True)]) > 0.8
+    assert np.mean([len(best & set(hits)) / len(best) for best, hits in zip(exact, found, strict=True)]) > 0.9
 
 
 def test_a_reader_that_lists_just_before_a_merge_rebuilds_nothing(store, small_sizes, monkeypatch):
@@ -120,7 +120,7 @@ def test_a_reader_that_lists_just_before_a_merge_rebuilds_nothing(store, small_s
     assert len(list(store.shards.iterdir())) == 1
 
 
-@pytest.mark.parametrize("name", ["rows.faiss", "vectors.npy", "ids.npy", "words.npy"])
+@pytest.mark.parametrize("name", ["lists.faiss", "vectors.npy", "ids.npy", "words.npy"])
 def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_sizes, name):
     upkeep.merge_shards(store)
     expected = answers(store.snapshot())
@@ -129,6 +129,14 @@ def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_
     assert [str(folder) in fault for fault in faults(Store(store.path))] == [True]
     shutil.rmtree(folder)
     assert answers(Store(store.path).snapshot()) == expected
+
+
+def test_a_cut_off_index_is_named_at_the_first_search(store, small_sizes):
+    upkeep.merge_shards(store)
+    (index,) = store.shards.glob("*/*/lists.faiss")
+    index.write_bytes(index.read_bytes()[:1000])
+    with pytest.raises(InputError, match=f"{index.parent.name} is damaged. Delete"):
+        KnowledgeBase(store.path).search("anything")
 
 
 def test_the_service_acknowledges_a_write_while_the_shards_merge(store, small_sizes, monkeypatch):

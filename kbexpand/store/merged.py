@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import faiss
 import numpy as np
 import pyarrow as pa
 
@@ -14,11 +13,11 @@ from kbexpand.folders import whole_folder
 from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.shard import SHARD_VERSION, Shard, save_facts
-from kbexpand.store.vector_index import quantised_index
+from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
 
 _MANIFEST = "merged.json"
-_CHECKSUMMED = ("rows.faiss", "cases.marisa")
+_CHECKSUMMED = (*QuantisedIndex.FILES, "cases.marisa")
 """These cannot be compared with the table row by row."""
 
 Piece = tuple[Shard, slice]
@@ -59,8 +58,7 @@ def write_merged(shards: Path, pieces: dict[int, Piece], names: dict[int, str]) 
         NameIndex.join((s.names, to) for s, to in moves.items()).save(draft / "names.marisa")
         WordIndex.join([(shard.words, rows) for shard, rows in spans]).save(draft)
         _save_joined(draft / "vectors.npy", [shard.vectors[rows] for shard, rows in spans])
-        index = quantised_index(np.load(draft / "vectors.npy", mmap_mode="r"))
-        faiss.write_index(index, str(draft / "rows.faiss"))
+        QuantisedIndex.write(draft, np.load(draft / "vectors.npy", mmap_mode="r"))
         (draft / _MANIFEST).write_text(json.dumps({"fragments": members, "checksums": _checksums(draft)}))
 
 
@@ -68,9 +66,9 @@ def is_as_written(folder: Path) -> bool:
     return json.loads((folder / _MANIFEST).read_bytes())["checksums"] == _checksums(folder)
 
 
-def _checksums(folder: Path, names: Iterable[str] = _CHECKSUMMED) -> list[str]:
+def _checksums(folder: Path) -> list[str]:
     checksums = []
-    for name in names:
+    for name in _CHECKSUMMED:
         with (folder / name).open("rb") as file:
             checksums.append(hashlib.file_digest(file, "sha256").hexdigest())
     return checksums

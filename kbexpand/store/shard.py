@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,7 @@ from kbexpand.records import Entity, popularity_of, surface_counts
 from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, hash64
-from kbexpand.store.vector_index import exact_index
+from kbexpand.store.vector_index import ExactIndex, QuantisedIndex, load_index
 from kbexpand.store.word_index import WordIndex
 
 SHARD_VERSION = 3
@@ -94,8 +93,7 @@ class Shard:
     words: WordIndex
     vectors: np.ndarray
     """[rows, 2, width] in half precision: the static or description vector, then the hyperlink one or 0."""
-    index: faiss.Index
-    """B‴ under inner product."""
+    index: ExactIndex | QuantisedIndex
 
     @classmethod
     def build(cls, rows: Sequence[Row], width: int) -> "Shard":
@@ -118,7 +116,7 @@ class Shard:
             NameIndex.build([_named(row) for row in rows]),
             WordIndex.build([row.entity for row in rows]),
             vectors,
-            exact_index(vectors),
+            ExactIndex.build(vectors),
         )
 
     @classmethod
@@ -129,11 +127,12 @@ class Shard:
             np.asarray(np.load(folder / "attributes.npy", mmap_mode="r")),
             NameIndex.load(folder / "names.marisa"),
             WordIndex.load(folder),
-            np.asarray(np.load(folder / "vectors.npy", mmap_mode="r")),
-            faiss.read_index(str(folder / "rows.faiss"), faiss.IO_FLAG_MMAP_IFC),
+            vectors := np.asarray(np.load(folder / "vectors.npy", mmap_mode="r")),
+            load_index(folder, vectors),
         )
 
     def save(self, folder: Path) -> None:
+        assert isinstance(self.index, ExactIndex), "a merged shard is written index by index"
         with whole_folder(folder) as draft:
             save_facts(self.facts, draft)
             np.save(draft / "ids.npy", self.ids)
@@ -141,7 +140,7 @@ class Shard:
             self.names.save(draft / "names.marisa")
             self.words.save(draft)
             np.save(draft / "vectors.npy", self.vectors)
-            faiss.write_index(self.index, str(draft / "rows.faiss"))
+            self.index.save(draft)
 
     @cached_property
     def marks(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from kbexpand.store.rows import Row, checksum, from_table
 from kbexpand.store.shard import Shard
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
+from kbexpand.store.vector_index import ExactIndex
 
 _RESTORE = "Restore the knowledge base from a copy."
 
@@ -77,4 +78,5 @@ def _holds(shard: Shard, span: slice, rebuilt: Shard) -> bool:
 
 def _same_summaries(shard: Shard, rebuilt: Shard) -> bool:
     same_cases = sorted(shard.words.cases.items()) == sorted(rebuilt.words.cases.items())
-    return same_cases and np.array_equal(shard.index.reconstruct_n(), rebuilt.index.reconstruct_n())
+    rows = [index.rows() for index in (shard.index, rebuilt.index) if isinstance(index, ExactIndex)]
+    return same_cases and len(rows) == 2 and np.array_equal(rows[0], rows[1])

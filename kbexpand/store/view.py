@@ -13,7 +13,7 @@ from kbexpand.names import normalise
 from kbexpand.store.name_index import Bearer, NameIndex
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
-from kbexpand.store.vector_index import Search
+from kbexpand.store.vector_index import Allowed
 from kbexpand.store.word_index import Bags
 
 
@@ -29,8 +29,8 @@ class Part:
         return self.current & ~self.shard.marks
 
     @cached_property
-    def search(self) -> Search:
-        return Search(self.shard.index, self.shard.vectors, self.live)
+    def searched(self) -> Allowed:
+        return Allowed(self.live)
 
 
 class Address(NamedTuple):
@@ -147,8 +147,8 @@ class View:
             return []
         best, everyone = faiss.ResultHeap(len(queries), count, keep_max=True), np.arange(len(queries))
         for number, part in self.parts.items():
-            if part.live.any():
-                scores, rows = part.search(queries, count)
+            if part.searched.count:
+                scores, rows = part.shard.index.search(queries, count, part.searched)
                 best.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
         best.finalize()
         return [[Address(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
