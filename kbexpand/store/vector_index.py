@@ -12,9 +12,11 @@ from kbexpand.store.rows import combine
 
 _QUERIES_WORTH_DECODING = 12
 """From this many on, decoding the rows once for a matrix product beats scanning their codes for each."""
-_LISTS, _PROBED = 4.0, 0.45
-"""The inverted lists of a quantised index, and those that a query reads, over the root of its rows."""
-_FEWEST_PROBED, _SPARE = 32, 30
+_LISTS = 4.0
+"""The inverted lists of a quantised index, over the root of its rows."""
+_PROBED = 768
+"""The lists that a query reads. Mentions lie off the rows' clusters, so half as many miss 4% of the best."""
+_SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
@@ -130,8 +132,7 @@ class QuantisedIndex:
             rows = np.flatnonzero(allowed.mask)
             return queries @ combine(self._vectors[rows]).T, rows
         # The fewer rows a filter leaves, the more lists it takes to meet as many.
-        total = len(allowed.mask)
-        probed = max(_FEWEST_PROBED, round(_PROBED * math.sqrt(total) * total / allowed.count))
+        probed = _PROBED * len(allowed.mask) // allowed.count
         settings = faiss.SearchParametersIVF(sel=allowed.selector, nprobe=min(probed, self._index.nlist))
         _, rows = self._index.search(self._cone.queries(queries), count + _SPARE, params=settings)
         scores = np.array([combine(self._vectors[own]) @ q for own, q in zip(rows, queries, strict=True)])
