@@ -1,9 +1,8 @@
 """Requests that arrive while others are at work share the next commit, or the next batch."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -27,7 +26,8 @@ class Grouped(Generic[Request, Outcome]):
 
     def __init__(self) -> None:
         self._waiting = deque[tuple[Request, Future[Outcome]]]()
-        self._changed, self._busy = threading.Condition(), False
+        # Every thread that runs the model keeps a heap and a team of OpenMP threads, so one does it all.
+        self._thread = ThreadPoolExecutor(1)
 
     def _go_together(self, requests: list[Request]) -> bool:
         raise NotImplementedError
@@ -36,32 +36,22 @@ class Grouped(Generic[Request, Outcome]):
         raise NotImplementedError
 
     def __call__(self, request: Request) -> Outcome:
-        outcome = Future[Outcome]()
-        with self._changed:
-            self._waiting.append((request, outcome))
-            while not outcome.done():
-                if self._busy:
-                    self._changed.wait()
-                else:
-                    self._lead()
+        self._waiting.append((request, outcome := Future[Outcome]()))
+        self._thread.submit(self._run_next)
         return outcome.result()
 
-    def _lead(self) -> None:
+    def _run_next(self) -> None:
+        if not self._waiting:  # An earlier group took this request along.
+            return
         group = [self._waiting.popleft()]
         while self._waiting and self._go_together([request for request, _ in (*group, self._waiting[0])]):
             group.append(self._waiting.popleft())
-        self._busy = True
-        self._changed.release()
         try:
             for (_, outcome), result in zip(group, self._run([request for request, _ in group]), strict=True):
                 outcome.set_result(result)
-        except Exception as error:
+        except BaseException as error:  # A panic in a Rust library is no Exception.
             for _, outcome in group:
                 outcome.set_exception(error)
-        finally:
-            self._changed.acquire()
-            self._busy = False
-            self._changed.notify_all()
 
 
 class GroupedRegistrations(Grouped[list[Entity], Registered]):
@@ -87,13 +77,12 @@ class GroupedLinks(Grouped[Linking, Linked]):
 
     def __init__(self, link: Callable[[list[Document], LinkOptions], Linked]) -> None:
         super().__init__()
-        self._link, self._long = link, threading.Semaphore(_LONG_REQUESTS)
+        self._link, self._long = link, ThreadPoolExecutor(_LONG_REQUESTS)
 
     def __call__(self, request: Linking) -> Linked:
         if self._go_together([request]):
             return super().__call__(request)
-        with self._long:  # It runs beside the groups, so that it holds none up.
-            return self._link(*request)
+        return self._long.submit(self._link, *request).result()  # Beside the groups, to hold none up.
 
     def _go_together(self, requests: list[Linking]) -> bool:
         lengths = [len(document.text) for documents, _ in requests for document in documents]

@@ -71,7 +71,11 @@ class View:
         self.bearers, self.begins_a_name = lru_cache(20_000)(self._bearers), lru_cache(100_000)(self._begins)
 
     def __len__(self) -> int:
-        return sum(int(part.live.sum()) for part in self.parts.values())
+        return sum(int(np.count_nonzero(part.live)) for part in self.parts.values())
+
+    def __bool__(self) -> bool:
+        """Otherwise `if view` would count every row."""
+        return True
 
     @cached_property
     def has_places(self) -> bool:
