@@ -1,0 +1,19 @@
+# UNTESTED on Kubernetes. See docs/containers.md.
+# Ray's own ports let anyone run code, so only kbexpand's pods and KubeRay's operator may reach them.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: kbexpand
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/part-of: kbexpand}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8000}]
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/part-of: kbexpand}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: kuberay-system} # The operator's namespace.
+          podSelector:
+            matchLabels: {app.kubernetes.io/name: kuberay-operator}

@@ -1,0 +1,56 @@
+# UNTESTED on Kubernetes. Set the image and the bucket; see docs/containers.md.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: kbexpand-train
+spec:
+  entrypoint: >-
+    kbexpand train s3://your-bucket/corpus --out s3://your-bucket/model
+    --minutes 60 --workers 2 --gpus 1
+  backoffLimit: 2 # Each retry gets a new cluster, and resumes.
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: 2.61.0
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}
+      template:
+        metadata: &metadata
+          labels: {app.kubernetes.io/part-of: kbexpand}
+        spec:
+          securityContext: &user {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+          containers:
+            - name: ray
+              image: &image kbexpand:gpu
+              securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+              envFrom: &secrets
+                - secretRef: {name: kbexpand-s3}
+              resources:
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
+        rayStartParams: {}
+        template:
+          metadata: *metadata
+          spec:
+            securityContext: *user
+            containers:
+              - name: ray
+                image: *image
+                securityContext: *unprivileged
+                envFrom: *secrets
+                resources:
+                  limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+  submitterPodTemplate: # KubeRay's default lacks the label that the network policy admits.
+    metadata: *metadata
+    spec:
+      restartPolicy: Never
+      securityContext: *user
+      containers:
+        - name: submitter
+          image: *image
+          securityContext: *unprivileged
+          resources:
+            limits: {cpu: "1", memory: 1Gi}
