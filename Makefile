@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install tools demo test lint
 
 install: .venv/.installed
 
@@ -9,6 +9,10 @@ install: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install $(PIP_FLAGS) --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# The S3 server of the tests, which skip without it.
+tools: install
+	micromamba create --quiet --yes --prefix .venv/tools --override-channels --channel conda-forge seaweedfs
 
 demo: install
 	$(BIN)/kbexpand demo

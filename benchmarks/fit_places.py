@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from local_stories import local_stories
 from scipy.optimize import minimize
 from torch.nn import functional as F
 
@@ -28,6 +27,7 @@ from kbexpand.model.storage import load_model
 from kbexpand.sources.files import in_batches
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.store import Store
+from local_stories import local_stories
 
 NAMES = list(SIGNALS)
 GEOGRAPHY = [*NAMES[COLUMN["in_country"] : COLUMN["stray"] + 1], "address", "other_address"]

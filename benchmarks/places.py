@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from fit_places import CONTEXT, GEOGRAPHY, Study, dev_studies, fit, read
-
 from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.evaluation.places.baselines import baseline_outcomes, exact_name, name_cosine
 from kbexpand.evaluation.places.clustering import clustering_figures

@@ -15,6 +15,7 @@ import os
 from pathlib import Path
 
 import torch
+
 from speed.workshop import Workshop
 
 GROUPS = ("linking", "encoding", "precision", "wikipedia", "training", "search", "service", "growth", "scale")

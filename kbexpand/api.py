@@ -4,13 +4,12 @@ import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from kbexpand.encoding.editing import edit, merge
 from kbexpand.encoding.install import install
 from kbexpand.encoding.row_encoder import RowEncoder
-from kbexpand.encoding.writer import Writer, delete, distinct
+from kbexpand.encoding.writer import Guard, Writer, delete, distinct
 from kbexpand.errors import InputError
 from kbexpand.linking.duplicates import duplicate_warning, duplicates
 from kbexpand.linking.linker import link
@@ -20,6 +19,7 @@ from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.options import Edit, LinkOptions
 from kbexpand.records import Document, Entity, Link, Location, R, Sentence, parse
+from kbexpand.s3 import any_path
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
 
@@ -35,17 +35,25 @@ class KnowledgeBase:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        """Open the knowledge base in this folder."""
-        self._store = Store(Path(path))
+        """Open the knowledge base in this folder, or at this s3:// address."""
+        self._open(Store(any_path(path)))
+
+    def _open(self, store: Store) -> None:
+        self._store = store
         self._loading = threading.Lock()
         self._loaded: tuple[str, Model, RowEncoder] | None = None
 
     @classmethod
+    def _of(cls, store: Store) -> Self:
+        (kb := cls.__new__(cls))._open(store)
+        return kb
+
+    @classmethod
     def create(cls, path: str | os.PathLike[str], model: str | os.PathLike[str] = ENGLISH_BASE) -> Self:
         """Make an empty knowledge base, from a trained model's folder or a sentence encoder's hub name."""
-        if KB.holds(Path(path)):
+        if KB.holds(any_path(path)):
             raise InputError(f"{path} is already a knowledge base. Open it with KnowledgeBase(path).")
-        install(Path(path), os.fspath(model))
+        install(any_path(path), os.fspath(model))
         return cls(path)
 
     def link(
@@ -85,10 +93,12 @@ class KnowledgeBase:
             log.warning("%d more of these entities are likely duplicates.", len(alike) - _WARNINGS)
         return version
 
-    def _register(self, records: list[Entity]) -> tuple[int, dict[str, list[Link]]]:
-        version, plan = Writer(self._store, self._encoder()).put(records)
+    def _register(
+        self, records: list[Entity], guard: Guard | None = None
+    ) -> tuple[int, dict[str, list[Link]]]:
+        version, plan = Writer(self._store, self._encoder()).put(records, guard)
         added = set(plan.outcomes["added"])
-        return version, duplicates(self._store.snapshot(), [e for e in records if e.id in added])
+        return version, duplicates(self._store.last, [e for e in records if e.id in added])
 
     def edit(
         self,
@@ -127,7 +137,9 @@ class KnowledgeBase:
 
     def info(self) -> dict[str, Any]:
         """The number of `entities`, the `version`, the entities by source, and the model."""
-        snapshot = self._store.snapshot()
+        return self._info(self._store.snapshot())
+
+    def _info(self, snapshot: Snapshot) -> dict[str, Any]:
         sources = snapshot.entities("source")["source"].value_counts().to_pylist()
         config = MODEL.read(self._store.model_folder(snapshot.model_id))["config"]
         return {
@@ -141,12 +153,14 @@ class KnowledgeBase:
             },
         }
 
-    def _link(self, documents: list[Document], options: LinkOptions) -> tuple[list[Document], int]:
-        snapshot = self._store.snapshot()
+    def _link(
+        self, documents: list[Document], options: LinkOptions, snapshot: Snapshot | None = None
+    ) -> tuple[list[Document], int]:
+        snapshot = snapshot or self._store.snapshot()
         return link(self._model(snapshot)[0], snapshot, documents, options), snapshot.version
 
     def _encoder(self) -> RowEncoder:
-        return self._model(self._store.snapshot())[1]
+        return self._model(self._store.last)[1]
 
     def _model(self, snapshot: Snapshot) -> tuple[Model, RowEncoder]:
         with self._loading:

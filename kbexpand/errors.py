@@ -1,5 +1,9 @@
-"""The error that users can fix, and the wording of validation failures."""
+"""The errors that users can fix, and the wording of validation failures."""
 
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,6 +12,35 @@ if TYPE_CHECKING:
 
 class InputError(ValueError):
     """Bad input. The message names the place and the fix; nothing stored has changed."""
+
+
+class Damaged(InputError):
+    """Something stored is not as it was written. No request is at fault."""
+
+
+class StorageError(OSError):
+    """A disk or an object store failed. `errno` is ENOSPC if it is full."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+@contextmanager
+def storage_errors(path: object) -> Iterator[None]:
+    """Around calls of Lance and pyarrow, whose failures come as several classes with long texts."""
+    try:
+        yield
+    except (InputError, StorageError):
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error))[:600]
+        if re.search("No space left|quota exceeded", cause):
+            raise StorageError(errno.ENOSPC, f"the disk of {path} is full. Free some space.") from error
+        remote = "the bucket, the network and the AWS_* variables"
+        check = (
+            remote if str(path).startswith("s3:") else "its disk and permissions, and run `kbexpand verify`"
+        )
+        raise StorageError(errno.EIO, f"{path} cannot be used ({cause}). Check {check}.") from error
 
 
 _ADVICE = {

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from kbexpand.errors import InputError
+from kbexpand.s3 import AnyPath, S3Path, copy_tree, remove_tree
+
+_CONTENT = "content-"
+"""S3 cannot rename a folder. So files go into a new one with this prefix, which the manifest then names."""
 
 
 @dataclass(frozen=True)
@@ -19,24 +24,22 @@ class Format:
     manifest: str
     version: int
     made_by: str
+    unfinished: tuple[str, ...] = (_CONTENT,)
+    """Prefixes of what a killed writer leaves in S3, where the manifest comes last."""
 
-    def holds(self, folder: Path) -> bool:
+    def holds(self, folder: AnyPath) -> bool:
         return (folder / self.manifest).is_file()
 
-    def write(self, folder: Path, **fields: Any) -> None:
-        manifest = {"format_version": self.version, **fields}
-        (folder / self.manifest).write_text(json.dumps(manifest, indent=2) + "\n")
+    def write(self, folder: AnyPath, **fields: Any) -> None:
+        manifest = json.dumps({"format_version": self.version, **fields}, indent=2) + "\n"
+        whole_file(folder / self.manifest, manifest.encode())
 
-    def upgrade(self, folder: Path) -> None:
+    def upgrade(self, folder: AnyPath) -> None:
         """Mark a folder as having this version, where the older one is a subset of it."""
         if (manifest := self.read(folder))["format_version"] < self.version:
-            draft = folder / f".{self.manifest}.{uuid.uuid4().hex[:8]}.partial"
-            draft.write_text(json.dumps(manifest | {"format_version": self.version}, indent=2) + "\n")
-            _sync(draft)
-            draft.replace(folder / self.manifest)
-            _sync(folder)
+            self.write(folder, **manifest | {"format_version": self.version})
 
-    def read(self, folder: Path) -> dict[str, Any]:
+    def read(self, folder: AnyPath) -> dict[str, Any]:
         if not self.holds(folder):
             fault = f"it has no {self.manifest}" if folder.exists() else "it does not exist"
             raise InputError(
@@ -56,12 +59,48 @@ class Format:
             )
         return manifest
 
-    def check_target(self, folder: Path) -> None:
+    def content(self, folder: AnyPath) -> AnyPath:
+        """Where the files of a folder of this kind are."""
+        return folder / self.read(folder).get("content", "")
+
+    def check_target(self, folder: AnyPath) -> None:
         """Refuse to write over anything but an empty folder or an earlier one of this kind."""
         if self.holds(folder):
             self.read(folder)
-        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        elif self._is_taken(folder) and not self.holds(folder):  # Another process may have just made it.
             raise InputError(f"{folder} exists and is not a {self.noun}. Give a new path or an empty folder.")
+
+    def _is_taken(self, folder: AnyPath) -> bool:
+        if isinstance(folder, S3Path):
+            return folder.is_file() or any(not name.startswith(self.unfinished) for name in folder.files())
+        return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+    @contextmanager
+    def writing(self, target: AnyPath) -> Iterator[Path]:
+        """A draft on this machine, which takes the place of `target` only if the block succeeds."""
+        if isinstance(target, Path):
+            with whole_folder(target, replace=True) as draft:
+                yield draft
+            return
+        with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
+            yield (draft := Path(scratch))
+            earlier = self.content(target) if self.holds(target) else target
+            copy_tree(draft, target / (name := _CONTENT + uuid.uuid4().hex[:12]))
+            self.write(target, **self.read(draft), content=name)
+            if earlier != target:
+                remove_tree(earlier)
+
+
+def whole_file(path: AnyPath, content: bytes) -> None:
+    """Write a file, so that a reader finds the old one or the new."""
+    if isinstance(path, S3Path):
+        path.write_bytes(content)
+        return
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    draft.write_bytes(content)
+    sync(draft)
+    draft.replace(path)
+    sync(path.parent)
 
 
 @contextmanager
@@ -77,7 +116,7 @@ def whole_folder(target: Path, *, replace: bool = False) -> Iterator[Path]:
     try:
         yield draft
         for path in (*draft.rglob("*"), draft):
-            _sync(path)
+            sync(path)
         if replace and target.exists():
             target.rename(old)
         try:
@@ -85,13 +124,13 @@ def whole_folder(target: Path, *, replace: bool = False) -> Iterator[Path]:
         except OSError:
             if replace or not target.is_dir():
                 raise
-        _sync(target.parent)
+        sync(target.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,5 +1,4 @@
-# A cluster whose nodes all see the knowledge base at one path. Every request needs the token.
-# Set KBEXPAND_TOKEN on each node before `ray start`, then:
+# A cluster of CPUs. Every request needs a token. Set KBEXPAND_TOKEN on each node before `ray start`, then:
 #   serve deploy serve_configs/cluster.yaml
 proxy_location: EveryNode
 http_options:
@@ -9,11 +8,23 @@ applications:
   - name: kbexpand
     import_path: kbexpand.service.app:build
     args:
-      kb: /data/kb
+      kb: /data/kb # A path that every node sees, or s3://BUCKET/FOLDER.
     deployments:
-      - name: Linker
+      - name: Gateway
         num_replicas: 2
+      - name: Linker
         ray_actor_options: {num_cpus: 2}
+        autoscaling_config:
+          min_replicas: 2
+          max_replicas: 8
+          target_ongoing_requests: 4
+          upscale_delay_s: 10
+          downscale_delay_s: 300
       - name: Registrar
-        num_replicas: 1
         ray_actor_options: {num_cpus: 1}
+        autoscaling_config:
+          min_replicas: 1
+          max_replicas: 2 # Commits take turns, so more of them only add encoding.
+          target_ongoing_requests: 16
+          upscale_delay_s: 10
+          downscale_delay_s: 300

@@ -7,6 +7,14 @@ applications:
   - name: kbexpand
     import_path: kbexpand.service.app:build
     args:
-      kb: /data/kb # An absolute path.
+      kb: /data/kb # An absolute path, or s3://BUCKET/FOLDER.
       open_reads: true
       threads: 2
+    deployments:
+      - name: Linker
+        autoscaling_config:
+          min_replicas: 1
+          max_replicas: 2
+          target_ongoing_requests: 8
+          upscale_delay_s: 10
+          downscale_delay_s: 120

@@ -5,6 +5,11 @@ from contextlib import ExitStack
 import pytest
 from helpers import SAMPLE, WORDS, read_lines
 
+from rig.processes import free_port
+from rig.s3 import WEED, environment, s3_server
+
+S3_PORT = free_port()
+os.environ.update(environment(S3_PORT))  # No test can reach any other S3.
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["OMP_NUM_THREADS"] = "1"  # `make test` runs two files at a time.
 os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.3"  # Each checkpoint waits for one.
@@ -20,6 +25,16 @@ def ray_node():
             patch.setenv("KBEXPAND_PRECISION", "float32")
             stack.enter_context(connected(cpus=2))
         yield
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The relay in front of a real server."""
+    if not WEED:
+        pytest.skip("SeaweedFS is not installed; run `make tools`")
+    os.environ["KBEXPAND_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    with s3_server(S3_PORT) as relay:
+        yield relay
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
 import json
-import socket
 import subprocess
-import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from rig.processes import PROGRAM
+
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "kbexpand" / "demo"
-PROGRAM = [sys.executable, "-m", "kbexpand"]
 
 NAMES = [f"name{n}" for n in range(12)]
 TOPICS = [[f"topic{t}word{w}" for w in range(4)] for t in range(5)]
@@ -58,11 +56,6 @@ def cosine(first, second):
     return float(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def running(*arguments, **options):
     """The program in a process of its own, which is ended with the block."""
@@ -72,11 +65,3 @@ def running(*arguments, **options):
         finally:
             process.terminate()
             process.wait(120)
-
-
-def wait_until(condition, process):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert process.poll() is None, "the process ended first"
-        assert time.monotonic() < deadline
-        time.sleep(0.1)

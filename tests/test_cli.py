@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import PROGRAM, document, write_lines
+from helpers import document, write_lines
+
+from rig.processes import PROGRAM
 
 PLANET = "😀 Mercury is the planet nearest to the Sun."
 

@@ -1,7 +1,7 @@
 import subprocess
 
 import pytest
-from helpers import SAMPLE, cosine, read_lines, running, wait_until, write_lines
+from helpers import SAMPLE, cosine, read_lines, running, write_lines
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.model.model import Model
@@ -11,6 +11,7 @@ from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.sources.corpus import Corpus
 from kbexpand.store.store import KB, Store
 from kbexpand.store.verify import faults
+from rig.processes import wait_until
 
 
 @pytest.fixture

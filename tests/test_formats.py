@@ -1,17 +1,21 @@
 """What earlier releases stored. See formats/store_sample.py."""
 
+import json
+import os
+import shutil
 import tarfile
+from contextlib import suppress
 
 import pytest
 import torch
 from helpers import ROOT, document, linked_ids
 from safetensors.torch import load_file
 
-from kbexpand import KnowledgeBase
+from kbexpand import InputError, KnowledgeBase
 from kbexpand.encoding.install import install
 from kbexpand.model.scorer import SIGNALS
 from kbexpand.model.storage import MODEL, load_model, save_model
-from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.store.store import KB
 
 
@@ -33,14 +37,22 @@ def test_a_knowledge_base_of_format_1_opens_whole(run, stored):
     assert run("verify", "--kb", stored / "kb")[0] == 0
 
 
-def test_format_2_opens_whole_and_its_places_gain_the_new_spellings(run, tmp_path):
-    with tarfile.open(ROOT / "tests" / "formats" / "2.tar.xz") as tar:
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_formats_open_whole_and_places_gain_the_new_spellings(run, tmp_path, version):
+    with tarfile.open(ROOT / "tests" / "formats" / f"{version}.tar.xz") as tar:
         tar.extractall(tmp_path, filter="data")
     kb, entities = KnowledgeBase(tmp_path / "kb"), list(Corpus.open(tmp_path / "corpus").read_entities())
     assert kb.info()["sources"] == {"corpus": 257, "online": 3}
     assert {e.id for e in entities if kb.get(e.id) != e} == {"e0", "e258", "e259"}
     assert linked_ids(kb, document("Item 259 at 茅が崎", "Item 259", "茅が崎")) == ["e258", "place"]
     assert run("verify", "--kb", tmp_path / "kb")[0] == 0
+
+
+@pytest.mark.parametrize(("kind", "folder"), [(CORPUS, "corpus"), (MODEL, "model"), (KB, "kb")])
+def test_a_newer_format_is_refused_by_name(run, stored, kind, folder):
+    kind.write(stored / folder, **kind.read(stored / folder) | {"format_version": 99})
+    status, _, message = run("expand", stored / "corpus", "--kb", stored / "kb", "--model", stored / "model")
+    assert (status, f"{folder} is a {kind.noun} of format 99" in message) == (2, True)
 
 
 def test_it_keeps_its_format_until_it_holds_a_redirect(stored):
@@ -69,3 +81,29 @@ def test_a_model_of_format_1_keeps_its_scorer_and_its_rows(stored):
         KnowledgeBase(stored / "kb").info()["model"]["fingerprint"]
         == MODEL.read(stored / "model")["fingerprint"]
     )
+
+
+def test_a_models_id_cannot_lead_out_of_the_knowledge_base(stored):
+    MODEL.write(stored / "model", **MODEL.read(stored / "model") | {"id": "../../outside"})
+    with pytest.raises(InputError, match="is not a model's"):
+        install(stored / "kb", str(stored / "model"))
+
+
+def test_loading_a_model_runs_none_of_its_code(tiny_base, tmp_path, monkeypatch):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    base = shutil.copytree(tiny_base, tmp_path / "base")
+    (base / "own.py").write_text(f"import os; os.mkdir({str(tmp_path / 'ran')!r})")
+    own = {"tokenizer_class": "Own", "auto_map": {"AutoModel": "own.Own", "AutoTokenizer": ["own.Own"] * 2}}
+    for path in (base / "config.json", base / "tokenizer_config.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | own))
+    with suppress(InputError):
+        KnowledgeBase.create(tmp_path / "first", base)
+    (base / "model.safetensors").unlink()
+    torch.save({"weight": Payload()}, base / "pytorch_model.bin")
+    with pytest.raises(InputError, match="cannot load the model"):
+        KnowledgeBase.create(tmp_path / "second", base)
+    assert not (tmp_path / "ran").exists()

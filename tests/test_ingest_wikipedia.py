@@ -2,7 +2,6 @@ import bz2
 import re
 from xml.sax.saxutils import escape
 
-import mwparserfromhell
 import pytest
 from helpers import document, linked_ids, quick, shared_data
 from hypothesis import given, settings
@@ -14,16 +13,17 @@ from kbexpand.pipelines.wikipedia import ingest_wikipedia
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.wikipedia import multistream
 from kbexpand.sources.wikipedia.export import read_export
-from kbexpand.sources.wikipedia.markup import parse
+from kbexpand.sources.wikipedia.markup import Marked
 from kbexpand.sources.wikipedia.prose import to_prose
 from kbexpand.sources.wikipedia.site import Site
 
 PIECES = ["[[", "]]", "{{nowrap|", "}}", "''", "[[a]]", "<li>", "</li>", "==", "&#1;", "&#xD800;", "<br>"]
+PIECES += ["<ref>", "</ref>", "<ref a=b/>", "{{cite|", "{{{", "\n{|\n", "\n|}\n", "[//a ", "<b c='", "</b>"]
 PIECES += "| \n*(),a東"
 
 
 def prose(wikitext):
-    return to_prose(parse(wikitext), Site(namespaces={"ファイル": 6}))
+    return to_prose(Marked(wikitext, Site(namespaces={"ファイル": 6})))
 
 
 def export(pages, host="xx.example.org", timestamp="2020-01-01T00:00:00Z"):
@@ -63,6 +63,11 @@ def ingest(tmp_path, *contents):
         ("A<ref>[[x]]</ref> ({{IPA|y}}; {{z}}) is<!-- [[w]] --> [[B]].", "A is B.", [("B", "B")]),
         ("[[ファイル:a|thumb|[[x]]]][[Image:b.png]][[Category:C]][[de:D]]Text", "Text", []),
         ("[[wikt:a|b]] [[:Category:C|d]] [[#E|f]] [http://example.org g]", "b d f g", []),
+        (
+            "{{lang|2=a&#x41;&#66;|fr}} <b c='[[x]]'>d</b>{{{e|f}}} <nowiki><ref>g</ref></nowiki>",
+            "aAB d <ref>g</ref>",
+            [],
+        ),
         ("[[CSI: Miami]] {{lang|fr|[[Paris]]}}", "CSI: Miami Paris", [("CSI: Miami",) * 2, ("Paris",) * 2]),
         ("{|\n|[[x]]\n|}\none\ntwo\n== H ==\n* [[a]]\n* b\nend", "one two\na\nb\nend", [("a", "A")]),
     ],
@@ -98,13 +103,6 @@ def test_any_wikitext_gives_clean_text_and_spans_inside_it(pieces):
     for start, end, _ in found.links:
         assert 0 <= start < end <= len(found.text)
         assert found.text[start:end] == found.text[start:end].strip()
-
-
-@settings(quick, max_examples=400)
-@given(st.lists(st.sampled_from([*PIECES, "<ref>", "</ref>", "<ref a=b/>", "{{cite|", "\n{|\n", "\n|}\n"])))
-def test_the_tokens_that_parsing_drops_change_no_prose(pieces):
-    whole = mwparserfromhell.parse(wikitext := "".join(pieces), skip_style_tags=True)
-    assert to_prose(parse(wikitext), Site()) == to_prose(whole, Site())
 
 
 def test_redirects_are_resolved_and_disambiguation_pages_are_not_entities(ray_node, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """Merged shards, with the sizes at which they start brought down."""
 
-import shutil
 import threading
 
 import numpy as np
@@ -9,9 +8,10 @@ from helpers import WORDS, document, linked_ids
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.service.background import BackgroundUpkeep
-from kbexpand.store import snapshot as snapshots
 from kbexpand.store import upkeep, vector_index
+from kbexpand.store.repair import repair
 from kbexpand.store.rows import combine
+from kbexpand.store.shelf import Shelf
 from kbexpand.store.store import Store
 from kbexpand.store.verify import faults
 
@@ -70,7 +70,7 @@ def test_a_merge_changes_no_answer_and_no_version(store, small_sizes):
     after = store.snapshot()
     assert (after.version, len(after.parts)) == (before.version, len(before.parts) - 2)
     assert answers(after) == answers(before) == answers(Store(store.path).snapshot())
-    assert [folder.name for folder in store.shards.iterdir()] == ["merged.v3"]
+    assert [folder.name for folder in store.shelf.root.iterdir()] == ["merged.v3"]
     assert list(faults(store)) == []
 
 
@@ -113,11 +113,11 @@ def test_the_quantised_search_finds_the_nearest_of_the_rows_that_a_filter_keeps(
 
 
 def test_a_reader_that_lists_just_before_a_merge_rebuilds_nothing(store, small_sizes, monkeypatch):
-    listings, published = iter([frozenset()]), snapshots.published
+    listings, merged = iter([frozenset()]), Shelf.merged
     upkeep.merge_shards(store)
-    monkeypatch.setattr(snapshots, "published", lambda shards: next(listings, published(shards)))
+    monkeypatch.setattr(Shelf, "merged", lambda shelf, fresh=False: next(listings, merged(shelf)))
     assert answers(Store(store.path).snapshot()) == answers(store.snapshot())
-    assert len(list(store.shards.iterdir())) == 1
+    assert len(list(store.shelf.root.iterdir())) == 1
 
 
 @pytest.mark.parametrize("name", ["lists.faiss", "vectors.npy", "ids.npy", "words.npy"])
@@ -126,16 +126,17 @@ def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_
     expected = answers(store.snapshot())
     (folder,) = store.snapshot().listed
     (folder / name).write_bytes((folder / name).read_bytes()[:-2] + b"\1\1")
-    assert [str(folder) in fault for fault in faults(Store(store.path))] == [True]
-    shutil.rmtree(folder)
-    assert answers(Store(store.path).snapshot()) == expected
+    assert [fault.shard for fault in faults(Store(store.path))] == [folder]
+    assert answers(Store(store.path, thorough=True).last) == expected
+    assert list(repair(store.path)) == [f"Rebuilt the shard {folder.name}."]
+    assert (list(faults(store)), answers(store.snapshot()), store.last.listed) == ([], expected, {folder})
 
 
 def test_a_cut_off_index_is_named_at_the_first_search(store, small_sizes):
     upkeep.merge_shards(store)
-    (index,) = store.shards.glob("*/*/lists.faiss")
+    (index,) = store.shelf.root.glob("*/*/lists.faiss")
     index.write_bytes(index.read_bytes()[:1000])
-    with pytest.raises(InputError, match=f"{index.parent.name} is damaged. Delete"):
+    with pytest.raises(InputError, match=f"{index.parent.name} is damaged. Run `kbexpand repair`"):
         KnowledgeBase(store.path).search("anything")
 
 

@@ -4,17 +4,22 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 import pytest
-from helpers import document, free_port, running, write_lines
+from helpers import document, running, write_lines
+from prometheus_client.parser import text_string_to_metric_families
 
 from kbexpand import InputError
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.service.launch import serving
+from rig.processes import descendants, free_port
+from trials import syncs
 
 LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--max-items", 20]
 
@@ -28,7 +33,7 @@ def service(sample_original, tmp_path_factory):
     ) as server:
         name, _, token = server.stdout.readline().strip().partition("=")
         assert name == "KBEXPAND_TOKEN"
-        yield kb, f"http://127.0.0.1:{port}/v1", token
+        yield kb, f"http://127.0.0.1:{port}/v1", token, server
     assert server.returncode == 0
 
 
@@ -165,3 +170,64 @@ def test_a_bad_request_is_explained_and_changes_nothing(client, route, body, sta
 def test_a_port_in_use_is_named(sample_original):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another --port"):
         serving(sample_original, "token", "127.0.0.1", taken.getsockname()[1]).__enter__()
+
+
+def test_of_editors_with_one_etag_only_one_wins(client):
+    path, new = "/entities/contested", {"If-None-Match": "*"}
+    assert "has changed" in detail(client.put(path, json={"name": "A"}, headers={"If-Match": "*"}), 412)
+    assert [client.put(path, json={"name": "A"}, headers=new).status_code for _ in range(2)] == [200, 412]
+    seen = {"If-Match": client.get(path).headers["etag"]}
+
+    def edit(number):
+        if number % 2:
+            return client.put(path, json={"name": "A", "aliases": [str(number)]}, headers=seen).status_code
+        return client.patch(path, json={"add_aliases": [str(number)]}, headers=seen).status_code
+
+    with ThreadPoolExecutor(6) as pool:
+        statuses = list(pool.map(edit, range(6)))
+    assert sorted(statuses) == [200] + [412] * 5
+    assert (now := client.get(path)).json()["aliases"] == [str(statuses.index(200))]
+    assert client.delete(path, headers=seen).status_code == 412
+    assert client.delete(path, headers={"If-Match": now.headers["etag"]}).status_code == 200
+
+
+def test_pages_of_changes_end_at_one_version_while_writes_go_on(client):
+    since = client.get("/kb").json()["version"]
+    client.post("/entities", json={"entities": [{"id": f"c{n}", "name": f"C{n}"} for n in range(3)]})
+    version = client.post("/merges", json={"from": "c0", "into": "c1"}).json()["kb_version"]
+    first = client.get("/changes", params={"since": since, "limit": 2}).json()
+    client.delete("/entities/c2").raise_for_status()
+    second = client.get("/changes", params={"since": since, "limit": 2, "cursor": first["next"]}).json()
+    assert (first["kb_version"], second["kb_version"], second["next"]) == (version, version, None)
+    assert sorted(tuple(change.values()) for change in first["changes"] + second["changes"]) == [
+        ("c0", "merged", "c1"),
+        ("c1", "added"),
+        ("c2", "added"),
+    ]
+    assert client.get(f"/changes?since={version}").json()["changes"] == [{"id": "c2", "change": "removed"}]
+    assert "newest is" in detail(client.get("/changes?since=99999"), 422)
+
+
+def test_metrics_have_the_latency_and_each_replicas_size_and_lag(client):
+    entities = client.get("/kb").json()["entities"]
+    families = text_string_to_metric_families(client.get(client.base_url.join("/metrics")).text)
+    samples = [sample for family in families for sample in family.samples]
+    linker = {s.name: s.value for s in samples if s.labels.get("deployment") == "Linker"}
+    assert (linker["kbexpand_entities"], linker["kbexpand_lag_versions"]) == (entities, 0)
+    assert linker["kbexpand_tail_rows"] >= entities
+    assert any(s.value for s in samples if s.name.endswith("seconds_count") and s.labels["route"] == "info")
+
+
+@pytest.mark.skipif(not shutil.which("strace") or os.geteuid(), reason="attaching needs strace, and root")
+def test_data_and_manifest_are_synced_before_the_acknowledgement(service, client, tmp_path):
+    (registrar,) = descendants(service[3], ":Registrar")
+    assert syncs.trace(client, registrar, service[0], tmp_path)
+
+
+def test_schemathesis_finds_no_server_error(service, tmp_path):
+    command = [Path(sys.executable).with_name("st"), "run", service[1].replace("/v1", "/openapi.json")]
+    command += ["--header", f"Authorization: Bearer {service[2]}", "--phases", "fuzzing", "--seed", "0"]
+    command += ["--checks", "not_a_server_error,response_schema_conformance,content_type_conformance"]
+    command += ["--max-examples", os.environ.get("EXAMPLES", "8"), "--suppress-health-check", "all"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env={"NO_PROXY": "*"})
+    assert (result.returncode, "Tested: 10" in result.stdout) == (0, True), result.stdout

@@ -1,11 +1,8 @@
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import document, linked_ids, quick
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import document, linked_ids
 
 from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.store.rows import Row
@@ -77,25 +74,6 @@ def test_a_batch_with_a_bad_entity_stores_nothing(empty_kb, bad, message):
     assert empty_kb.info() == before
 
 
-@settings(quick, max_examples=12)
-@given(st.lists(st.tuples(st.sets(st.sampled_from("abcde"), min_size=1), st.integers(0, 3)), max_size=25))
-def test_a_kb_behaves_like_a_dictionary(tiny_base, tmp_path_factory, writes):
-    path = tmp_path_factory.mktemp("property") / "kb"
-    kb, expected = KnowledgeBase.create(path, tiny_base), {}
-    for ids, value in writes:
-        if value:
-            kb.register({"id": id_, "name": f"name{value}"} for id_ in sorted(ids))
-            expected |= dict.fromkeys(ids, f"name{value}")
-        else:
-            for id_ in ids & expected.keys():
-                kb.delete(id_)
-                del expected[id_]
-    for reader in (kb, KnowledgeBase(path)):
-        assert {id_: entity.name for id_ in "abcde" if (entity := reader.get(id_))} == expected
-        assert {hit.id: hit.name for hit in reader.search("anything")} == expected
-        assert reader.info()["entities"] == len(expected)
-
-
 def test_racing_writers_lose_nothing_and_leave_one_row_an_id(empty_kb, tmp_path):
     def write(prefix):
         kb = KnowledgeBase(tmp_path / "kb")
@@ -148,17 +126,6 @@ def test_lost_indexes_are_rebuilt_from_the_table(empty_kb, tmp_path):
     assert len(list((tmp_path / "kb" / "shards").iterdir())) == 1
 
 
-def test_verify_finds_a_damaged_shard_and_a_damaged_row(empty_kb, tmp_path):
-    empty_kb.register(entities(300))
-    vector = Store(tmp_path / "kb").snapshot().get(["e7"])["e7"].vectors.description
-    (shard,) = (tmp_path / "kb").glob("shards/*/vectors.npy")
-    shard.write_bytes(shard.read_bytes()[:-2] + b"\1\1")
-    assert ["does not match the table" in fault for fault in faults(Store(tmp_path / "kb"))] == [True]
-    (data,) = (tmp_path / "kb").glob("entities.lance/data/*")
-    data.write_bytes(data.read_bytes().replace(vector.tobytes(), (2 * vector).tobytes()))
-    assert "'e7' does not match its checksum" in next(faults(Store(tmp_path / "kb")))
-
-
 def test_a_folder_that_is_not_a_kb_is_left_alone(tmp_path, tiny_base):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="is not a knowledge base"):
@@ -166,10 +133,3 @@ def test_a_folder_that_is_not_a_kb_is_left_alone(tmp_path, tiny_base):
     with pytest.raises(InputError, match="Give a new path"):
         KnowledgeBase.create(tmp_path, tiny_base)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-
-
-def test_a_later_format_asks_for_an_upgrade(empty_kb, tmp_path):
-    manifest = tmp_path / "kb" / "kb.json"
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format_version": 99}))
-    with pytest.raises(InputError, match="Upgrade kbexpand"):
-        KnowledgeBase(tmp_path / "kb")

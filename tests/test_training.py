@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import torch
 import yaml
-from helpers import FILLERS, NAMES, TOPICS, document, linked_ids, read_lines, running, wait_until, write_lines
+from helpers import FILLERS, NAMES, TOPICS, document, linked_ids, read_lines, running, write_lines
 
 from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.encoding.passages import static_key
@@ -23,6 +23,7 @@ from kbexpand.training.material import EntityFilter, withhold_pages
 from kbexpand.training.namesakes import claims, contested_ids
 from kbexpand.training.recipe import load_recipe
 from kbexpand.training.schedule import Clock, Position
+from rig.processes import wait_until
 
 EVERY = [(name, topic) for name in NAMES for topic in range(len(TOPICS))]
 WITHHELD = [(name, number % len(TOPICS)) for number, name in enumerate(NAMES)]

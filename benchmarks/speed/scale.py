@@ -7,8 +7,8 @@ from functools import partial
 from statistics import median
 
 from kbexpand import Entity, KnowledgeBase
+from rig.serving import Service
 from speed.service import private_gb
-from speed.serving import served
 from speed.workshop import Ratios, Workshop, seconds
 
 _SIZES = (2_000_000, 200_000)
@@ -60,8 +60,8 @@ def measure(workshop: Workshop) -> Ratios:
         for name, turns in times.items():
             medians = (1000 * median(side) for side in zip(*turns, strict=True))
             yield f"median ms to {name} at 2M entities, and at 200,000", *medians
-        with served(paths[0]) as client:
+        with Service(paths[0]) as service:
             for _ in range(20):
                 documents = [text_about(_SIZES[0], draw) for _ in range(20)]
-                client.post("/link", json={"documents": documents}).raise_for_status()
-            yield "private GB of a replica at 2M entities, and the limit", private_gb(), 1.5
+                service.client.post("/link", json={"documents": documents}).raise_for_status()
+            yield "private GB of a replica at 2M entities, and the limit", private_gb(service), 1.5

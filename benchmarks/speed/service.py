@@ -7,10 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import psutil
-
 from kbexpand import KnowledgeBase
-from speed.serving import served
+from rig.serving import Service
 from speed.workshop import NEWS, Ratios, Workshop, seconds
 
 _CLIENTS, _WRITES_A_SECOND = 16, 10
@@ -26,10 +24,9 @@ def p95(call: Callable[[Any], object], items: Sequence[Any]) -> float:
     return statistics.quantiles([1000 * seconds(call, item) for item in items], n=20)[-1]
 
 
-def private_gb() -> float:
-    """Of the linker that this process serves: what it holds apart from mapped files."""
-    (replica,) = (p for p in psutil.Process().children(recursive=True) if ":Linker" in " ".join(p.cmdline()))
-    return ((memory := replica.memory_info()).rss - memory.shared) / 1e9
+def private_gb(service: Service) -> float:
+    """What the linker holds apart from mapped files."""
+    return ((memory := service.replica("Linker").memory_info()).rss - memory.shared) / 1e9
 
 
 def measure(workshop: Workshop) -> Ratios:
@@ -42,7 +39,8 @@ def measure(workshop: Workshop) -> Ratios:
     def newcomer() -> dict[str, str]:
         return {"id": (name := f"Skylark {next(numbers)}"), "name": name, "description": "A satellite"}
 
-    with workshop.copy_of(workshop.wiki_kb()) as kb, served(kb) as client:
+    with workshop.copy_of(workshop.wiki_kb()) as kb, Service(kb) as service:
+        client = service.client
 
         def link(document: dict[str, Any]) -> None:
             client.post("/link", json={"documents": [document]}).raise_for_status()
@@ -58,7 +56,7 @@ def measure(workshop: Workshop) -> Ratios:
             turns = [(len(d) / rate(link, d, _CLIENTS), seconds(here.link, d)) for d in thirds]
             rates = (len(documents) / sum(side) for side in zip(*turns, strict=True))
             yield f"{name} a second from 16 clients, and in one process", *rates
-        yield "private GB of a replica at 590,007 entities, and the limit", private_gb(), 1.5
+        yield "private GB of a replica at 590,007 entities, and the limit", private_gb(service), 1.5
 
         idle, done = p95(link, 2 * sentences), threading.Event()
 

@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 
+from kbexpand.cli.operations import warn_of_kept
 from kbexpand.cli.printing import show
 
 
@@ -17,28 +18,32 @@ def ingest_records(options: Namespace) -> None:
     """Make a corpus from JSON Lines entities and documents."""
     from kbexpand.pipelines import ingest
 
-    show(ingest.ingest_records(options.entities, options.documents, options.out, options.source))
+    show(
+        ingest.ingest_records(
+            options.entities, options.documents, options.out, options.source, options.workers
+        )
+    )
 
 
 def ingest_wikipedia(options: Namespace) -> None:
     """Make a corpus from MediaWiki exports in any language."""
     from kbexpand.pipelines import wikipedia
 
-    show(wikipedia.ingest_wikipedia(options.dumps, options.out, options.source))
+    show(wikipedia.ingest_wikipedia(options.dumps, options.out, options.source, options.workers))
 
 
 def ingest_osm(options: Namespace) -> None:
     """Make a corpus of places from OpenStreetMap extracts."""
     from kbexpand.pipelines import osm
 
-    show(osm.ingest_osm(options.files, options.out, options.boundaries, options.source))
+    show(osm.ingest_osm(options.files, options.out, options.boundaries, options.source, options.workers))
 
 
 def ingest_geonames(options: Namespace) -> None:
     """Make a corpus of places from GeoNames dumps."""
     from kbexpand.pipelines import ingest
 
-    show(ingest.ingest_geonames(options.files, options.out, options.source))
+    show(ingest.ingest_geonames(options.files, options.out, options.source, options.workers))
 
 
 def train(options: Namespace) -> None:
@@ -48,7 +53,7 @@ def train(options: Namespace) -> None:
     from kbexpand.training.recipe import load_recipe
 
     recipe = load_recipe(options.config)
-    train.train(options.corpus, options.out, recipe, options.minutes, options.workers, launched)
+    train.train(options.corpus, options.out, recipe, options.minutes, options.workers, launched, options.gpus)
     show({"model": options.out, "seconds": round(time.time() - launched)})
 
 
@@ -60,7 +65,7 @@ def train_places(options: Namespace) -> None:
     from kbexpand.training.recipe import load_recipe
 
     documents = read_labelled(options.documents, options.split, options.texts)
-    settings = load_recipe(options.config), options.minutes, options.workers, launched
+    settings = load_recipe(options.config), options.minutes, options.workers, launched, options.gpus
     count = train.train_places(documents, options.out, options.model, *settings)
     show({"model": options.out, "documents": count, "seconds": round(time.time() - launched)})
 
@@ -69,7 +74,7 @@ def expand(options: Namespace) -> None:
     """Encode a corpus's entities into a knowledge base, new or existing. Only what changed is encoded."""
     from kbexpand.pipelines import expand
 
-    flags = ("source", "sync", "force", "overwrite", "dry_run", "workers")
+    flags = ("source", "sync", "force", "overwrite", "dry_run", "workers", "gpus")
     settings = {flag: getattr(options, flag) for flag in flags}
     tally = expand.expand(options.corpus, options.kb, options.model, **settings)
     if options.json:
@@ -84,10 +89,19 @@ def expand(options: Namespace) -> None:
                 print(f"Would be {outcome}: {', '.join(map(repr, ids))}" + f" and {more:,} more" * (more > 0))
 
 
+def reencode(options: Namespace) -> None:
+    """Copy a live knowledge base to another model. Repeat it to bring the writes that were made since."""
+    from kbexpand.pipelines.reencode import reencode
+
+    version, copied = reencode(options.kb, options.out, options.model, options.workers, options.gpus)
+    show({"copied": copied.written, "left_alone": len(copied.kept), "caught_up_with": version}, options.json)
+    warn_of_kept(copied, f"were written in {options.out} too")
+
+
 def serve(options: Namespace) -> None:
     """Link and register over HTTP. Writes need the token in KBEXPAND_TOKEN, or the one that is printed."""
     from kbexpand.service.launch import serve_forever
     from kbexpand.service.settings import Limits
 
     limits = Limits(**{name: getattr(options, name) for name in Limits.model_fields})
-    serve_forever(options.kb, options.host, options.port, options.open_reads, limits)
+    serve_forever(options.kb, options.host, options.port, options.open_reads, limits, options.allow_host)

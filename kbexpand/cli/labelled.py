@@ -12,6 +12,7 @@ from kbexpand.cli.queries import document_paths
 from kbexpand.cli.reports import show_comparisons, show_evaluation, show_rows
 from kbexpand.errors import InputError
 from kbexpand.records import Document
+from kbexpand.s3 import AnyPath
 
 if TYPE_CHECKING:
     from kbexpand.model.model import Model
@@ -56,7 +57,6 @@ def finetune(options: Namespace) -> None:
         raise InputError("the model has nowhere to go. Give --out MODEL, --install, or both.")
     documents = _documents(options)
     from kbexpand.encoding.install import install
-    from kbexpand.folders import whole_folder
     from kbexpand.model.storage import MODEL, save_model
     from kbexpand.training import finetune
 
@@ -64,7 +64,7 @@ def finetune(options: Namespace) -> None:
         MODEL.check_target(out := options.out or Path(scratch) / "model")
         model, view = _open(options.kb)
         report = finetune.finetune(model, view, documents, options.epochs, options.minutes)
-        with whole_folder(out, replace=True) as draft:
+        with MODEL.writing(out) as draft:
             save_model(model, draft)
         if installed := options.install and report["epochs"] > 0:
             install(options.kb, str(out.resolve()))
@@ -77,7 +77,7 @@ def _documents(options: Namespace) -> list[Document]:
     return [document for _, document in read_labelled(document_paths(options), options.split, options.texts)]
 
 
-def _open(kb: Path) -> tuple["Model", "View"]:
+def _open(kb: AnyPath) -> tuple["Model", "View"]:
     from kbexpand.model.storage import load_model
     from kbexpand.store.store import Store
 

@@ -1,5 +1,6 @@
 """The program's entry point. Results go to stdout and progress to stderr; bad input exits 2."""
 
+import errno
 import logging
 import os
 import signal
@@ -7,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from kbexpand.cli.parser import build_parser
-from kbexpand.errors import InputError
+from kbexpand.errors import InputError, StorageError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         log.error("kbexpand: error: %s", error)
         return 2
+    except StorageError as error:
+        log.error("kbexpand: error: %s", error)
+        return 1
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            log.error("kbexpand: error: the disk is full. Free some space, and repeat the command.")
+            return 1
         if error.filename is None:
             raise
         log.error(

@@ -30,7 +30,7 @@ def link(options: Namespace) -> None:
     documents = (document for _, document in read_records(Document, paths))
     from kbexpand.api import KnowledgeBase
 
-    kb = KnowledgeBase(options.kb)
+    kb = KnowledgeBase(str(options.kb))
     linked = (document for batch in in_batches(documents) for document in kb.link(batch, **dict(wanted)))
     if options.format == "geojson":
         sys.stdout.buffer.write(to_json(to_geojson(linked)) + b"\n")
@@ -43,19 +43,7 @@ def info(options: Namespace) -> None:
     """Describe a knowledge base."""
     from kbexpand.api import KnowledgeBase
 
-    show(KnowledgeBase(options.kb).info(), options.json)
-
-
-def verify(options: Namespace) -> int:
-    """Check every row, index and weight of a knowledge base. Exits 1 if any is damaged."""
-    from kbexpand.model.storage import model_faults
-    from kbexpand.store.store import Store
-    from kbexpand.store.verify import faults
-
-    snapshot = (store := Store(options.kb)).snapshot()
-    found = [*model_faults(store.model_folder(snapshot.model_id)), *faults(store)]
-    print("\n".join(found) or f"ok: {len(snapshot):,} entities at version {snapshot.version}")
-    return 1 if found else 0
+    show(KnowledgeBase(str(options.kb)).info(), options.json)
 
 
 def document_paths(options: Namespace) -> list[Path]:

@@ -4,6 +4,9 @@ import math
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
+from kbexpand.errors import InputError
+from kbexpand.s3 import AnyPath, any_path
+
 
 def positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], float]:
     def number(text: str) -> float:
@@ -14,6 +17,19 @@ def positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], fl
         return value
 
     return number
+
+
+def count(text: str) -> int:
+    if (value := int(text)) < 0:
+        raise ArgumentTypeError("give 0 or more")
+    return value
+
+
+def stored(text: str) -> AnyPath:
+    try:
+        return any_path(text)
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def pair(text: str) -> tuple[str, str]:

@@ -4,17 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import Field
 
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import Writer
 from kbexpand.model.storage import load_model
 from kbexpand.records import Record
-from kbexpand.sources.corpus import Corpus, parse_entities
+from kbexpand.s3 import AnyPath
+from kbexpand.sources.corpus import Corpus, count_rows, parse_entities, read_part
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
 from kbexpand.store.upkeep import compact
@@ -29,11 +28,6 @@ class Tally(Record):
     counts: dict[str, int] = Field(default_factory=lambda: dict.fromkeys(_OUTCOMES, 0))
     examples: dict[str, list[str]] = Field(default_factory=lambda: {o: list[str]() for o in _OUTCOMES})
 
-    @property
-    def entities(self) -> int:
-        """How many of the corpus's entities are counted."""
-        return sum(self.counts[outcome] for outcome in _OUTCOMES[:4])
-
     def record(self, outcome: str, ids: Sequence[str], count: int | None = None) -> None:
         self.counts[outcome] += len(ids) if count is None else count
         self.examples[outcome] = sorted([*self.examples[outcome], *ids])[:_EXAMPLES]
@@ -45,17 +39,20 @@ class Tally(Record):
 
 @dataclass(frozen=True)
 class Chunk:
-    part: str
+    part: AnyPath
     start: int
     length: int
+
+    def __len__(self) -> int:
+        return self.length
 
 
 def chunks(corpus: Corpus, size: int) -> Iterator[Chunk]:
     """Even chunks of at most `size` entities."""
     for part in corpus.entity_parts:
-        rows = pq.read_metadata(part).num_rows
+        rows = count_rows(part)
         length = math.ceil(rows / math.ceil(rows / size))
-        yield from (Chunk(str(part), start, length) for start in range(0, rows, length))
+        yield from (Chunk(part, start, min(length, rows - start)) for start in range(0, rows, length))
 
 
 def stale_ids(corpus: Corpus, snapshot: Snapshot, source: str) -> tuple[list[str], int]:
@@ -68,7 +65,7 @@ def stale_ids(corpus: Corpus, snapshot: Snapshot, source: str) -> tuple[list[str
 class ChunkWriter:
     """Opens the store on first use, so it can be sent to a worker before that."""
 
-    kb: Path
+    kb: AnyPath
     corpus_name: str
     source: str
     overwrite: bool
@@ -78,11 +75,11 @@ class ChunkWriter:
     def _writer(self) -> Writer:
         store = Store(self.kb)
         store.upkeep = compact  # The job merges the shards once, at its end.
-        model = load_model(store.model_folder(store.snapshot().model_id)).use_best_device()
+        model = load_model(store.model_folder(store.last.model_id)).use_best_device()
         return Writer(store, RowEncoder(model), self.source, self.overwrite)
 
     def __call__(self, chunk: Chunk) -> Tally:
-        entities = parse_entities(pq.read_table(chunk.part).slice(chunk.start, chunk.length))
+        entities = parse_entities(read_part(chunk.part).slice(chunk.start, chunk.length))
         for entity in entities:
             if self.corpus_name in entity.counts:
                 entity.counts[self.source] = entity.counts.pop(self.corpus_name)

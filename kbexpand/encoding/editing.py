@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kbexpand.encoding.row_encoder import RowEncoder
-from kbexpand.encoding.writer import write
+from kbexpand.encoding.writer import Guard, write
 from kbexpand.errors import InputError
 from kbexpand.options import Edit
 from kbexpand.records import Entity, Sentence, parse
@@ -13,7 +13,7 @@ from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
 
 
-def edit(store: Store, encoder: RowEncoder, entity_id: str, changes: Edit) -> int:
+def edit(store: Store, encoder: RowEncoder, entity_id: str, changes: Edit, guard: Guard | None = None) -> int:
     """Raises KeyError if the entity is absent."""
 
     def change(snapshot: Snapshot) -> Change:
@@ -28,7 +28,7 @@ def edit(store: Store, encoder: RowEncoder, entity_id: str, changes: Edit) -> in
         edited = entity.model_copy(update={"aliases": aliases, "sentences": sentences})
         return Change([] if edited == entity else [_online_row(encoder, edited, vectors)])
 
-    return write(store, change)
+    return write(store, change, guard)
 
 
 def merge(store: Store, encoder: RowEncoder, old_id: str, into_id: str) -> int:

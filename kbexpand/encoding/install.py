@@ -8,36 +8,42 @@ from pathlib import Path
 from kbexpand.errors import InputError
 from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, load_model, save_model
+from kbexpand.s3 import AnyPath, S3Path, any_path, copy_tree
+from kbexpand.store.creation import create, install_model
 from kbexpand.store.store import KB, Store
+from kbexpand.store.table import MODEL_KEY, open_table
 
 
-def install(kb: Path, model: str, dry_run: bool = False) -> None:
+def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
     """Create `kb` with this model, or switch `kb` to it if it makes the same rows."""
     KB.check_target(kb)
     with model_folder(model) as folder:
         manifest = MODEL.read(folder)
         width = load_model(folder).config.shape.width
         if not KB.holds(kb):
-            Store.create(kb, folder, manifest["id"], manifest["fingerprint"], width)
+            create(kb, folder, manifest["id"], width)
         store = Store(kb)
         if store.fingerprint != manifest["fingerprint"]:
             raise InputError(
                 f"the rows of {kb} come from another model than {model}, and two models' rows cannot mix. "
-                "Leave out --model to keep the KB's own. To change models, reencode: expand the corpus into "
-                "a new --kb."
+                "Leave out --model to keep the KB's own, or copy the KB with `kbexpand reencode`."
             )
-        if store.snapshot().model_id != manifest["id"] and not dry_run:
-            store.install_model(folder, manifest["id"])
+        if not dry_run and open_table(kb).config()[MODEL_KEY] != manifest["id"]:
+            install_model(store, folder, manifest["id"])
 
 
 @contextmanager
 def model_folder(model: str) -> Iterator[Path]:
-    """A trained model's folder, or an untrained model made from a base on the hub or on disk."""
-    path = Path(model)
-    local = path.exists() or model.startswith(("/", "."))
-    if local and not (path / "config.json").is_file():
-        yield path
+    """A trained model's folder on this machine, or an untrained model made from a base on the hub or disk."""
+    path = any_path(model)
+    stored = isinstance(path, S3Path) or path.exists() or model.startswith(("/", "."))
+    content = MODEL.content(path) if stored and not (path / "config.json").is_file() else None
+    if isinstance(content, Path):
+        yield content
         return
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as folder:
-        save_model(Model.untrained(model), Path(folder))
+        if content:
+            copy_tree(content, Path(folder))
+        else:
+            save_model(Model.untrained(model), Path(folder))
         yield Path(folder)

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from kbexpand.encoding.writer import write
-from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.corpus import Corpus, read_part
 from kbexpand.store.rows import Redirect, Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
@@ -22,7 +21,7 @@ def renamed(corpus: Corpus, snapshot: Snapshot, stale: Sequence[str]) -> dict[st
         titles |= {str(row.entity.attributes.get("page_id")): row.id for row in rows if row.entity}
     moved: dict[str, str] = {}
     for part in corpus.entity_parts:
-        table = pq.read_table(part)
+        table = read_part(part)
         pages = pc.struct_field(pc.extract_regex(table["record"], r'"page_id":(?P<page>\d+)'), "page")
         pairs = zip(pages.to_pylist(), table["id"].to_pylist(), strict=True)
         moved |= {titles[page]: title for page, title in pairs if page in titles}

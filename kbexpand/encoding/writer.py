@@ -16,6 +16,9 @@ from kbexpand.store.upkeep import keep_up
 
 log = logging.getLogger(__name__)
 
+Guard = Callable[[Snapshot], None]
+"""It may refuse a write by raising. What it saw of the write's ids still holds at the commit."""
+
 
 @dataclass
 class Plan:
@@ -55,7 +58,7 @@ class Writer:
                     plan.outcomes["encoded"].append(entity.id)
         return plan
 
-    def put(self, entities: Sequence[Entity]) -> tuple[int, Plan]:
+    def put(self, entities: Sequence[Entity], guard: Guard | None = None) -> tuple[int, Plan]:
         """Store entities with distinct ids in one commit. Returns its version and what it did."""
         encoded: dict[str, Vectors] = {}  # Outlives a lost race, so that nothing is encoded twice.
         plans = []
@@ -66,7 +69,7 @@ class Writer:
             encoded.update(zip((entity.id for entity in plan.entities), vectors, strict=True))
             return Change([Row(e.id, self.source, e, encoded[e.id]) for e in plan.entities])
 
-        return write(self.store, change), plans[-1]
+        return write(self.store, change, guard), plans[-1]
 
 
 def distinct(entities: Sequence[Entity]) -> list[Entity]:
@@ -87,7 +90,7 @@ def _same(first: Entity, second: Entity) -> bool:
     return first == second and len(attributes) == 1
 
 
-def delete(store: Store, entity_id: str) -> int:
+def delete(store: Store, entity_id: str, guard: Guard | None = None) -> int:
     """Replace an entity or a redirect with a mark that keeps jobs from adding it again, or raise KeyError."""
 
     def change(snapshot: Snapshot) -> Change:
@@ -95,7 +98,7 @@ def delete(store: Store, entity_id: str) -> int:
             raise KeyError(entity_id)
         return Change([Row(entity_id, ONLINE, None)])
 
-    return write(store, change)
+    return write(store, change, guard)
 
 
 def remove(store: Store, source: str, ids: Sequence[str]) -> int:
@@ -107,13 +110,21 @@ def remove(store: Store, source: str, ids: Sequence[str]) -> int:
     return write(store, change)
 
 
-def write(store: Store, change: Callable[[Snapshot], Change]) -> int:
+def write(store: Store, change: Callable[[Snapshot], Change], guard: Guard | None = None) -> int:
     """Commit a change, and keep the tail short. Returns a version that holds it."""
-    before = store.snapshot().version
-    if (version := store.write(change)) == before:
+    changes = []
+
+    def plan(snapshot: Snapshot) -> Change:
+        if guard:
+            guard(snapshot)
+        changes.append(change(snapshot))
+        return changes[-1]
+
+    version = store.write(plan)
+    if not changes[-1].ids:
         return version
     try:
         (store.upkeep or keep_up)(store)
     except OSError as error:  # The write is safe, and the next one compacts again.
         log.warning("Could not compact %s: %s", store.path, error)
-    return store.snapshot().version
+    return store.last.version

@@ -1,5 +1,6 @@
 """Starting from a Hugging Face checkpoint. Its key names appear only here."""
 
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -31,9 +32,11 @@ def load_base(name: str) -> tuple[Shape, dict[str, Tensor], Tokenizer]:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if config.model_type not in ("bert", "roberta", "xlm-roberta") or config.hidden_act != "gelu":
             raise ValueError(f"it is a {config.model_type}, and a base must be a BERT or a RoBERTa with GELU")
-        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
+        model = transformers.AutoModel.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, weights_only=True
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError, UnpicklingError) as error:
         raise InputError(
             f"cannot load the model {name!r}: {str(error).splitlines()[0]} "
             f"Give a folder made by `kbexpand train`, or a hub name such as {ENGLISH_BASE}."

@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from kbexpand.errors import InputError
+from kbexpand.errors import Damaged, InputError
 from kbexpand.folders import Format
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.model import Model
@@ -83,14 +83,14 @@ def load_model(folder: Path) -> Model:
 
 def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor], Tokenizer]:
     manifest = MODEL.read(folder)
+    if not str(manifest.get("id", "")).isalnum():  # It names a folder in a knowledge base.
+        raise Damaged(f"the id in {folder / MODEL.manifest} is not a model's. Copy the model again.")
     try:
         tensors = load_file(folder / "model.safetensors")
         tokenizer = Tokenizer((folder / "tokenizer.json").read_text(encoding="utf-8"))
         state = {name: tensors[key] for name, key in manifest["weights"].items()}
     except (OSError, KeyError, SafetensorError) as error:
-        raise InputError(
-            f"the model in {folder} is incomplete or damaged ({error}). Copy it again."
-        ) from None
+        raise Damaged(f"the model in {folder} is incomplete or damaged ({error}). Copy it again.") from None
     return manifest, state, tokenizer
 
 

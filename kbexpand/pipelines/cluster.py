@@ -26,6 +26,12 @@ if not os.environ.get("RAY_ADDRESS"):
 
 import ray  # noqa: E402
 
+log = logging.getLogger(__name__)
+
+
+def is_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS"))
+
 
 @contextmanager
 def connected(cpus: int = 0) -> Iterator[None]:
@@ -35,7 +41,7 @@ def connected(cpus: int = 0) -> Iterator[None]:
         return
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as home:
         on_terminate = signal.getsignal(signal.SIGTERM)
-        if os.environ.get("RAY_ADDRESS"):
+        if is_cluster():
             ray.init(logging_level=logging.ERROR, log_to_driver=False)
         else:
             _start_private(Path(home), cpus)
@@ -86,7 +92,12 @@ def _quieten() -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
 
-def share_out(workers: int | None, at_most: int) -> tuple[int, int, int]:
+def on_this_node() -> dict[str, str]:
+    """A label selector."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def share_out(workers: int | None, at_most: int, gpus_each: int | None = None) -> tuple[int, int, int]:
     """The number of workers, and the CPUs and GPUs of each.
 
     By default there is one for each GPU or, with none, for each CPU up to eight: every worker holds its
@@ -94,11 +105,14 @@ def share_out(workers: int | None, at_most: int) -> tuple[int, int, int]:
     """
     free = ray.available_resources()  # A service on the same cluster keeps what it has reserved.
     cpus, gpus = max(1, int(free.get("CPU", 0))), int(free.get("GPU", 0))
-    workers = max(1, min(workers or gpus or min(cpus, 8), at_most))
-    if gpus and workers > gpus:
-        raise InputError(f"--workers {workers} needs a GPU each, and {gpus} are free. Ask for fewer.")
-    smallest_node = min(
-        (int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Resources"].get("CPU")), default=1
-    )
+    each = min(gpus, 1) if gpus_each is None else gpus_each
+    workers = max(1, min(workers or (gpus // each if each else min(cpus, 8)), at_most))
+    if workers * each > gpus:
+        shortage = f"{workers} workers need {workers * each} GPUs, and {gpus} are free."
+        if not (gpus_each and is_cluster()):
+            raise InputError(f"{shortage} Lower --workers or --gpus.")
+        log.warning("%s Waiting for the cluster to grow.", shortage)
+    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    smallest_node = min((int(node["CPU"]) for node in nodes if node.get("CPU")), default=1)
     per_node = math.ceil(workers / max(1, cpus // smallest_node))
-    return workers, max(1, min(smallest_node // per_node, cpus // workers)), min(gpus, 1)
+    return workers, max(1, min(smallest_node // per_node, cpus // workers)), each

@@ -1,7 +1,6 @@
 """A job on Ray Train: prepare its run's folder, start the workers, and publish their model."""
 
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,13 +13,13 @@ import ray.train.torch
 import torch
 
 from kbexpand.errors import InputError
-from kbexpand.folders import whole_folder
 from kbexpand.model.storage import MODEL, load_model
-from kbexpand.pipelines.cluster import connected, share_out
+from kbexpand.pipelines.cluster import connected, is_cluster, share_out
 from kbexpand.pipelines.progress import following
 from kbexpand.records import parse
+from kbexpand.s3 import AnyPath, S3Path, copy_tree, remove_tree
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RUN, RunFolder
+from kbexpand.training.run_folder import RUN, RunFolder, RunOutput
 from kbexpand.training.schedule import Clock, Position
 from kbexpand.training.worker import Worker
 
@@ -37,30 +36,37 @@ class Job:
     work: Callable[[Worker], None]
 
 
-def fit(job: Job, out: Path, minutes: float | None, workers: int | None, launched: float | None) -> None:
+def fit(
+    job: Job,
+    out: AnyPath,
+    minutes: float | None,
+    workers: int | None,
+    launched: float | None,
+    gpus: int | None = None,
+) -> None:
     launched = launched or time.time()
     MODEL.check_target(out)
-    folder = RunFolder(out.resolve().with_name(out.resolve().name + ".training"))
+    home = out.resolve().with_name(out.resolve().name + ".training")
     identity = {**job.data, "recipe": job.recipe.model_dump()}
-    RUN.check_target(folder.path)
-    if (resuming := RUN.holds(folder.path)) and _identity(folder) != identity:
+    RUN.check_target(home)
+    if (resuming := RUN.holds(home)) and _identity(home) != identity:
         raise InputError(
-            f"{folder.path} holds an unfinished run with another corpus or recipe. "
+            f"{home} holds an unfinished run with another corpus or recipe. "
             "Repeat that command to resume it, or delete the folder to start afresh."
         )
     with connected(workers or 0):
-        workers, cpus, gpus = share_out(workers, at_most=job.smallest_batch)
+        workers, cpus, gpus = share_out(workers, job.smallest_batch, gpus)
         if resuming:
-            log.info("Resuming the run in %s", folder.path)
+            log.info("Resuming the run in %s", home)
         else:
-            with whole_folder(folder.path) as draft:
+            with RUN.writing(home) as draft:
                 job.fill(RunFolder(draft))
                 RUN.write(draft, identity=identity)
         log.info("Starting %d workers", workers)
         trainer = ray.train.torch.TorchTrainer(
             _work,
             train_loop_config={
-                "folder": folder,
+                "home": home,
                 "recipe": job.recipe,
                 "work": job.work,
                 "minutes": minutes,
@@ -68,27 +74,31 @@ def fit(job: Job, out: Path, minutes: float | None, workers: int | None, launche
                 "threads": cpus,
             },
             scaling_config=ray.train.ScalingConfig(
-                num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": cpus}
+                # After losing a node, a cluster goes on from the last checkpoint with the workers that fit.
+                num_workers=(1, workers) if is_cluster() and workers > 1 else workers,
+                use_gpu=gpus > 0,
+                resources_per_worker={"CPU": cpus} | ({"GPU": gpus} if gpus else {}),
             ),
             run_config=ray.train.RunConfig(
                 name="checkpoints",
-                storage_path=str(folder.path),
+                storage_path=home.key if isinstance(home, S3Path) else str(home),
+                storage_filesystem=home.filesystem if isinstance(home, S3Path) else None,
                 checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
                 failure_config=ray.train.FailureConfig(max_failures=2),
             ),
         )
-        with following(folder.progress):
+        with following((output := RunOutput(home)).events):
             trainer.fit()
-    with whole_folder(out, replace=True) as draft:
-        shutil.copytree(folder.trained, draft, dirs_exist_ok=True)
-        shutil.copy(folder.progress, draft / "training.jsonl")
-    shutil.rmtree(folder.path)
+    with MODEL.writing(out) as draft:
+        copy_tree(MODEL.content(output.trained), draft)
+        (draft / "training.jsonl").write_bytes(output.events())
+    remove_tree(home)
 
 
-def _identity(folder: RunFolder) -> dict[str, Any]:
+def _identity(home: AnyPath) -> dict[str, Any]:
     """An earlier release's run resumes with the defaults of the settings that it did not have."""
-    identity = RUN.read(folder.path)["identity"]
-    return identity | {"recipe": parse(Recipe, identity["recipe"], str(folder.path)).model_dump()}
+    identity = RUN.read(home)["identity"]
+    return identity | {"recipe": parse(Recipe, identity["recipe"], str(home)).model_dump()}
 
 
 def _work(config: dict[str, Any]) -> None:
@@ -96,7 +106,7 @@ def _work(config: dict[str, Any]) -> None:
         ray.train.report({}, checkpoint=ray.train.Checkpoint.from_directory(files))
 
     torch.set_num_threads(config["threads"])
-    folder, checkpoint = config["folder"], ray.train.get_checkpoint()
+    folder, checkpoint = RunFolder.on_this_machine(home := config["home"]), ray.train.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
         saved = Path(directory) if directory else None
         position = (
@@ -106,6 +116,7 @@ def _work(config: dict[str, Any]) -> None:
             model=load_model(saved or folder.base),
             recipe=config["recipe"],
             folder=folder,
+            output=RunOutput(home),
             position=position,
             clock=Clock(config["minutes"], config["launched"], position),
             device=ray.train.torch.get_device(),
@@ -113,3 +124,6 @@ def _work(config: dict[str, Any]) -> None:
             resumed_from=saved,
         )
         config["work"](worker)
+    if isinstance(home, S3Path):
+        worker.gather(None)
+        remove_tree(folder.path.parent)

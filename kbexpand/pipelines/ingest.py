@@ -15,14 +15,14 @@ import pyarrow.parquet as pq
 import ray.data
 
 from kbexpand.errors import InputError
-from kbexpand.folders import whole_folder
-from kbexpand.pipelines.cluster import connected
+from kbexpand.pipelines.cluster import connected, on_this_node
 from kbexpand.records import Document, Entity
+from kbexpand.s3 import AnyPath, S3Path
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, entity_table, parts, to_page, write_part
 from kbexpand.sources.files import read_records
 from kbexpand.sources.geonames import read_geonames
 from kbexpand.sources.grouping import NOTES, Joined, entity_note, join, link_notes
-from kbexpand.sources.staging import PartWriter
+from kbexpand.sources.staging import PartWriter, uncollected
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +32,28 @@ Join = Callable[[list[dict[str, Any]]], Joined]
 
 
 def ingest_records(
-    entities: Sequence[Path], documents: Sequence[Path], out: Path, name: str | None = None
+    entities: Sequence[Path],
+    documents: Sequence[Path],
+    out: AnyPath,
+    name: str | None = None,
+    workers: int | None = None,
 ) -> dict[str, Any]:
     """Make a corpus of JSON Lines records, and return its summary."""
-    return _ingest(read_records(Entity, entities), documents, out, name)
+    return _ingest(read_records(Entity, entities), documents, out, name, workers)
 
 
-def ingest_geonames(dumps: Sequence[Path], out: Path, name: str | None = None) -> dict[str, Any]:
-    return _ingest(read_geonames(dumps), [], out, name or "geonames")
+def ingest_geonames(
+    dumps: Sequence[Path], out: AnyPath, name: str | None = None, workers: int | None = None
+) -> dict[str, Any]:
+    return _ingest(read_geonames(dumps), [], out, name or "geonames", workers)
 
 
 def _ingest(
-    entities: Iterable[tuple[str, Entity]], documents: Sequence[Path], out: Path, name: str | None
+    entities: Iterable[tuple[str, Entity]],
+    documents: Sequence[Path],
+    out: AnyPath,
+    name: str | None,
+    workers: int | None,
 ) -> dict[str, Any]:
     with corpus_draft(out) as draft:
         with PartWriter(draft / "notes", NOTES) as notes:
@@ -53,16 +63,33 @@ def _ingest(
             for _, document in read_records(Document, documents):
                 pages.add(to_page(document))
         log.info("Read %s entities and %s documents", f"{notes.rows:,}", f"{pages.rows:,}")
-        with connected():
+        with ingesting(out, workers):
             summary = {"name": name or out.resolve().name, "documents": pages.rows}
             return finish_corpus(draft, summary, expected_entities=notes.rows)
 
 
 @contextmanager
-def corpus_draft(out: Path) -> Iterator[Path]:
+def corpus_draft(out: AnyPath) -> Iterator[Path]:
     CORPUS.check_target(out)
-    with whole_folder(out, replace=True) as draft:
+    with CORPUS.writing(out) as draft:
         yield draft
+
+
+@contextmanager
+def ingesting(out: AnyPath, workers: int | None) -> Iterator[None]:
+    """Ray Data with at most this many tasks at once. The draft of a corpus in S3 is on this node alone."""
+    with connected():
+        context = ray.data.DataContext.get_current()
+        usual = context.execution_options
+        context.execution_options = ray.data.ExecutionOptions(
+            resource_limits=ray.data.ExecutionResources.for_limits(cpu=workers),
+            preserve_order=True,
+            label_selector=on_this_node() if isinstance(out, S3Path) else None,
+        )
+        try:
+            yield
+        finally:
+            context.execution_options = usual
 
 
 def finish_corpus(draft: Path, summary: dict[str, Any], expected_entities: int) -> dict[str, Any]:
@@ -99,13 +126,15 @@ def join_in_buckets(draft: Path, files: list[Path], expected: int, read: Read, j
 
 
 def _read_part(batch: dict[str, Any], read: Read, buckets: int) -> pa.Table:
-    table = read(pq.read_table(batch["path"][0]))
+    with uncollected():
+        table = read(pq.read_table(batch["path"][0]))
     return table.append_column("bucket", pa.array(table["hash"].to_numpy() % buckets))
 
 
 def _join_bucket(notes: pa.Table, draft: Path, join: Join) -> dict[str, list[Any]]:
     try:
-        joined = join(notes.to_pylist())
+        with uncollected():
+            joined = join(notes.to_pylist())
     except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
         return {"fault": [str(error)], "entities": [0], "links": [0], "unknown_links": [0]}
     if joined.entities:

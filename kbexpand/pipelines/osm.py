@@ -11,8 +11,8 @@ import pyarrow as pa
 import ray
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import connected
-from kbexpand.pipelines.ingest import corpus_draft, join_in_buckets
+from kbexpand.pipelines.ingest import corpus_draft, ingesting, join_in_buckets
+from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import CORPUS, parts
 from kbexpand.sources.grouping import Joined
 from kbexpand.sources.osm import groups
@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 
 def ingest_osm(
-    files: Sequence[Path], out: Path, boundaries: Path | None = None, name: str | None = None
+    files: Sequence[Path],
+    out: AnyPath,
+    boundaries: Path | None = None,
+    name: str | None = None,
+    workers: int | None = None,
 ) -> dict[str, Any]:
     """Make a corpus of these extracts' groups, and return its summary."""
     for path in files:
@@ -46,7 +50,7 @@ def ingest_osm(
                     )
         extracts.faults["broken_polygons"] += given.count(None)
         areas = [*extracts.areas, *filter(None, given)]
-        with connected():
+        with ingesting(out, workers):
             key = partial(_keyed, boundaries=ray.put(Boundaries(areas)))
             totals = join_in_buckets(draft, parts(draft / "objects"), objects.rows, key, _join)
         shutil.rmtree(draft / "objects")

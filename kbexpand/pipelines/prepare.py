@@ -3,16 +3,15 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import ray.data
 
 from kbexpand.model.model import Model
 from kbexpand.model.storage import save_model
-from kbexpand.sources.corpus import DOCUMENTS, ENTITIES, Corpus, entity_table, parse_entities
+from kbexpand.s3 import AnyPath, any_path
+from kbexpand.sources.corpus import DOCUMENTS, ENTITIES, Corpus, entity_table, parse_entities, read_part
 from kbexpand.training.material import (
     WINDOWS,
     EntityFilter,
@@ -62,7 +61,7 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, folder: RunFolder, min
     log.info("B′ has %s rows; %s windows; %s pages withheld", f"{frequent:,}", f"{windows:,}", len(pages))
 
 
-def _map_parts(parts: Sequence[Path], function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
+def _map_parts(parts: Sequence[AnyPath], function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
     files = ray.data.from_items([{"path": str(part)} for part in parts], override_num_blocks=len(parts))
-    results = files.map_batches(lambda batch: function(pq.read_table(batch["path"][0])), batch_size=1)
+    results = files.map_batches(lambda batch: function(read_part(any_path(batch["path"][0]))), batch_size=1)
     return (table for table in results.iter_batches(batch_size=None, batch_format="pyarrow") if len(table))

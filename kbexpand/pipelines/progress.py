@@ -3,9 +3,8 @@
 import json
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from statistics import fmean
 from typing import Any
 
@@ -20,24 +19,23 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def following(path: Path) -> Iterator[None]:
-    """Log a summary of the events that are added to this file while the block runs."""
-    path.touch()
+def following(read: Callable[[], bytes]) -> Iterator[None]:
+    """Log a summary of the events that are added to these JSON Lines while the block runs."""
     stop = threading.Event()
 
     def follow(offset: int) -> None:
         finished = False
         while not finished:
             finished = stop.wait(_SECONDS)
-            with path.open("rb") as file:
-                file.seek(offset)
-                lines = [line for line in file if line.endswith(b"\n")]
+            lines = []
+            with suppress(OSError):  # The run itself reports a storage that stays away.
+                lines = read()[offset:].splitlines(keepends=True)
             offset += sum(map(len, lines))
             events = [json.loads(line) for line in lines]
             for stage in dict.fromkeys(event["stage"] for event in events):
                 log.info("%s: %s", stage, _summary([event for event in events if event["stage"] == stage]))
 
-    thread = threading.Thread(target=follow, args=(path.stat().st_size,), daemon=True)
+    thread = threading.Thread(target=follow, args=(len(read()),), daemon=True)
     thread.start()
     try:
         yield

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Iterable
-from pathlib import Path
 
 from kbexpand.encoding.base import default_base
 from kbexpand.encoding.install import model_folder
@@ -14,6 +13,7 @@ from kbexpand.model.storage import load_model, save_model
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
 from kbexpand.records import Document
+from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.training.places.lessons import check_labels
 from kbexpand.training.recipe import Recipe
@@ -24,12 +24,13 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    corpus_path: Path,
-    out: Path,
+    corpus_path: AnyPath,
+    out: AnyPath,
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
     launched: float | None = None,
+    gpus: int | None = None,
 ) -> None:
     """Train a model into `out`. After an interruption, the same call resumes from the last checkpoint.
 
@@ -44,7 +45,7 @@ def train(
 
     stages = (*recipe.pretraining.stages, recipe.description, recipe.hyperlink)
     job = Job({"corpus": CORPUS.read(corpus_path)}, recipe, min(s.batch for s in stages), fill, _train_all)
-    fit(job, out, minutes, workers, launched)
+    fit(job, out, minutes, workers, launched, gpus)
 
 
 def _train_all(worker: Worker) -> None:
@@ -55,12 +56,13 @@ def _train_all(worker: Worker) -> None:
 
 def train_places(
     documents: Iterable[tuple[str, Document]],
-    out: Path,
+    out: AnyPath,
     base: str | None,
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
     launched: float | None = None,
+    gpus: int | None = None,
 ) -> int:
     """Write `base` with trained place heads into `out`, and return how many documents taught them."""
     labelled = [document for place, document in documents if check_labels(document, place)]
@@ -82,7 +84,7 @@ def train_places(
         folder.labelled.write_bytes(lines)
 
     data = {"base": base, "documents": hashlib.sha256(lines).hexdigest()}
-    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, launched)
+    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, launched, gpus)
     return len(labelled)
 
 

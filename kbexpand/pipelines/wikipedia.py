@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import ray.data
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import connected
-from kbexpand.pipelines.ingest import corpus_draft, finish_corpus
+from kbexpand.pipelines.ingest import corpus_draft, finish_corpus, ingesting
+from kbexpand.s3 import AnyPath
 from kbexpand.sources.files import open_bytes
 from kbexpand.sources.wikipedia.passes import Passes
 from kbexpand.sources.wikipedia.unpacking import Packed, cut
@@ -23,7 +23,9 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def ingest_wikipedia(exports: Sequence[Path], out: Path, name: str | None = None) -> dict[str, Any]:
+def ingest_wikipedia(
+    exports: Sequence[Path], out: AnyPath, name: str | None = None, workers: int | None = None
+) -> dict[str, Any]:
     """Make a corpus of these exports' articles, and return its summary."""
     for path in exports:
         open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
@@ -34,7 +36,7 @@ def ingest_wikipedia(exports: Sequence[Path], out: Path, name: str | None = None
         unpacked = {file: file.unpack() for file in files if not file.section}
         sections = [file for file in files if file.section]
         counts = Counter(documents=0, redirects=0, disambiguation_pages=0, unparsed_pages=0)
-        with connected():
+        with ingesting(out, workers):
             found = _for_each(Packed.unpack, sections, "Unpacked")
             unpacked.update(zip(sections, found, strict=True))
             parts = range(passes.gather([(file, unpacked.pop(file)) for file in files]))

@@ -1,52 +1,61 @@
 """The Ray Serve application: a gateway in front of the deployments that link and that register.
 
-They share nothing but the knowledge base's folder. Each request starts from its newest version, so a
-replica sees every write, whoever made it.
+They share nothing but the knowledge base. Each request starts from its newest version, so a replica sees
+every write, whoever made it.
 """
 
 import asyncio
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from fastapi import FastAPI
 from ray import serve
-from ray.serve.exceptions import BackPressureError
+from ray.exceptions import RayActorError
+from ray.serve.config import BackpressureConfig
+from ray.serve.context import _get_global_client
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
 from kbexpand.errors import InputError
 from kbexpand.records import parse
+from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
+from kbexpand.service.metrics import Metrics, ReplicaState
 from kbexpand.service.replies import Reply, problem
-from kbexpand.service.routes import Backend, build_routes
-from kbexpand.service.settings import TOKEN_VARIABLE, Settings, token_digest
+from kbexpand.service.routes import build_routes
+from kbexpand.service.settings import Settings
 
-# By default nothing reserves a CPU, so that a job can run beside the service on a laptop's Ray.
-_UNRESERVED = {"num_cpus": 0}
 _WAITING = 64
 """Requests that may wait for a deployment. Further ones get 503."""
 _GROUPED = 32
 """Requests that a replica takes at once. Each waits in a thread for the commit or batch that it shares."""
+_AT_GATEWAY = 512
+_COMMON = {
+    # By default nothing reserves a CPU, so that a job can run beside the service on a laptop's Ray.
+    "ray_actor_options": {"num_cpus": 0},
+    "max_queued_requests": _WAITING,
+    "backpressure_config": BackpressureConfig(retry_after_s=1),
+    "graceful_shutdown_timeout_s": 600,  # A replica that is scaled away first answers what it has taken.
+}
+_SECONDS_FOR_STATES = 5
 
 
 def build(args: dict[str, Any]) -> serve.Application:
     """The entry point of Serve config files. `args` are the fields of `Settings`."""
-    if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
+    if not (tokens := Tokens.from_environment()).writers:
         raise InputError(f"{TOKEN_VARIABLE} is not set. Set it on the cluster's nodes to a long random text.")
-    return application(parse(Settings, args, "the application's args"), token)
+    return application(parse(Settings, args, "the application's args"), tokens)
 
 
-def application(settings: Settings, token: str) -> serve.Application:
-    linker = _deployment("Linker").bind(settings)
-    registrar = _deployment("Registrar").bind(settings)
-    gateway = serve.deployment(Gateway, ray_actor_options=_UNRESERVED, max_ongoing_requests=4 * _WAITING)
-    return gateway.bind(settings, token_digest(os.fsencode(token)), linker, registrar)
-
-
-def _deployment(name: str) -> Any:
-    queues = {"max_ongoing_requests": _GROUPED, "max_queued_requests": _WAITING}
-    return serve.deployment(Replica, name, ray_actor_options=_UNRESERVED, **queues)
+def application(settings: Settings, tokens: Tokens) -> serve.Application:
+    linker, registrar = (
+        serve.deployment(Replica, name, max_ongoing_requests=_GROUPED, **_COMMON).bind(settings)
+        for name in ("Linker", "Registrar")
+    )
+    gateway = serve.deployment(Gateway, max_ongoing_requests=_AT_GATEWAY, **_COMMON)
+    return gateway.bind(settings, tokens, linker, registrar)
 
 
 class Replica:
@@ -57,29 +66,59 @@ class Replica:
 
         reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
         torch.set_num_threads(settings.threads or max(1, math.floor(reserved)))
-        self._handlers = Handlers(settings)
+        self._handlers, self._requests = Handlers(settings), 0
         self._threads = ThreadPoolExecutor(_GROUPED)  # Serve's own pool has only four more than its CPUs.
 
     async def handle(self, action: str, *arguments: Any) -> Reply:
+        self._requests += 1
         return await asyncio.wrap_future(self._threads.submit(self._handlers.handle, action, *arguments))
+
+    async def state(self) -> ReplicaState:
+        context, gauges = serve.get_replica_context(), await asyncio.to_thread(self._handlers.fresh.gauges)
+        return context.deployment, context.replica_tag, gauges | {"replica_requests": self._requests}
+
+    async def check_health(self) -> None:
+        """Serve calls this every ten seconds, so an idle replica keeps up. A stale one is healthy."""
+        self._threads.submit(self._handlers.fresh.snapshot)
 
 
 @serve.ingress()
 class Gateway:
     def __init__(
-        self, settings: Settings, digest: bytes, linker: DeploymentHandle, registrar: DeploymentHandle
+        self, settings: Settings, tokens: Tokens, linker: DeploymentHandle, registrar: DeploymentHandle
     ) -> None:
-        self._routes = build_routes(settings, digest, _backend(linker), _backend(registrar))
+        backends = _Deployment(linker, tries=2), _Deployment(registrar, tries=1)
+        metrics, host = (
+            Metrics(serve.get_replica_context().replica_tag),
+            _get_global_client().http_config.host,
+        )
+        self._routes = build_routes(settings, tokens, *backends, metrics, is_loopback(host or ""))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._routes
 
 
-def _backend(deployment: DeploymentHandle) -> Backend:
-    async def call(*arguments: Any) -> Reply:
-        try:
-            return await deployment.handle.remote(*arguments)
-        except BackPressureError:
-            return problem(503, "Too many requests are waiting. Try again shortly.")
+@dataclass(frozen=True)
+class _Deployment:
+    replicas: DeploymentHandle
+    tries: int
+    """A read may be sent again. A write that was stored would then undo any that came in between."""
 
-    return call
+    async def __call__(self, action: str, *arguments: Any) -> Reply:
+        for _ in range(self.tries):
+            try:
+                return await self.replicas.handle.remote(action, *arguments)
+            except BackPressureError:
+                return problem(503, "Too many requests are waiting. Try again shortly.")
+            except (RayActorError, DeploymentUnavailableError):
+                continue
+        return problem(503, "The replica stopped before it answered. Try again: repeating a write is safe.")
+
+    async def states(self) -> list[ReplicaState]:
+        try:
+            async with asyncio.timeout(2 * _SECONDS_FOR_STATES):
+                asked = self.replicas.broadcast("state")
+                states = await asked.results_async(timeout_s=_SECONDS_FOR_STATES, return_exceptions=True)
+        except (TimeoutError, DeploymentUnavailableError):
+            return []
+        return [state for state in states if not isinstance(state, BaseException)]

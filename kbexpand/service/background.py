@@ -30,7 +30,7 @@ class BackgroundUpkeep:
             due.set()
 
 
-def _whenever_set(chore: Callable[[], None], rest: float = 0) -> threading.Event:
+def _whenever_set(chore: Callable[[], object], rest: float = 0) -> threading.Event:
     due = threading.Event()
 
     def work() -> None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kbexpand.options import LinkOptions
 from kbexpand.records import Document, Entity, Link
@@ -13,7 +13,8 @@ Request = TypeVar("Request")
 Outcome = TypeVar("Outcome")
 Registered = tuple[int, dict[str, list[Link]]]
 """The version that holds some entities, and the likely duplicates of each."""
-Linked = tuple[list[Document], int]
+Linked = tuple[list[Document], dict[str, Any]]
+"""Documents, and what the answer says about their version."""
 Linking = tuple[list[Document], LinkOptions]
 
 _CHARACTERS, _DOCUMENTS = 30_000, 64

@@ -1,22 +1,34 @@
 """What each route does to the knowledge base. It takes and gives bytes, so the gateway parses nothing."""
 
+import errno
+import logging
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from kbexpand.api import KnowledgeBase
-from kbexpand.encoding.writer import distinct
-from kbexpand.errors import InputError
+from kbexpand.encoding.editing import edit
+from kbexpand.encoding.writer import Guard, delete, distinct
+from kbexpand.errors import Damaged, InputError
 from kbexpand.geojson import to_geojson
 from kbexpand.linking.duplicates import duplicate_warning
+from kbexpand.linking.search import search
 from kbexpand.options import Edit, LinkOptions, Merge
 from kbexpand.records import Document, Entity, R, load_object, parse
+from kbexpand.s3 import any_path
 from kbexpand.service.background import BackgroundUpkeep
-from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations
-from kbexpand.service.replies import Refusal, Reply, problem
+from kbexpand.service.conditions import etag, guard
+from kbexpand.service.freshness import Freshness
+from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations, Linked
+from kbexpand.service.replies import Conditions, Refusal, Reply, problem
 from kbexpand.service.settings import Settings
+from kbexpand.store.changes import Feed
+from kbexpand.store.history import Forgotten
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.store import Store
+
+log = logging.getLogger(__name__)
 
 _ENTITY = '{"name": "...", "description": "..."}'
 _EDIT = '{"add_aliases": [...], "remove_aliases": [...], "add_sentences": [...], "remove_sentences": [...]}'
@@ -25,20 +37,36 @@ _MERGE = '{"from": "the old id", "into": "the id that stays"}'
 
 class Handlers:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._kb = settings, KnowledgeBase(settings.kb)
+        self._settings, self._store = settings, Store(any_path(settings.kb), thorough=True)
+        self._kb = KnowledgeBase._of(self._store)
+        self.fresh, self._feed = Freshness(self._store), Feed(self._store)
         self._grouped = GroupedRegistrations(self._kb._register, settings.max_items)
-        self._links = GroupedLinks(self._kb._link)
-        self._kb._store.upkeep = BackgroundUpkeep(self._kb._store)
+        self._links = GroupedLinks(self._link)
+        self._store.upkeep = BackgroundUpkeep(self._store)
         self._kb.link([])  # Loads the model, so that a replica is ready only once it can answer.
 
     def handle(self, action: str, *arguments: Any) -> Reply:
         """Run the method named `action`."""
         try:
-            return Reply(200, to_json(getattr(self, action)(*arguments)))
+            answer = getattr(self, action)(*arguments)
+            return answer if isinstance(answer, Reply) else Reply(200, to_json(answer))
         except Refusal as refusal:
             return refusal.reply
+        except (OSError, Damaged) as error:
+            log.warning("A request failed: %s", error)
+            is_full = getattr(error, "errno", None) == errno.ENOSPC
+            return problem(507 if is_full else 503, f"{error} Then try again: repeating a write is safe.")
         except InputError as error:
-            return problem(422, str(error))
+            return problem(410 if isinstance(error, Forgotten) else 422, str(error))
+
+    def _reading(self) -> tuple[Snapshot, dict[str, bool]]:
+        snapshot, stale = self.fresh.snapshot()
+        return snapshot, {"stale": True} if stale else {}
+
+    def _link(self, documents: list[Document], options: LinkOptions) -> Linked:
+        snapshot, stale = self._reading()
+        linked, version = self._kb._link(documents, options, snapshot)
+        return linked, {"kb_version": version, **stale}
 
     def link(self, body: bytes) -> dict[str, Any]:
         request = _object(body, '{"documents": [...]}')
@@ -56,46 +84,57 @@ class Handlers:
                     f"documents[{index}].text has {len(document.text):,} characters, and the limit is "
                     f"{longest:,}. Split it, or raise --max-document-characters.",
                 )
-        linked, version = self._links((documents, parse(LinkOptions, options, "the request")))
+        linked, stamp = self._links((documents, parse(LinkOptions, options, "the request")))
         if form == "geojson":
-            return {**to_geojson(linked), "kb_version": version}
-        return {"documents": [d.model_dump(exclude_unset=True) for d in linked], "kb_version": version}
+            return {**to_geojson(linked), **stamp}
+        return {"documents": [d.model_dump(exclude_unset=True) for d in linked], **stamp}
 
     def search(self, query: str, limit: int) -> dict[str, Any]:
-        return {"entities": [hit.model_dump(exclude_unset=True) for hit in self._kb.search(query, limit)]}
+        snapshot, stale = self._reading()
+        hits = search(self._kb._encoder(), snapshot, query, limit)
+        return {"entities": [hit.model_dump(exclude_unset=True) for hit in hits], **stale}
 
     def info(self) -> dict[str, Any]:
-        return self._kb.info()
+        snapshot, stale = self._reading()
+        return self._kb._info(snapshot) | stale
 
-    def get(self, entity_id: str) -> BaseModel:
+    def ready(self) -> dict[str, bool]:
+        return {"ready": True, **self._reading()[1]}
+
+    def changes(self, since: int, limit: int, cursor: str | None) -> dict[str, Any]:
+        return self._feed.page(self._store.snapshot(), since, limit, cursor)
+
+    def get(self, entity_id: str) -> Reply:
         if (entity := self._kb.get(entity_id)) is None:
             raise _absent(entity_id)
-        return entity
+        return Reply(200, to_json(entity), (("ETag", etag(entity)),))
 
-    def put(self, entity_id: str, body: bytes) -> dict[str, Any]:
+    def put(self, entity_id: str, body: bytes, conditions: Conditions) -> dict[str, Any]:
         entity = parse(Entity, {"id": entity_id, **_object(body, _ENTITY)}, "the entity")
         if entity.id != entity_id:
             raise InputError(
                 f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out."
             )
-        return self._register([entity])
+        return self._register([entity], guard(entity_id, conditions))
 
     def put_many(self, body: bytes) -> dict[str, Any]:
         return self._register(self._list(_object(body, '{"entities": [...]}'), "entities", Entity))
 
-    def edit(self, entity_id: str, body: bytes) -> dict[str, int]:
+    def edit(self, entity_id: str, body: bytes, conditions: Conditions) -> dict[str, int]:
         changes = parse(Edit, _object(body, _EDIT), f"the body, which should be like {_EDIT}")
-        return _version(lambda: self._kb.edit(entity_id, **dict(changes)))
+        check = guard(entity_id, conditions)
+        return _version(lambda: edit(self._store, self._kb._encoder(), entity_id, changes, check))
 
     def merge(self, body: bytes) -> dict[str, int]:
         pair = parse(Merge, _object(body, _MERGE), f"the body, which should be like {_MERGE}")
         return _version(lambda: self._kb.merge(pair.old, pair.into))
 
-    def delete(self, entity_id: str) -> dict[str, int]:
-        return _version(lambda: self._kb.delete(entity_id))
+    def delete(self, entity_id: str, conditions: Conditions) -> dict[str, int]:
+        return _version(lambda: delete(self._store, entity_id, guard(entity_id, conditions)))
 
-    def _register(self, entities: list[Entity]) -> dict[str, Any]:
-        version, alike = self._grouped(distinct(entities))
+    def _register(self, entities: list[Entity], check: Guard | None = None) -> dict[str, Any]:
+        """A write that may be refused shares its commit with no other."""
+        version, alike = self._kb._register(entities, check) if check else self._grouped(distinct(entities))
         warnings = [
             {"id": id_, "duplicates": [link.id for link in others], "detail": duplicate_warning(id_, others)}
             for id_, others in alike.items()

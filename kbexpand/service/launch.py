@@ -6,29 +6,30 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from kbexpand.errors import InputError
 from kbexpand.model.storage import load_model
-from kbexpand.pipelines.cluster import connected
-from kbexpand.service.settings import TOKEN_VARIABLE, Limits, Settings
+from kbexpand.pipelines.cluster import connected, is_cluster
+from kbexpand.s3 import AnyPath
+from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
+from kbexpand.service.settings import Limits, Settings
 from kbexpand.store.store import Store
 
 log = logging.getLogger(__name__)
 
 _NAME = "kbexpand"
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 
 
-def serve_forever(kb: Path, host: str, port: int, open_reads: bool, limits: Limits) -> None:
+def serve_forever(
+    kb: AnyPath, host: str, port: int, open_reads: bool, limits: Limits, hosts: Sequence[str]
+) -> None:
     """Serve until interrupted."""
-    given = os.environ.get(TOKEN_VARIABLE, "").strip()
-    token = given or secrets.token_urlsafe(24)
-    with serving(kb, token, host, port, open_reads, limits) as url:
-        if not given:
+    token = "" if Tokens.from_environment().writers else secrets.token_urlsafe(24)
+    with serving(kb, token, host, port, open_reads, limits, hosts) as url:
+        if token:
             print(f"{TOKEN_VARIABLE}={token}", flush=True)
         log.info("Serving %s at %s", kb, url)
         try:
@@ -39,20 +40,25 @@ def serve_forever(kb: Path, host: str, port: int, open_reads: bool, limits: Limi
 
 @contextmanager
 def serving(
-    kb: Path, token: str, host: str, port: int, open_reads: bool = False, limits: Limits | None = None
+    kb: AnyPath,
+    token: str,
+    host: str,
+    port: int,
+    open_reads: bool = False,
+    limits: Limits | None = None,
+    hosts: Sequence[str] = (),
 ) -> Iterator[str]:
     """The service's URL, while it runs. On a loopback address, reads need no token."""
     store = Store(kb)
-    load_model(
-        store.model_folder(store.snapshot().model_id)
-    )  # Here a fault is a message, not a dead replica.
+    load_model(store.model_folder(store.last.model_id))  # Here a fault is a message, not a dead replica.
     settings = Settings(
-        kb=store.path,
-        open_reads=open_reads or host in _LOOPBACK,
+        kb=str(store.path),
+        open_reads=open_reads or is_loopback(host),
+        allowed_hosts=list(hosts),
         threads=min(8, os.cpu_count() or 1),
         **(limits or Limits()).model_dump(),
     )
-    if not os.environ.get("RAY_ADDRESS"):
+    if not is_cluster():
         _check_free(host, port)
     with connected():
         # Only now, since `cluster` sets Ray's variables before it is first imported.
@@ -71,7 +77,9 @@ def serving(
             )
         try:
             serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
-            serve.run(application(settings, token), name=_NAME, logging_config=_LOGGING)
+            serve.run(
+                application(settings, Tokens.from_environment(token)), name=_NAME, logging_config=_LOGGING
+            )
             yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
         finally:
             if running:

@@ -1,13 +1,21 @@
-"""What the service answers: JSON, or a problem in the form of RFC 9457."""
+"""What passes between the gateway and a replica. An answer is JSON, or a problem as in RFC 9457."""
 
 import json
 from http import HTTPStatus
 from typing import NamedTuple
 
 
+class Conditions(NamedTuple):
+    """A request's headers of these names."""
+
+    if_match: str | None = None
+    if_none_match: str | None = None
+
+
 class Reply(NamedTuple):
     status: int
     body: bytes
+    headers: tuple[tuple[str, str], ...] = ()
 
     @property
     def media_type(self) -> str:

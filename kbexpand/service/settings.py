@@ -1,28 +1,29 @@
 """What a service is told: by `kbexpand serve`, or by the `args` of a Serve config file."""
 
-import hashlib
-from pathlib import Path
+import math
 
 from pydantic import Field
 
 from kbexpand.records import Record
 
-TOKEN_VARIABLE = "KBEXPAND_TOKEN"
-
-
-def token_digest(token: bytes) -> bytes:
-    return hashlib.sha256(token.strip()).digest()
+_MEGABYTE = 2**20
 
 
 class Limits(Record):
     max_request_bytes: int = Field(default=10_000_000, gt=0, description="the largest request body")
     max_document_characters: int = Field(default=1_000_000, gt=0, description="the longest document")
     max_items: int = Field(default=1000, gt=0, description="the most documents or entities in a request")
+    timeout_seconds: int = Field(default=600, gt=0, description="the longest wait, for each megabyte sent")
+
+    def seconds_for(self, body_bytes: int) -> int:
+        return self.timeout_seconds * max(1, math.ceil(body_bytes / _MEGABYTE))
 
 
 class Settings(Limits):
-    kb: Path
+    kb: str
     open_reads: bool = False
-    """Whether linking and reading need no token. Writes always need it."""
+    """Whether linking and reading need no token. Writes always need one."""
+    allowed_hosts: list[str] = Field(default_factory=list)
+    """Names in the Host header that a service on loopback accepts besides its own, such as a proxy's."""
     threads: int | None = Field(default=None, gt=0)
     """Of each replica. By default, the CPUs that it reserves."""

@@ -1,15 +1,17 @@
 """The corpus: entities with their evidence, and documents with their links, as Parquet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kbexpand.folders import Format
 from kbexpand.records import Document, Entity, surface_counts, to_json
+from kbexpand.s3 import AnyPath, files_under
 
 CORPUS = Format("corpus", "corpus.json", version=1, made_by="kbexpand ingest")
 
@@ -17,6 +19,7 @@ ENTITIES = pa.schema({"id": pa.string(), "links": pa.int64(), "record": pa.strin
 _MENTION = pa.struct({"start": pa.int64(), "end": pa.int64(), "entity": pa.string()})
 DOCUMENTS = pa.schema({"id": pa.string(), "text": pa.string(), "mentions": pa.list_(_MENTION)})
 
+Folder = TypeVar("Folder", bound=AnyPath)
 Page = dict[str, Any]
 """A row of `DOCUMENTS`."""
 
@@ -49,13 +52,24 @@ def part_path(folder: Path, number: int) -> Path:
     return folder / f"part-{number:05}.parquet"
 
 
-def parts(folder: Path) -> list[Path]:
-    return sorted(folder.glob("part-*.parquet"))
+def parts(folder: Folder) -> list[Folder]:
+    names = sorted(name for name in files_under(folder) if fnmatch(name, "part-*.parquet"))
+    return [cast(Folder, folder / name) for name in names]
+
+
+def read_part(part: AnyPath, columns: list[str] | None = None) -> pa.Table:
+    with part.open("rb") as file:
+        return pq.ParquetFile(file).read(columns)
+
+
+def count_rows(part: AnyPath) -> int:
+    with part.open("rb") as file:
+        return pq.read_metadata(file).num_rows
 
 
 @dataclass(frozen=True)
 class Corpus:
-    path: Path
+    path: AnyPath
     name: str
     """The source that its counts are filed under, and that its rows get by default."""
     entities: int
@@ -64,27 +78,28 @@ class Corpus:
     is_osm: bool
 
     @classmethod
-    def open(cls, path: Path) -> "Corpus":
+    def open(cls, path: AnyPath) -> "Corpus":
         manifest = CORPUS.read(path)
         name, entities, documents = (manifest[field] for field in ("name", "entities", "documents"))
-        return cls(path.resolve(), name, entities, documents, "redirects" in manifest, "objects" in manifest)
+        kinds = "redirects" in manifest, "objects" in manifest
+        return cls(CORPUS.content(path).resolve(), name, entities, documents, *kinds)
 
     @property
-    def entity_parts(self) -> list[Path]:
+    def entity_parts(self) -> Sequence[AnyPath]:
         return parts(self.path / "entities")
 
     @property
-    def document_parts(self) -> list[Path]:
+    def document_parts(self) -> Sequence[AnyPath]:
         return parts(self.path / "documents")
 
     def entity_columns(self, *columns: str) -> pa.Table:
-        tables = [pq.read_table(part, columns=list(columns)) for part in self.entity_parts]
+        tables = [read_part(part, list(columns)) for part in self.entity_parts]
         return pa.concat_tables([ENTITIES.empty_table().select(columns), *tables])
 
     def read_entities(self) -> Iterator[Entity]:
         for part in self.entity_parts:
-            yield from parse_entities(pq.read_table(part))
+            yield from parse_entities(read_part(part))
 
     def read_pages(self) -> Iterator[Page]:
         for part in self.document_parts:
-            yield from pq.read_table(part).to_pylist()
+            yield from read_part(part).to_pylist()

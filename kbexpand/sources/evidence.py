@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import mmh3
 import regex
@@ -16,7 +17,7 @@ MAX_SENTENCES = 16
 _CONTEXT = 200
 """Characters kept on each side of a link, for text with no sentence ends."""
 # A full stop after an initial, or before a lower-case word, ends no sentence.
-_SENTENCE_END = regex.compile(r"\n+|[。！？।]|(?<=(?<!\b\p{Lu})[.!?][\"”')]?)\s+(?=\P{Ll})")
+_SENTENCE_END = regex.compile(r"\n+|[。！？।]|[.!?](?<!\b\p{Lu}.)[\"”')]?(?:\n+|\s+(?=\P{Ll}))")
 
 _Sample = tuple[int, str, int, int]
 """A sentence's hash, text, start and end. The lowest hashes are kept, so that the sample is uniform,
@@ -28,9 +29,16 @@ class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     samples: list[_Sample] = field(default_factory=list)
 
-    def add(self, counts: dict[str, int], samples: Iterable[_Sample]) -> None:
-        self.counts.update(counts)
-        self.samples = sorted({*self.samples, *samples})[:MAX_SENTENCES]
+    @classmethod
+    def of(cls, parts: Iterable[tuple[dict[str, int], Iterable[Any]]]) -> "Evidence":
+        """The sum of several pairs of counts and samples."""
+        counts: Counter[str] = Counter()
+        samples: set[_Sample] = set()
+        for own_counts, own_samples in parts:
+            for surface, count in own_counts.items():
+                counts[surface] += count
+            samples.update(map(tuple, own_samples))
+        return cls(counts, sorted(samples)[:MAX_SENTENCES])
 
     @property
     def sentences(self) -> list[Sentence]:
@@ -39,7 +47,7 @@ class Evidence:
 
 def gather(pages: Iterable[Page]) -> dict[str, Evidence]:
     """The evidence in these pages, by entity id."""
-    found: defaultdict[str, Evidence] = defaultdict(Evidence)
+    found = defaultdict(list)
     for page in pages:
         text = page["text"]
         cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
@@ -49,8 +57,8 @@ def gather(pages: Iterable[Page]) -> dict[str, Evidence]:
             right = min(cuts[bisect_left(cuts, end)], end + _CONTEXT)
             sentence = text[left:end] + text[end:right].rstrip()
             sample = (mmh3.hash(sentence, seed=start - left), sentence, start - left, end - left)
-            found[mention["entity"]].add({text[start:end]: 1}, [sample])
-    return found
+            found[mention["entity"]].append(({text[start:end]: 1}, [sample]))
+    return {entity_id: Evidence.of(parts) for entity_id, parts in found.items()}
 
 
 def with_evidence(entity: Entity, evidence: Evidence, source: str) -> Entity:

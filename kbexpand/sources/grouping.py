@@ -4,7 +4,6 @@ Everything about one id is a *note* with that id's hash. A job groups notes into
 and each bucket becomes one part of the corpus.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 
 import mmh3
 import pyarrow as pa
+import pydantic_core
 
 from kbexpand.errors import InputError
 from kbexpand.records import Entity, to_json
@@ -24,7 +24,7 @@ Note = dict[str, Any]
 
 def _note(entity_id: str, kind: str, *body: object) -> Note:
     key = mmh3.hash(entity_id, signed=False)
-    return {"hash": key, "id": entity_id, "kind": kind, "body": json.dumps(body, ensure_ascii=False)}
+    return {"hash": key, "id": entity_id, "kind": kind, "body": pydantic_core.to_json(body)}
 
 
 def entity_note(entity: Entity, place: str) -> Note:
@@ -51,13 +51,13 @@ def join(notes: Iterable[Note], source: str | None) -> Joined:
     """One bucket's entities, by id. `source` names the counts; a corpus with no documents has none."""
     records: dict[str, tuple[str, str]] = {}
     aliases: defaultdict[str, set[str]] = defaultdict(set)
-    evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+    linking: defaultdict[str, list[Any]] = defaultdict(list)
     for note in notes:
-        entity_id, body = note["id"], json.loads(note["body"])
+        entity_id, body = note["id"], pydantic_core.from_json(note["body"])
         if note["kind"] == "alias":
             aliases[entity_id].update(body)
         elif note["kind"] == "links":
-            evidence[entity_id].add(body[0], map(tuple, body[1]))
+            linking[entity_id].append(body)
         elif (first := records.setdefault(entity_id, (body[0], body[1])))[1] != body[1]:
             places = " and at ".join(sorted([first[0], body[0]]))
             raise InputError(
@@ -67,6 +67,9 @@ def join(notes: Iterable[Note], source: str | None) -> Joined:
     for entity_id, (_, record) in sorted(records.items()):
         entity = Entity.model_validate_json(record)
         entity.aliases += sorted(aliases[entity_id].difference(entity.aliases))
-        entities.append(entity if source is None else with_evidence(entity, evidence[entity_id], source))
-    links = sum(found.counts.total() for id_, found in evidence.items() if id_ in records)
-    return Joined(entities, links, sum(found.counts.total() for found in evidence.values()) - links)
+        entities.append(
+            entity if source is None else with_evidence(entity, Evidence.of(linking[entity_id]), source)
+        )
+    totals = {id_: sum(sum(counts.values()) for counts, _ in found) for id_, found in linking.items()}
+    links = sum(total for id_, total in totals.items() if id_ in records)
+    return Joined(entities, links, sum(totals.values()) - links)

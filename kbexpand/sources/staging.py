@@ -1,11 +1,24 @@
 """Writing a stream of rows as Parquet parts, each small enough for one task."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 
 from kbexpand.sources.corpus import write_part
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For a task on one part, whose many small objects would have the collector walk the whole worker."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class PartWriter:

@@ -9,23 +9,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kbexpand.folders import whole_folder
 from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
-from kbexpand.store.shard import SHARD_VERSION, Shard, save_facts
+from kbexpand.store.shard import Shard, save_facts
+from kbexpand.store.shelf import Shelf, sealed_folder
 from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
 
 _MANIFEST = "merged.json"
-_CHECKSUMMED = (*QuantisedIndex.FILES, "cases.marisa")
-"""These cannot be compared with the table row by row."""
 
 Piece = tuple[Shard, slice]
 """A fragment's rows in the shard that now holds them."""
-
-
-def merged_root(shards: Path) -> Path:
-    return shards / f"merged.v{SHARD_VERSION}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +35,7 @@ class Merged:
         return cls(Shard.load(folder), {n: start for n, name, start in members if names.get(n, name) == name})
 
 
-def write_merged(shards: Path, pieces: dict[int, Piece], names: dict[int, str]) -> None:
+def write_merged(shelf: Shelf, pieces: dict[int, Piece], names: dict[int, str]) -> None:
     """Join these fragments' pieces into a folder that appears whole. It holds one index at a time."""
     spans = list(pieces.values())
     starts = np.cumsum([0, *(rows.stop - rows.start for _, rows in spans)]).tolist()
@@ -51,7 +45,7 @@ def write_merged(shards: Path, pieces: dict[int, Piece], names: dict[int, str]) 
     for (shard, rows), start, end in zip(spans, starts, starts[1:], strict=False):
         moves[shard][rows] = np.arange(start, end)
     name = hashlib.sha256(json.dumps(members).encode()).hexdigest()[:20]
-    with whole_folder(merged_root(shards) / name) as draft:
+    with sealed_folder(folder := shelf.merged_root / name) as draft:
         save_facts(pa.concat_batches([shard.facts[rows] for shard, rows in spans]), draft)
         np.save(draft / "ids.npy", join_hash_indexes((s.ids, to) for s, to in moves.items()))
         np.save(draft / "attributes.npy", join_hash_indexes((s.attributes, to) for s, to in moves.items()))
@@ -59,19 +53,8 @@ def write_merged(shards: Path, pieces: dict[int, Piece], names: dict[int, str]) 
         WordIndex.join([(shard.words, rows) for shard, rows in spans]).save(draft)
         _save_joined(draft / "vectors.npy", [shard.vectors[rows] for shard, rows in spans])
         QuantisedIndex.write(draft, np.load(draft / "vectors.npy", mmap_mode="r"))
-        (draft / _MANIFEST).write_text(json.dumps({"fragments": members, "checksums": _checksums(draft)}))
-
-
-def is_as_written(folder: Path) -> bool:
-    return json.loads((folder / _MANIFEST).read_bytes())["checksums"] == _checksums(folder)
-
-
-def _checksums(folder: Path) -> list[str]:
-    checksums = []
-    for name in _CHECKSUMMED:
-        with (folder / name).open("rb") as file:
-            checksums.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return checksums
+        (draft / _MANIFEST).write_text(json.dumps({"fragments": members}))
+    shelf.share(folder)
 
 
 def _save_joined(path: Path, arrays: Sequence[np.ndarray]) -> None:

@@ -12,6 +12,7 @@ from kbexpand.records import Entity, Record, to_json
 ONLINE = "online"
 """The source of rows written through the service or the Python API."""
 
+REDIRECT_PREFIX = '{"redirect":'
 _VECTORS = ("static", "description", "hyperlink")
 
 
@@ -103,7 +104,7 @@ def from_table(table: pa.Table) -> list[Row]:
 
 
 def _row(id_: str, source: str, record: str | None, vectors: Vectors) -> Row:
-    if record and record.startswith('{"redirect":'):
+    if record and record.startswith(REDIRECT_PREFIX):
         return Row(id_, source, None, vectors, Redirect.model_validate_json(record))
     return Row(id_, source, None if record is None else Entity.model_validate_json(record), vectors)
 

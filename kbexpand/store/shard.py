@@ -10,16 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import JsonValue
 
-from kbexpand.folders import whole_folder
 from kbexpand.records import Entity, popularity_of, surface_counts
 from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, hash64
+from kbexpand.store.shelf import sealed_folder
 from kbexpand.store.vector_index import ExactIndex, QuantisedIndex, load_index
 from kbexpand.store.word_index import WordIndex
 
-SHARD_VERSION = 3
-"""Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
 FACTS = pa.schema(
     {
         "id": pa.string(),
@@ -133,7 +131,7 @@ class Shard:
 
     def save(self, folder: Path) -> None:
         assert isinstance(self.index, ExactIndex), "a merged shard is written index by index"
-        with whole_folder(folder) as draft:
+        with sealed_folder(folder) as draft:
             save_facts(self.facts, draft)
             np.save(draft / "ids.npy", self.ids)
             np.save(draft / "attributes.npy", self.attributes)

@@ -1,9 +1,10 @@
 """One committed version of a knowledge base."""
 
 import logging
+import shutil
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,28 +15,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbexpand.store.merged import Merged, Piece, merged_root
+from kbexpand.errors import storage_errors
+from kbexpand.store.merged import Merged, Piece
 from kbexpand.store.rows import Row, from_table
-from kbexpand.store.shard import FACTS, SHARD_VERSION, Shard
+from kbexpand.store.shard import FACTS, Shard
+from kbexpand.store.shelf import SHARD_VERSION, Shelf, is_intact
+from kbexpand.store.table import MODEL_KEY, take
 from kbexpand.store.view import Address, Part, View
 
 log = logging.getLogger(__name__)
 
 SAVED_SHARD_ROWS = 256
 """A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
-MODEL_KEY = "kbexpand.model"
-"""The table's setting that names the installed model, so that installing one is a commit."""
 _UNREADABLE = (OSError, RuntimeError, ValueError, KeyError)
 
 
 def shard_name(fragment: lance.FragmentMetadata) -> str:
     """A shard is named after its fragment's data file, which is known before the commit."""
-    return f"{Path(fragment.files[0].path).stem}.v{SHARD_VERSION}"
-
-
-def published(shards: Path) -> frozenset[Path]:
-    """The folders of the merged shards. Drafts are hidden."""
-    return frozenset(merged_root(shards).glob("[!.]*"))
+    # Lance's public `path` defines a class at each call, which took a third of the time to open a table.
+    return f"{fragment.files[0]._path.removesuffix('.lance')}.v{SHARD_VERSION}"
 
 
 class Position(NamedTuple):
@@ -55,9 +53,11 @@ class Fragment:
 class Snapshot(View):
     """It never changes, so a request sees one version. A part is numbered after its newest fragment."""
 
-    def __init__(self, dataset: lance.LanceDataset, shards: Path, earlier: "Snapshot | None" = None) -> None:
+    def __init__(
+        self, dataset: lance.LanceDataset, shelf: Shelf, thorough: bool, earlier: "Snapshot | None" = None
+    ) -> None:
         """Only the fragments that differ from `earlier`'s are read."""
-        self.dataset, self._shards = dataset, shards
+        self.dataset, self._shelf, self._thorough = dataset, shelf, thorough
         self.version: int = dataset.version
         self.width: int = dataset.schema.field("static").type.list_size
         self.model_id: str = dataset.config()[MODEL_KEY]
@@ -66,29 +66,31 @@ class Snapshot(View):
             f.fragment_id: _refreshed(f, known.get(f.fragment_id)) for f in dataset.get_fragments()
         }
         while True:  # A merge removes the shards that it replaces, perhaps just after this listing.
-            self.listed = published(shards)
+            self.listed = shelf.merged()
             if (parts := self._assemble(earlier)) is not None:
                 break
         super().__init__(parts)
+        shelf.evict(self.folders.values())
 
     def _assemble(self, earlier: "Snapshot | None") -> dict[int, Part] | None:
         self.merged: dict[Path, Merged] = {}
         for folder in self.listed:
-            with suppress(*_UNREADABLE):
-                self.merged[folder] = (earlier and earlier.merged.get(folder)) or self._load(folder)
+            known = earlier and folder in earlier.listed
+            if merged := earlier.merged.get(folder) if earlier and known else self._load(folder):
+                self.merged[folder] = merged
         self.starts: dict[int, dict[int, int]] = {}
         """For each part, the first row of each of its fragments."""
         self.folders: dict[int, Path] = {}
         shards, left = {}, set(self.fragments)
         for folder, merged in sorted(
-            self.merged.items(), key=lambda item: -len(left & item[1].starts.keys())
+            self.merged.items(), key=lambda item: (-len(left & item[1].starts.keys()), item[0])
         ):
             if starts := {n: start for n, start in merged.starts.items() if n in left}:
                 number = max(starts)
                 self.starts[number], self.folders[number], shards[number] = starts, folder, merged.shard
                 left -= starts.keys()
         for number in left:
-            folder = self._shards / self.fragments[number].name
+            folder = self._shelf.root / self.fragments[number].name
             if earlier and earlier.folders.get(number) == folder:
                 shards[number] = earlier.parts[number].shard
             elif (shard := self._own_shard(number, folder)) is None:
@@ -98,8 +100,14 @@ class Snapshot(View):
             self.starts[number], self.folders[number] = {number: 0}, folder
         return {number: self._part(number, shards[number], earlier) for number in sorted(shards)}
 
-    def _load(self, folder: Path) -> Merged:
-        return Merged.load(folder, {number: fragment.name for number, fragment in self.fragments.items()})
+    def _load(self, folder: Path) -> Merged | None:
+        self._shelf.fetch(folder)
+        with suppress(*_UNREADABLE):
+            if not self._thorough or is_intact(folder):
+                return Merged.load(folder, {n: fragment.name for n, fragment in self.fragments.items()})
+        if folder in self._shelf.merged(fresh=True):
+            log.warning("The shard %s is damaged, so it is not used. Run `kbexpand repair`.", folder)
+        return None
 
     def _part(self, number: int, shard: Shard, earlier: "Snapshot | None") -> Part:
         starts = self.starts[number]
@@ -116,16 +124,22 @@ class Snapshot(View):
     def _own_shard(self, number: int, folder: Path) -> Shard | None:
         """Small fragments have no saved shard. A lost or unreadable one is rebuilt, unless it was merged."""
         if is_saved := (rows := len(self.fragments[number].current)) >= SAVED_SHARD_ROWS:
+            self._shelf.fetch(folder)
             with suppress(*_UNREADABLE):
-                return Shard.load(folder)
-            if published(self._shards) != self.listed:
+                if is_intact(folder):
+                    return Shard.load(folder)
+            if self._shelf.merged(fresh=True) != self.listed:
                 return None
             log.info("Indexing %s rows into %s", f"{rows:,}", folder)
         shard = Shard.build(from_table(self.stored_rows(number)), self.width)
-        if is_saved and not folder.exists():
+        if is_saved:
             with suppress(*_UNREADABLE):  # A reader may have no right to write.
-                shard.save(folder)
-                return Shard.load(folder)
+                if not is_intact(folder):
+                    shutil.rmtree(folder, ignore_errors=True)
+                    shard.save(folder)
+                    self._shelf.share(folder)
+                if is_intact(folder):
+                    return Shard.load(folder)
         return shard
 
     def pieces(self, part: int) -> dict[int, Piece]:
@@ -144,17 +158,22 @@ class Snapshot(View):
     def stored_rows(self, fragment: int) -> pa.Table:
         """All rows of a fragment in their stored order, replaced ones included."""
         fragments = [self.dataset.get_fragment(fragment)]
-        return self.dataset.scanner(
-            fragments=fragments, with_row_id=True, include_deleted_rows=True
-        ).to_table()
+        with storage_errors(self.dataset.uri):
+            return self.dataset.scanner(
+                fragments=fragments, with_row_id=True, include_deleted_rows=True
+            ).to_table()
 
     def read(self, addresses: Iterable[Address]) -> list[Row]:
         """The whole rows at these addresses, from the table."""
-        rows = []
-        for number, offsets in by_fragment(map(self.position, addresses)).items():
-            among_current = np.cumsum(self.fragments[number].current)[offsets] - 1
-            rows += from_table(self.dataset.get_fragment(number).take(among_current.tolist()))
-        return rows
+        wanted = sorted({fragment << 32 | offset for fragment, offset in map(self.position, addresses)})
+        return from_table(take(self.dataset, wanted)) if wanted else []
+
+    def scan(self) -> Iterator[Row]:
+        """Every current row, a fragment at a time."""
+        for fragment in self.dataset.get_fragments():
+            with storage_errors(self.dataset.uri):
+                table = fragment.to_table()
+            yield from from_table(table)
 
     def get(self, ids: Iterable[str]) -> dict[str, Row]:
         return {row.id: row for row in self.read(self.locate(ids).values())}
@@ -162,6 +181,11 @@ class Snapshot(View):
     def entity_row(self, entity_id: str) -> Row | None:
         """The row of the entity that an id stands for, at the end of any redirects."""
         return next(iter(self.read(self.resolve([entity_id]).values())), None)
+
+    @property
+    def tail(self) -> int:
+        """The number of rows that each reader indexes in memory."""
+        return sum(rows for part in self.parts.values() if (rows := len(part.current)) < SAVED_SHARD_ROWS)
 
     def entities(self, *columns: str) -> pa.Table:
         """These facts of every entity."""
@@ -187,8 +211,9 @@ def _refreshed(fragment: lance.LanceFragment, known: Fragment | None) -> Fragmen
     if known and known.deletions == fragment.num_deletions:
         return known
     metadata = fragment.metadata
-    current = np.full(metadata.physical_rows, not metadata.num_deletions)
+    current = np.broadcast_to(True, metadata.physical_rows)
     if metadata.num_deletions:
+        current = np.zeros(metadata.physical_rows, bool)
         addresses = fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
         current[addresses & 0xFFFFFFFF] = True
     return Fragment(shard_name(metadata), metadata.num_deletions, current)

@@ -1,18 +1,18 @@
 """Keeping the tail short, the shards few and the history bounded."""
 
 import math
-import shutil
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from kbexpand.store.merged import merged_root, write_merged
+from kbexpand.errors import storage_errors
+from kbexpand.store.history import HISTORY, forget_old_versions
+from kbexpand.store.merged import write_merged
+from kbexpand.store.rows import from_table
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
 from kbexpand.store.view import Address
@@ -24,8 +24,6 @@ SETTLED_ROWS = FAN_IN**_LEVELS
 """A fragment of this size is never rewritten. Only its shard merges."""
 FEWEST_MERGED, MOST_MERGED = 2**15, 2**20
 """Rows of a merged shard. Fewer are searched exactly, and the most bounds the memory of a merge."""
-HISTORY = timedelta(days=7)
-"""Lance's clean-up ignores live readers. Ours move to the newest version with each request."""
 
 
 def keep_up(store: Store) -> None:
@@ -35,7 +33,7 @@ def keep_up(store: Store) -> None:
 
 def compact(store: Store, levels: int = _LEVELS) -> None:
     """Merge small fragments, if there are enough of them. The first level is those of under 16 rows."""
-    while _crowd(store.snapshot(), levels):
+    while _crowd(store.last, levels):
         store.write(lambda snapshot: Change(snapshot.read(_crowd(snapshot, levels))))
 
 
@@ -49,6 +47,22 @@ def _crowd(snapshot: Snapshot, levels: int) -> list[Address]:
     ]
 
 
+def reclaim(store: Store) -> int:
+    """Rewrite the fragments of which most rows are replaced. Returns how many such rows they held."""
+
+    def rewrite(number: int, snapshot: Snapshot) -> Change:
+        held = number in snapshot.fragments
+        return Change(from_table(snapshot.dataset.get_fragment(number).to_table()) if held else [])
+
+    fragments = store.snapshot().fragments.items()
+    sparse = {
+        n: fragment.deletions for n, fragment in fragments if 2 * fragment.deletions > len(fragment.current)
+    }
+    for number in sparse:
+        store.write(partial(rewrite, number))
+    return sum(sparse.values())
+
+
 def merge_shards(store: Store, elsewhere: Callable[[list[list[int]]], object] | None = None) -> None:
     """Merge the shards that are due, unless another process is at it. Nothing is committed.
 
@@ -56,23 +70,24 @@ def merge_shards(store: Store, elsewhere: Callable[[list[list[int]]], object] | 
     """
     if not _due(store.snapshot()):
         return
-    with suppress(Timeout), FileLock(store.path / "merge.lock", blocking=False):
+    with suppress(Timeout), FileLock(store.local / "merge.lock", blocking=False), storage_errors(store.path):
         groups = _due(store.snapshot())
         if elsewhere and groups:
             elsewhere(groups)
         else:
             for group in groups:
                 merge_fragments(store, group)
+        store.shelf.merged(fresh=True)
         snapshot = store.snapshot()
-        own = {store.shards / fragment.name for fragment in snapshot.fragments.values()}
-        _remove((own | snapshot.listed) - set(snapshot.folders.values()))
+        own = {store.shelf.root / fragment.name for fragment in snapshot.fragments.values()}
+        store.shelf.remove((own | snapshot.listed) - set(snapshot.folders.values()))
 
 
 def merge_fragments(store: Store, fragments: list[int]) -> None:
     snapshot = store.snapshot()
     pieces = {n: piece for part in snapshot.parts for n, piece in snapshot.pieces(part).items()}
     if wanted := {number: pieces[number] for number in fragments if number in pieces}:
-        write_merged(store.shards, wanted, {number: snapshot.fragments[number].name for number in wanted})
+        write_merged(store.shelf, wanted, {number: snapshot.fragments[number].name for number in wanted})
 
 
 def _due(snapshot: Snapshot) -> list[list[int]]:
@@ -93,16 +108,8 @@ def _due(snapshot: Snapshot) -> list[list[int]]:
     return list(groups.values())
 
 
-def clean_up(store: Store) -> None:
-    """Remove old versions, and the shards that are no longer used or that killed writers left behind."""
-    snapshot, root = store.snapshot(), merged_root(store.shards)
-    snapshot.dataset.cleanup_old_versions(HISTORY)
-    for folder in {*store.shards.glob("*"), *root.glob("*")} - {root, *snapshot.folders.values()}:
-        with suppress(FileNotFoundError):  # Its writer may still be at work.
-            if time.time() - folder.stat().st_mtime > HISTORY.total_seconds():
-                _remove([folder])
-
-
-def _remove(folders: Iterable[Path]) -> None:
-    for folder in folders:  # Readers that have mapped these files keep them.
-        shutil.rmtree(folder, ignore_errors=True)
+def clean_up(store: Store) -> int:
+    """Remove unused shards, those that killed writers left, and old versions, whose number is returned."""
+    snapshot = store.snapshot()
+    store.shelf.remove(store.shelf.older_than(HISTORY.total_seconds()) - set(snapshot.folders.values()))
+    return forget_old_versions(snapshot.dataset)

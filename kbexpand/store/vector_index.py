@@ -7,7 +7,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-from kbexpand.errors import InputError
+from kbexpand.errors import Damaged
 from kbexpand.store.rows import combine
 
 _QUERIES_WORTH_DECODING = 12
@@ -96,7 +96,6 @@ class QuantisedIndex:
     """
 
     FILE = "lists.faiss"
-    FILES = (FILE, _Cone.FILE)
 
     def __init__(self, folder: Path, vectors: np.ndarray) -> None:
         self._folder, self._vectors = folder, vectors
@@ -125,7 +124,7 @@ class QuantisedIndex:
         try:
             return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(self._file), len(self._file)))
         except RuntimeError:
-            raise InputError(f"{self._folder} is damaged. Delete that folder, and it is rebuilt.") from None
+            raise Damaged(f"the shard {self._folder} is damaged. Run `kbexpand repair`.") from None
 
     def search(self, queries: np.ndarray, count: int, allowed: Allowed) -> Hits:
         if allowed.count <= _FEW:

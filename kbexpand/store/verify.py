@@ -1,57 +1,67 @@
 """Checking that a knowledge base is whole, one fragment at a time."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbexpand.store.merged import is_as_written
+from kbexpand.store.history import holding
 from kbexpand.store.rows import Row, checksum, from_table
 from kbexpand.store.shard import Shard
-from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
-from kbexpand.store.vector_index import ExactIndex
 
-_RESTORE = "Restore the knowledge base from a copy."
+_RESTORE = "Restore the knowledge base from a copy, or delete and register those entities again."
 
 
-def faults(store: Store) -> Iterator[str]:
+class Fault(NamedTuple):
+    message: str
+    shard: Path | None = None
+    """The shard to rebuild, if that mends it."""
+
+
+def faults(store: Store) -> Iterator[Fault]:
     """Read every row and every shard, and describe what is wrong."""
     snapshot, ids = store.snapshot(), []
-    for number, part in snapshot.parts.items():
-        folder, digests = snapshot.folders[number], _digests(part.shard)
-        is_merged = folder in snapshot.merged
-        matches = not is_merged or is_as_written(folder)
-        for fragment, (shard, span) in snapshot.pieces(number).items():
-            try:
-                rows = from_table(table := snapshot.stored_rows(fragment))
-            except (OSError, ValueError) as error:
-                path = snapshot.dataset.get_fragment(fragment).metadata.files[0].path
-                yield f"the data file {path} cannot be read ({error}). {_RESTORE}"
-                continue
-            ids.append(table["id"].filter(snapshot.fragments[fragment].current))
-            yield from _row_faults(store, snapshot, fragment, table, rows)
-            rebuilt = Shard.build(rows, snapshot.width)
-            matches &= _holds(shard, span, rebuilt) and np.array_equal(digests[span], _digests(rebuilt))
-            matches &= is_merged or _same_summaries(shard, rebuilt)
-        if not matches:
-            yield f"the shard {folder} does not match the table. Delete that folder, and it is rebuilt."
+    damaged = set(filter(store.shelf.is_damaged, {*snapshot.listed, *snapshot.folders.values()}))
+    with holding(snapshot.dataset):
+        for number, part in snapshot.parts.items():
+            folder = snapshot.folders[number]
+            digests = None if folder in damaged else _digests(part.shard)  # A damaged trie is unsafe to walk.
+            for fragment, (shard, span) in snapshot.pieces(number).items():
+                try:
+                    rows = from_table(table := snapshot.stored_rows(fragment))
+                except (OSError, ValueError) as error:
+                    path = snapshot.dataset.get_fragment(fragment).metadata.files[0].path
+                    yield Fault(
+                        f"the data file {path} cannot be read ({error.__cause__ or error}). {_RESTORE}"
+                    )
+                    continue
+                ids.append(table["id"].filter(current := snapshot.fragments[fragment].current))
+                bad = list(_row_faults(store, table, rows))
+                yield from (Fault(message) for offset, message in bad if current[offset])
+                if digests is not None and not bad:
+                    rebuilt = Shard.build(rows, snapshot.width)
+                    if not (
+                        _holds(shard, span, rebuilt) and np.array_equal(digests[span], _digests(rebuilt))
+                    ):
+                        damaged.add(folder)
+    for folder in sorted(damaged):
+        yield Fault(f"the shard {folder} does not match the table. Run `kbexpand repair`.", folder)
     counts = pa.chunked_array([chunk for own in ids for chunk in own.chunks], pa.string()).value_counts()
     for repeated in counts.filter(pc.greater(counts.field("counts"), 1)).to_pylist():
-        yield f"{repeated['values']!r} has {repeated['counts']} rows. {_RESTORE}"
+        yield Fault(f"{repeated['values']!r} has {repeated['counts']} rows. {_RESTORE}")
 
 
-def _row_faults(
-    store: Store, snapshot: Snapshot, fragment: int, table: pa.Table, rows: list[Row]
-) -> Iterator[str]:
+def _row_faults(store: Store, table: pa.Table, rows: list[Row]) -> Iterator[tuple[int, str]]:
     stored = zip(*(table[name].to_pylist() for name in ("record", "checksum", "fingerprint")), strict=True)
-    currents = snapshot.fragments[fragment].current
-    for row, current, (record, expected, fingerprint) in zip(rows, currents, stored, strict=True):
-        if current and checksum(row.id, row.source, record, row.vectors) != expected:
-            yield f"the row of {row.id!r} does not match its checksum. {_RESTORE}"
-        if current and fingerprint != store.fingerprint:
-            yield f"the row of {row.id!r} comes from another model. {_RESTORE}"
+    for offset, (row, (record, expected, fingerprint)) in enumerate(zip(rows, stored, strict=True)):
+        if checksum(row.id, row.source, record, row.vectors) != expected:
+            yield offset, f"the row of {row.id!r} does not match its checksum. {_RESTORE}"
+        if fingerprint != store.fingerprint:
+            yield offset, f"the row of {row.id!r} comes from another model. {_RESTORE}"
 
 
 def _digests(shard: Shard) -> np.ndarray:
@@ -74,9 +84,3 @@ def _holds(shard: Shard, span: slice, rebuilt: Shard) -> bool:
         and np.array_equal(keys, rebuilt.words.keys)
         and np.array_equal(starts, rebuilt.words.starts)
     )
-
-
-def _same_summaries(shard: Shard, rebuilt: Shard) -> bool:
-    same_cases = sorted(shard.words.cases.items()) == sorted(rebuilt.words.cases.items())
-    rows = [index.rows() for index in (shard.index, rebuilt.index) if isinstance(index, ExactIndex)]
-    return same_cases and len(rows) == 2 and np.array_equal(rows[0], rows[1])

@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from kbexpand.folders import whole_folder
 from kbexpand.model.model import Model
-from kbexpand.model.storage import save_model
+from kbexpand.model.storage import MODEL, save_model
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RunFolder
+from kbexpand.training.run_folder import RunFolder, RunOutput
 from kbexpand.training.schedule import Clock, Position
 
 T = TypeVar("T")
@@ -25,6 +24,7 @@ class Worker:
     model: Model
     recipe: Recipe
     folder: RunFolder
+    output: RunOutput
     position: Position
     clock: Clock
     device: torch.device
@@ -56,11 +56,12 @@ class Worker:
 
     def note(self, **event: Any) -> None:
         if self.rank == 0:
-            self.folder.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
+            self.output.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
 
     def finish(self) -> None:
         if self.rank == 0:
-            with whole_folder(self.folder.trained, replace=True) as draft:
+            self.output.flush()
+            with MODEL.writing(self.output.trained) as draft:
                 save_model(self.model, draft)
 
     def checkpoint_is_due(self) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Set
 
 import regex
-from mwparserfromhell.wikicode import Wikicode
 
 from kbexpand.sources.wikipedia.export import WikiPage
+from kbexpand.sources.wikipedia.markup import Marked
 
 _MAGIC_WORD = "__DISAMBIG__"
 # The word in the larger Wikipedias' languages. It names their templates, and qualifies their titles.
@@ -51,10 +51,8 @@ class TemplateFinder:
         return self._marking | {name for name, target in self._redirects.items() if target in self._marking}
 
 
-def is_disambiguation(title: str, code: Wikicode, templates: Set[str]) -> bool:
+def is_disambiguation(title: str, page: Marked, templates: Set[str]) -> bool:
     if (qualifier := _QUALIFIER.search(title)) and qualifier[1].lower() in _WORDS:
         return True
-    names = (_name(template.name.strip_code()) for template in code.ifilter_templates(recursive=False))
-    if any(name in templates or _ENGLISH_FAMILY.fullmatch(name) for name in names):
-        return True
-    return any(_MAGIC_WORD in text for text in code.ifilter_text(recursive=False))
+    names = map(_name, page.templates)
+    return _MAGIC_WORD in page.text or any(n in templates or _ENGLISH_FAMILY.fullmatch(n) for n in names)

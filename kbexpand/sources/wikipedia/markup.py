@@ -1,13 +1,23 @@
-"""Parsing wikitext, without what never shows as prose.
+"""Wikitext as text with marks, straight from mwparserfromhell's tokens.
 
-Most markup is citations, infoboxes and tables, and building its tree takes five times as long as
-tokenising it. So those tokens are dropped in between.
+Building its tree would take five times as long as tokenising, and most of it is citations, infoboxes and
+tables, which never show as prose.
 """
 
-from mwparserfromhell.parser import Builder, CTokenizer, tokens
-from mwparserfromhell.wikicode import Wikicode
+import html.entities
+import re
+from collections.abc import Callable
+from itertools import count
+from typing import ClassVar
 
-NOT_PROSE = {
+from mwparserfromhell.parser import CTokenizer, tokens
+
+from kbexpand.sources.wikipedia.site import Site
+
+# Text is tidied with these marks in it, and offsets are counted last. XML cannot hold them.
+OPEN, TARGET, CLOSE, ITEM, HEADING = "\1", "\2", "\3", "\4", "\5"
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]")
+_NOT_PROSE = {
     "ref", "references", "table", "gallery", "math", "chem", "ce", "timeline", "imagemap", "score", "graph",
     "syntaxhighlight", "source", "pre", "hiero", "mapframe", "maplink", "templatedata", "inputbox",
     "categorytree", "includeonly", "style", "script",
@@ -17,43 +27,112 @@ _INLINE_TEMPLATES = {
     "interlanguage link": "1", "仮リンク": "1", "読み仮名": "1", "読み仮名 ruby不使用": "1",
     "要出典範囲": "1", "citation needed span": "1", "convert": "12", "cvt": "12",
 }  # fmt: skip
-_NESTING = {
-    tokens.TemplateOpen: 1,
-    tokens.TemplateClose: -1,
-    tokens.TagOpenOpen: 1,
-    tokens.TagCloseClose: -1,
-    tokens.TagCloseSelfclose: -1,
+"""The numbers of the arguments that each shows inside a sentence. Most templates show nothing."""
+_CITATION = re.compile(r"<(?:(nowiki>(?s:.{0,2000}?)</nowiki>)|ref(?: [^<>]*[^<>/])?>[^<]*</ref>)")
+"""A plain citation is not even tokenised."""
+_ENDS = {
+    tokens.TemplateOpen: [tokens.TemplateClose],
+    tokens.ArgumentOpen: [tokens.ArgumentClose],
+    tokens.WikilinkOpen: [tokens.WikilinkClose],
+    tokens.HeadingStart: [tokens.HeadingEnd],
+    tokens.CommentStart: [tokens.CommentEnd],
+    tokens.TagOpenOpen: [tokens.TagCloseClose, tokens.TagCloseSelfclose],
 }
-_AFTER_TAG_NAME = (tokens.TagAttrStart, tokens.TagCloseOpen, tokens.TagCloseSelfclose)
+_NESTING = dict.fromkeys(_ENDS, 1) | {end: -1 for ends in _ENDS.values() for end in ends}
+_Kind = type[tokens.Token] | None
 
 
-def shown_arguments(template: str) -> str:
-    """The numbers of those that a template shows inside a sentence. Most show nothing."""
-    name = template.replace("_", " ").strip().lower()
-    return "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name, "")
+class Marked:
+    """A link is OPEN, its label, TARGET, its number in `targets`, and CLOSE."""
 
+    def __init__(self, wikitext: str, site: Site) -> None:
+        wikitext = _CITATION.sub(lambda match: match[0] if match[1] else "<ref/>", wikitext)
+        self._tokens = iter(CTokenizer().tokenize(wikitext, 0, True))  # True leaves '' as text.
+        self._site = site
+        self.targets: list[str] = []
+        self.templates: list[str] = []
+        """The names of those outside citations, tables and hidden templates."""
+        self.text = self._read()[0]
 
-def parse(wikitext: str) -> Wikicode:
-    """A template that shows nothing keeps its name, which may mark a disambiguation page."""
-    found, kept, depth = CTokenizer().tokenize(wikitext, 0, True), [], 0  # True leaves '' as text.
-    for index, token in enumerate(found):
-        kind = type(token)
-        if depth:
-            depth += _NESTING.get(kind, 0)
-            if not depth and kind is tokens.TemplateClose:
-                kept.append(token)
-        elif (kind is tokens.TagOpenOpen and _is_hidden_tag(*found[index + 1 : index + 3])) or (
-            kind is tokens.TemplateParamSeparator and _is_hidden_template(*found[index - 2 : index])
-        ):
-            depth = 1
-        else:
-            kept.append(token)
-    return Builder().build(kept)
+    def _read(self) -> tuple[str, _Kind]:
+        """The text up to the next separator or end of what is open, and which that is."""
+        pieces = []
+        for token in self._tokens:
+            if (kind := type(token)) is tokens.Text:
+                pieces.append(token["text"])
+            elif reader := self._READERS.get(kind):
+                pieces.append(reader(self, token))
+            else:
+                return "".join(pieces), kind
+        return "".join(pieces), None
 
+    def _skip(self, _: object = None) -> str:
+        """Pass over the rest of what is open."""
+        depth = 1
+        for token in self._tokens:
+            if not (depth := depth + _NESTING.get(type(token), 0)):
+                break
+        return ""
 
-def _is_hidden_tag(name: tokens.Token, following: tokens.Token) -> bool:
-    return isinstance(following, _AFTER_TAG_NAME) and name.get("text", "").strip().lower() in NOT_PROSE
+    def _heading(self, _: tokens.Token) -> str:
+        return f"\n\n{HEADING}{self._skip()}\n\n"
 
+    def _entity(self, _: tokens.Token) -> str:
+        name, end = self._read()
+        base = 0
+        while end is not tokens.HTMLEntityEnd:
+            base = 16 if end is tokens.HTMLEntityHex else 10
+            name, end = self._read()
+        return _CONTROLS.sub("", chr(int(name, base) if base else html.entities.name2codepoint[name]))
 
-def _is_hidden_template(opening: tokens.Token, name: tokens.Token) -> bool:
-    return isinstance(opening, tokens.TemplateOpen) and not shown_arguments(name.get("text", ""))
+    def _external_link(self, _: tokens.Token) -> str:
+        return self._read()[0] if self._read()[1] is tokens.ExternalLinkSeparator else ""
+
+    def _link(self, _: tokens.Token) -> str:
+        target, end = self._read()
+        labelled = end is tokens.WikilinkSeparator
+        if (kind := self._site.link_kind(target)) == "hidden":
+            return self._skip() if labelled else ""
+        label = (labelled and self._read()[0]) or target.strip().removeprefix(":")
+        if kind == "label" or OPEN in label + target:
+            return label
+        self.targets.append(self._site.title(target))
+        label = " ".join(label.replace(ITEM, "").replace(HEADING, "").split())
+        return f"{OPEN}{label}{TARGET}{len(self.targets) - 1}{CLOSE}"
+
+    def _template(self, _: tokens.Token) -> str:
+        name, end = self._read()
+        self.templates.append(name := name.replace("_", " ").strip().lower())
+        shown = "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name, "")
+        if not shown and end is not tokens.TemplateClose:
+            return self._skip()
+        arguments, numbers = {}, map(str, count(1))
+        while end is not tokens.TemplateClose:
+            text, end = self._read()
+            if end is tokens.TemplateParamEquals:
+                arguments[text.strip()], end = self._read()
+            else:
+                arguments[next(numbers)] = text
+        return " ".join(arguments[key] for key in shown if key in arguments)
+
+    def _tag(self, opening: tokens.Token) -> str:
+        name, end = self._read()
+        if (name := name.strip().lower()) in _NOT_PROSE and end is not tokens.TagCloseSelfclose:
+            return self._skip()
+        while end not in (tokens.TagCloseOpen, tokens.TagCloseSelfclose):  # Its attributes.
+            end = self._read()[1]
+        contents = "" if end is tokens.TagCloseSelfclose else self._read()[0] + self._skip()
+        if name in ("li", "dt", "dd"):
+            return ITEM if opening.get("wiki_markup") else f"\n{ITEM}{contents}\n"
+        return " " if name == "br" else contents
+
+    _READERS: ClassVar[dict[_Kind, Callable[["Marked", tokens.Token], str]]] = {
+        tokens.WikilinkOpen: _link,
+        tokens.TemplateOpen: _template,
+        tokens.TagOpenOpen: _tag,
+        tokens.HTMLEntityStart: _entity,
+        tokens.ExternalLinkOpen: _external_link,
+        tokens.HeadingStart: _heading,
+        tokens.CommentStart: _skip,
+        tokens.ArgumentOpen: _skip,
+    }

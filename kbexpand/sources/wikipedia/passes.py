@@ -16,8 +16,9 @@ from mwparserfromhell.parser import ParserError
 from kbexpand.records import Entity
 from kbexpand.sources.corpus import DOCUMENTS, part_path, parts, write_part
 from kbexpand.sources.grouping import NOTES, alias_note, entity_note
+from kbexpand.sources.staging import uncollected
 from kbexpand.sources.wikipedia.disambiguation import TemplateFinder, is_disambiguation
-from kbexpand.sources.wikipedia.markup import parse
+from kbexpand.sources.wikipedia.markup import Marked
 from kbexpand.sources.wikipedia.prose import Prose, to_prose
 from kbexpand.sources.wikipedia.site import Site
 from kbexpand.sources.wikipedia.titles import Titles, Version, save_titles
@@ -49,6 +50,7 @@ class Passes:
         self.templates = finder.names()
         return count
 
+    @uncollected()
     def parse(self, part: int) -> Counter[str]:
         """Turn one part's wikitext into prose."""
         pages, counts = pq.read_table(part_path(self.scratch, part)).to_pylist(), Counter[str]()
@@ -56,9 +58,9 @@ class Passes:
             if page["redirect"] is not None:
                 continue
             try:
-                code = parse(page["content"])
-                page["disambiguation"] = is_disambiguation(page["title"], code, self.templates)
-                prose = to_prose(code, self.sites[page["export"]])
+                marked = Marked(page["content"], self.sites[page["export"]])
+                page["disambiguation"] = is_disambiguation(page["title"], marked, self.templates)
+                prose = to_prose(marked)
             except (ParserError, RecursionError):  # The entity stays, with no text.
                 prose, counts["unparsed_pages"] = Prose("", [], ""), counts["unparsed_pages"] + 1
             page["content"] = json.dumps([prose.text, prose.links, prose.lead], ensure_ascii=False)
@@ -74,6 +76,7 @@ class Passes:
                 order = page["timestamp"], page["serial"], self.sites[page["export"]].host
                 yield page["title"], Version(*order, page["redirect"], page["disambiguation"])
 
+    @uncollected()
     def resolve(self, part: int) -> Counter[str]:
         """Write one part's documents, and its notes of entities and aliases."""
         titles, counts = Titles(self.scratch / "titles.marisa"), Counter[str]()

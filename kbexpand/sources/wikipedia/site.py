@@ -51,6 +51,8 @@ class Site:
         return self.namespaces.get(name, _CANONICAL.get(name, ARTICLE))
 
     def link_kind(self, target: str) -> LinkKind:
+        if target[:1].isalnum() and ":" not in target:
+            return "article"
         target, title = target.strip(), self.title(target)
         escaped = target.startswith(":")
         prefix, colon, rest = target.removeprefix(":").partition(":")

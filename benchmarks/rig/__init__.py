@@ -1,0 +1,1 @@
+"""Real servers on loopback, for the benchmarks and the tests."""

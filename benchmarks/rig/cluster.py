@@ -1,0 +1,102 @@
+"""A Ray head and further nodes, each from `ray start`, that stay on loopback."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+import yaml
+
+from kbexpand.pipelines.cluster import LOOPBACK
+from rig.processes import descendants, free_port, kill_tree, listens, wait_until
+from rig.serving import TOKEN, client_of, is_ready
+
+ROOT = Path(__file__).parents[2]
+_NODE_PORTS = ("dashboard-agent-listen-port", "dashboard-agent-grpc-port", "metrics-export-port")
+
+
+class Cluster:
+    def __init__(self, home: str) -> None:
+        self._home, self._gcs, self._dashboard = home, free_port(), free_port()
+        self.nodes: list[subprocess.Popen] = []
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")  # See `cluster._start_private`.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        self.environment = (inherited | LOOPBACK) | {
+            "HOME": home,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "KBEXPAND_TOKEN": TOKEN,
+            "RAY_AUTH_TOKEN": TOKEN.encode().hex(),
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",  # Each checkpoint waits for one.
+        }
+        self.address = f"http://127.0.0.1:{self._dashboard}"
+
+    def add_node(self, cpus: int, gpus: int = 0) -> subprocess.Popen:
+        """The first is the head. Each has its own cache. GPUs are only counted: none need be there."""
+        head = ["--head", f"--port={self._gcs}", f"--dashboard-port={self._dashboard}"]
+        role = [f"--address=127.0.0.1:{self._gcs}"] if self.nodes else [*head, f"--temp-dir={self._home}/ray"]
+        sizes = [f"--num-cpus={cpus}", f"--num-gpus={gpus}", "--object-store-memory=500000000"]
+        command = ["ray", "start", "--block", *role, *sizes, *(f"--{n}={free_port()}" for n in _NODE_PORTS)]
+        own = {"KBEXPAND_CACHE": str(self.cache(len(self.nodes)))}
+        node = subprocess.Popen(command, env=self.environment | own, stdout=subprocess.DEVNULL)
+        self.nodes.append(node)
+        wait_until(lambda: listens(self._dashboard) and descendants(node, "DashboardAgent"), node)
+        return node
+
+    def cache(self, node: int) -> Path:
+        return Path(self._home, f"cache{node}")
+
+    def run(self, *command: object) -> subprocess.CompletedProcess:
+        """One of Ray's programs, or ours, against the head."""
+        address = dict.fromkeys(("RAY_DASHBOARD_ADDRESS", "RAY_API_SERVER_ADDRESS"), self.address)
+        options = {"env": self.environment | address, "cwd": ROOT, "capture_output": True, "text": True}
+        return subprocess.run(list(map(str, command)), **options)
+
+    def ask(self, method: str, path: str) -> httpx.Response:
+        """The head's own HTTP interface, which answers sooner than Ray's programs start."""
+        headers = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
+        answer = httpx.request(method, self.address + path, headers=headers, timeout=300, trust_env=False)
+        return answer.raise_for_status()
+
+    def replicas(self) -> dict[str, int]:
+        """How many of each deployment are running."""
+        applications = self.ask("GET", "/api/serve/applications/").json()["applications"]
+        deployments = applications.get("kbexpand", {}).get("deployments", {})
+        return {name: sum(r["state"] == "RUNNING" for r in d["replicas"]) for name, d in deployments.items()}
+
+    @contextmanager
+    def deployed(self, name: str, kb: object, **scaling: Any) -> Iterator[httpx.Client]:
+        """A file of serve_configs/, with these settings in each `autoscaling_config`."""
+        config, port = yaml.safe_load((ROOT / "serve_configs" / f"{name}.yaml").read_text()), free_port()
+        # The nodes share an address, so only one can listen.
+        config |= {"http_options": {"host": "127.0.0.1", "port": port}, "proxy_location": "HeadOnly"}
+        (application,) = config["applications"]
+        application["args"]["kb"] = str(kb)
+        for deployment in application["deployments"]:
+            deployment.get("autoscaling_config", {}).update(scaling)
+        (path := Path(self._home, "serve.yaml")).write_text(yaml.safe_dump(config))
+        result = self.run("serve", "deploy", path)
+        assert result.returncode == 0, result.stdout + result.stderr
+        try:
+            with client_of(port) as client:
+                wait_until(lambda: is_ready(client) and all(self.replicas().values()), self.nodes[0])
+                yield client
+        finally:
+            self.ask("DELETE", "/api/serve/applications/")
+
+
+@contextmanager
+def cluster_of(*cpus: int) -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:  # Ray's socket paths must be short.
+        cluster = Cluster(home)
+        try:
+            for count in cpus:
+                cluster.add_node(count)
+            yield cluster
+        finally:
+            for node in cluster.nodes:
+                kill_tree(node)

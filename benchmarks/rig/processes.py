@@ -1,0 +1,54 @@
+"""Starting, awaiting and killing our own child processes."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+PROGRAM = [sys.executable, "-m", "kbexpand"]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition: Callable[[], object], process: subprocess.Popen | None = None) -> None:
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process is None or process.poll() is None, "the process ended first"
+        assert time.monotonic() < deadline, "it did not happen in five minutes"
+        time.sleep(0.1)
+
+
+def descendants(process: subprocess.Popen, title: str) -> list[psutil.Process]:
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * (title in " ".join(child.cmdline()))
+    return found
+
+
+def kill_tree(process: subprocess.Popen) -> None:
+    """As a power cut would, but for the page cache. All are frozen first, so that none sees another die."""
+    frozen: set[psutil.Process] = set()
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(process.pid)
+        while running := {root, *root.children(recursive=True)} - frozen:
+            for member in running:
+                with suppress(psutil.NoSuchProcess):
+                    member.suspend()
+            frozen |= running
+    for member in frozen:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()

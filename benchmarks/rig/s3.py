@@ -1,0 +1,104 @@
+"""SeaweedFS's S3 server, behind a relay that can slow it down and cut it off."""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pyarrow.fs import S3FileSystem
+
+from rig.processes import free_port, kill_tree, listens, wait_until
+
+BUCKET, KEY, SECRET = "trials", "loopback-key", "loopback-secret"
+WEED = shutil.which("weed") or shutil.which("weed", path=Path(sys.prefix, "tools", "bin"))
+"""`make tools` installs it."""
+
+
+def environment(port: int) -> dict[str, str]:
+    return {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+class Relay:
+    def __init__(self, port: int, server: int) -> None:
+        self.port, self._server = port, server
+        self.delay, self.calls = 0.0, 0
+        self.outage: Literal["resets", "hangs"] | None = None
+        self._loop = asyncio.new_event_loop()
+        self._listener = self._loop.run_until_complete(asyncio.start_server(self._connect, "127.0.0.1", port))
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._listener.close)
+
+    async def _connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        answers, server = await asyncio.open_connection("127.0.0.1", self._server)
+        await asyncio.gather(self._pass(reader, server), self._pass(answers, writer))
+
+    async def _pass(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            while data := await reader.read(2**20):
+                while self.outage == "hangs":
+                    await asyncio.sleep(0.05)
+                if self.outage:
+                    break
+                if data.startswith((b"GET /", b"PUT /", b"HEAD /", b"POST /", b"DELETE /")):
+                    self.calls += 1
+                    await asyncio.sleep(self.delay)
+                writer.write(data)
+                await writer.drain()
+        writer.close()
+
+
+@contextmanager
+def s3_server(port: int) -> Iterator[Relay]:
+    """It answers on this port, and has `BUCKET`."""
+    with tempfile.TemporaryDirectory(prefix="s3-") as folder:
+        identity = {
+            "name": KEY,
+            "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+            "actions": ["Admin"],
+        }
+        (config := Path(folder, "s3.json")).write_text(json.dumps({"identities": [identity]}))
+        parts = ("master", "volume", "filer", "s3")
+        ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+        settings = ports | {"ip": "127.0.0.1", "dir": folder, "s3.config": config, "s3.port.iceberg": 0}
+        settings |= {"master.telemetry": "false", "master.peers": "none", "volume.minFreeSpace": "100MiB"}
+        settings |= {"master.volumeSizeLimitMB": 1000, "volume.max": 100}
+        command = [WEED, f"-logdir={folder}", "server", "-s3", *(f"-{k}={v}" for k, v in settings.items())]
+        server = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, env={"HOME": folder})
+        relay = Relay(port, ports["s3.port"])
+        try:
+            wait_until(lambda: listens(ports["s3.port"]), server)
+            os.environ.update(environment(port))
+            wait_until(lambda: _takes_a_write(port), server)
+            yield relay
+        finally:
+            relay.close()
+            kill_tree(server)
+
+
+def _takes_a_write(port: int) -> bool:
+    address = {"endpoint_override": f"http://127.0.0.1:{port}", "region": "us-east-1"}
+    s3 = S3FileSystem(access_key=KEY, secret_key=SECRET, allow_bucket_creation=True, **address)
+    try:
+        s3.create_dir(BUCKET)
+        with s3.open_output_stream(f"{BUCKET}/probe") as probe:
+            probe.write(bytes(10_000))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The trials that faults.py runs. Each yields its figures, and raises AssertionError if a promise breaks."""

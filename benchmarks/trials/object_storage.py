@@ -1,0 +1,64 @@
+"""A service on S3: its latency as each call gets slower, and its answers during an outage."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median, quantiles
+
+from kbexpand import KnowledgeBase
+from rig.processes import free_port, wait_until
+from rig.s3 import BUCKET, Relay, s3_server
+from rig.serving import Service
+from trials.ledger import ENTITIES, linked
+
+_TURNS = 80
+
+
+def run(folder: Path, base: Path) -> Iterator[dict]:
+    os.environ["KBEXPAND_CACHE"], numbers = str(folder / "cache"), itertools.count()
+    with s3_server(free_port()) as relay:
+        kb = KnowledgeBase.create(address := f"s3://{BUCKET}/kb", base)
+        kb.register({"id": f"e{n}", "name": f"Item {n}"} for n in range(ENTITIES))
+        with Service(address) as service:
+
+            def register() -> None:
+                name = f"New{next(numbers)}"
+                service.client.put(f"/entities/{name}", json={"name": name}).raise_for_status()
+
+            def link() -> dict:
+                found, answer = linked(service.client, "Item 7")
+                assert found == "e7"
+                return answer
+
+            for relay.delay in (0, 0.03):
+                for name, call in (("link", link), ("register", register)):
+                    yield {"added ms": 1000 * relay.delay, "request": name, **_timed(relay, call)}
+            for relay.outage in ("resets", "hangs"):
+                began, answers = time.perf_counter(), [link()]
+                first = time.perf_counter() - began
+                figures = _timed(relay, lambda: answers.append(link()))  # noqa: B023
+                assert all(answer["stale"] for answer in answers)
+                began = time.perf_counter()
+                refusal = service.client.put("/entities/x", json={"name": "X"})
+                assert refusal.status_code == 503
+                waits = {
+                    "first link s": round(first, 1),
+                    "refused write s": round(time.perf_counter() - began, 1),
+                }
+                yield {"outage": relay.outage, **waits, **figures, "detail": refusal.json()["detail"]}
+                relay.outage = None
+                wait_until(lambda: "stale" not in link())
+                register()
+
+
+def _timed(relay: Relay, call: Callable[[], object]) -> dict[str, float]:
+    call()
+    calls, times = relay.calls, []
+    for _ in range(_TURNS):
+        began = time.perf_counter()
+        call()
+        times.append(1000 * (time.perf_counter() - began))
+    each = round((relay.calls - calls) / _TURNS, 1)
+    return {"median ms": round(median(times)), "p95 ms": round(quantiles(times, n=20)[-1]), "S3 calls": each}

@@ -1,0 +1,118 @@
+"""The commands that look after a knowledge base, with no Ray. Each docstring is its command's help."""
+
+import json
+import logging
+import sys
+import time
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from kbexpand.cli.printing import show, show_table
+from kbexpand.errors import InputError
+from kbexpand.records import to_json
+
+if TYPE_CHECKING:
+    from kbexpand.store.replay import Replayed
+    from kbexpand.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_PAGE, _EXAMPLES = 10_000, 10
+
+
+def _store(options: Namespace) -> "Store":
+    from kbexpand.store.store import Store
+
+    return Store(options.kb)
+
+
+def verify(options: Namespace) -> int:
+    """Check every row, index and weight of a knowledge base. Exits 1 if any is damaged."""
+    from kbexpand.model.storage import model_faults
+    from kbexpand.store.verify import faults
+
+    snapshot = (store := _store(options)).last
+    found = [*model_faults(store.model_folder(snapshot.model_id)), *(f.message for f in faults(store))]
+    print("\n".join(found) or f"ok: {len(snapshot):,} entities at version {snapshot.version}")
+    return 1 if found else 0
+
+
+def repair(options: Namespace) -> int:
+    """Set torn manifests aside and rebuild damaged indexes, then verify. It changes no row."""
+    from kbexpand.store.repair import repair
+
+    for action in repair(options.kb):
+        print(action, flush=True)
+    return verify(options)
+
+
+def compact(options: Namespace) -> None:
+    """Rewrite small and mostly replaced fragments, merge indexes, and remove old versions."""
+    from kbexpand.store.upkeep import clean_up, keep_up, reclaim
+
+    reclaimed = reclaim(store := _store(options))
+    keep_up(store)
+    figures = {"replaced_rows_dropped": reclaimed, "versions_removed": clean_up(store)}
+    show(figures | {"fragments": len(store.last.fragments), "shards": len(store.last.parts)}, options.json)
+
+
+def versions(options: Namespace) -> None:
+    """List the newest versions, and what each changed."""
+    from kbexpand.store.changes import versions
+
+    listed = list(versions(_store(options), options.limit))
+    if options.json:
+        print(*map(json.dumps, listed), sep="\n")
+    else:
+        show_table(list(listed[0]), [[*(v | {"sources": ", ".join(v["sources"])}).values()] for v in listed])
+
+
+def changes(options: Namespace) -> None:
+    """Print the ids that were added, changed, merged and removed since a version, as JSON Lines."""
+    from kbexpand.store.changes import Feed
+
+    feed, since, cursor = Feed(store := _store(options)), options.since, None
+    while True:
+        page = feed.page(store.snapshot(), since, _PAGE, cursor)
+        for change in page["changes"]:
+            print(json.dumps(change | {"kb_version": page["kb_version"]}))
+        if not (cursor := page["next"]):
+            if not options.follow:
+                return
+            since = page["kb_version"]
+            sys.stdout.flush()
+            time.sleep(1)
+
+
+def rollback(options: Namespace) -> None:
+    """Undo the changes of a version, or of a range, by a new commit. Later writes stay."""
+    from kbexpand.store.replay import roll_back
+
+    store, last = _store(options), options.last or options.first
+    undone = roll_back(store, options.first, last, options.source, options.dry_run)
+    figures = {"undone": undone.written, "left_alone": len(undone.kept), "version": store.last.version}
+    show(figures | ({"dry_run": True} if options.dry_run else {}), options.json)
+    warn_of_kept(undone, "were written again later")
+
+
+def warn_of_kept(replayed: "Replayed", why: str) -> None:
+    if kept := sorted(replayed.kept):
+        more = f" and {len(kept) - _EXAMPLES:,} more" * (len(kept) > _EXAMPLES)
+        log.warning("These %s, and stay as they are: %s%s", why, ", ".join(map(repr, kept[:_EXAMPLES])), more)
+
+
+def export(options: Namespace) -> None:
+    """Print every entity as JSON Lines, which `ingest records` reads back."""
+    from kbexpand.store.history import holding
+
+    snapshot = _store(options).last
+    held = snapshot.entities("source")["source"].unique().to_pylist()
+    if unknown := sorted(set(options.sources) - set(held)):
+        raise InputError(
+            f"--source: no entity is from {unknown[0]!r}. The sources are: {', '.join(sorted(held))}."
+        )
+    with holding(snapshot.dataset):
+        for row in snapshot.scan():
+            if row.entity and row.source in (options.sources or held):
+                sys.stdout.buffer.write(to_json(row.entity).encode() + b"\n")
+    log.info("Exported version %s", snapshot.version)

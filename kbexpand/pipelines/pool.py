@@ -1,0 +1,113 @@
+"""A pool of Ray Data actors that each hold a model, and commit their own chunks."""
+
+import gc
+import logging
+import math
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from functools import partial
+from typing import Any, TypeVar
+
+import faiss
+import ray.data
+import torch
+from ray.exceptions import RayError
+
+from kbexpand.errors import InputError
+from kbexpand.pipelines.cluster import is_cluster, share_out
+from kbexpand.pipelines.progress import duration
+from kbexpand.s3 import AnyPath
+from kbexpand.store.store import Store
+from kbexpand.store.upkeep import clean_up, merge_fragments, merge_shards
+
+log = logging.getLogger(__name__)
+
+Work = TypeVar("Work", bound=Sized)
+Result = TypeVar("Result")
+
+SMALLEST_CHUNK = 512
+_CHUNKS_PER_WORKER = 4
+_FAILURES_IN_A_ROW = 3
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+"""Otherwise glibc hands each batch's tensors back to the system, and page faults cost a tenth of the time."""
+
+
+def in_pool(
+    worker: Callable[[Work], Result],
+    cut: Callable[[int], Iterable[Work]],
+    entities: int,
+    workers: int | None,
+    gpus: int | None,
+) -> Iterator[Result]:
+    """`cut` gives chunks of at most so many entities. Repeating one must be safe."""
+    most = math.ceil(entities / SMALLEST_CHUNK)
+    share = share_out(workers, most, gpus)
+    left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share[0] / _CHUNKS_PER_WORKER))))
+    began, done, failures = time.monotonic(), 0, 0
+    while left:
+        try:
+            for result in _map(worker, list(left), *share):
+                done, failures = done + len(left.pop(0)), 0
+                rest = duration((time.monotonic() - began) * (entities / done - 1))
+                log.info("%s of %s entities, %s left", f"{done:,}", f"{entities:,}", rest)
+                yield result
+        except RayError as error:
+            # A cluster may lose a node. On one machine an actor dies of lack of memory, and would again.
+            if not is_cluster() or (failures := failures + 1) > _FAILURES_IN_A_ROW:
+                raise
+            log.warning(
+                "A worker was lost (%s). Going on with the nodes that are left.", type(error).__name__
+            )
+            time.sleep(2)  # For Ray to count the pool's resources as free.
+            share = share_out(None, share[0], gpus)
+
+
+def _map(worker: Callable[[Any], Any], work: list[Any], workers: int, cpus: int, gpus: int) -> Iterator[Any]:
+    # Actors get names of things and return counts. No task reads or writes, so they can take every CPU.
+    items = [{"work": pickle.dumps(chunk)} for chunk in work]
+    reports = ray.data.from_items(items, override_num_blocks=len(items)).map(
+        _Actor,
+        fn_constructor_args=(worker, cpus),
+        compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
+        num_cpus=cpus,
+        num_gpus=gpus,
+        runtime_env={"env_vars": _KEEP_MEMORY},
+        max_restarts=0,  # Ray would wait for a lost node's replacement, with its chunk in hand.
+    )
+    for report in reports.iter_rows():
+        if isinstance(result := pickle.loads(report["result"]), Exception):
+            raise result
+        yield result
+
+
+class _Actor:
+    def __init__(self, worker: Callable[[Any], Any], threads: int) -> None:
+        torch.set_num_threads(threads)
+        gc.freeze()  # A chunk's many records would have the collector walk all of torch again and again.
+        self._worker = worker
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, bytes]:
+        try:
+            return {"result": pickle.dumps(self._worker(pickle.loads(row["work"])))}
+        except (InputError, OSError) as error:  # Returned as data: Ray would wrap it in a traceback.
+            return {"result": pickle.dumps(error)}
+
+
+def finish(store: Store, gpus: int | None) -> None:
+    """Merge the shards of a job's chunks, on Ray Data, and clean up."""
+    merge_shards(store, partial(_merge_in_parallel, store.path, gpus))
+    clean_up(store)
+
+
+def _merge_in_parallel(kb: AnyPath, gpus: int | None, groups: list[list[int]]) -> None:
+    log.info("Merging the indexes")
+    _, cpus, gpus = share_out(None, len(groups), gpus)
+    tasks = ray.data.from_items([{"fragments": group} for group in groups], override_num_blocks=len(groups))
+    tasks.map(_merge, fn_kwargs={"kb": kb, "threads": cpus}, num_cpus=cpus, num_gpus=gpus).materialize()
+
+
+def _merge(group: dict[str, Any], kb: AnyPath, threads: int) -> dict[str, Any]:
+    faiss.omp_set_num_threads(threads)
+    merge_fragments(Store(kb), list(map(int, group["fragments"])))
+    return group

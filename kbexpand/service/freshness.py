@@ -1,0 +1,56 @@
+"""The version that a read is answered from: the newest or, while the storage fails, the last one seen."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from kbexpand.errors import Damaged
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.store import Head, Store
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 3.0
+"""Seconds for the storage to name its newest version. Loading that version may take longer."""
+_LOOKS = 32
+
+
+class Freshness:
+    def __init__(self, store: Store) -> None:
+        self._store, self._looks = store, ThreadPoolExecutor(_LOOKS)
+        self._overdue: Future[Head] | None = None
+        self._checked, self._failing = time.monotonic(), threading.Event()
+
+    def snapshot(self) -> tuple[Snapshot, bool]:
+        """A snapshot, and whether it is stale: whether there may be a newer one."""
+        try:
+            snapshot = self._store.snapshot(self._look())
+        except (OSError, Damaged) as error:
+            if not self._failing.is_set():
+                log.warning("Answers are stale until the knowledge base can be read again: %r", error)
+            self._failing.set()
+            return self._store.last, True
+        self._checked = time.monotonic()
+        self._failing.clear()
+        return snapshot, False
+
+    def _look(self) -> Head:
+        if self._overdue and not self._overdue.done():  # Later requests need not wait as well.
+            raise TimeoutError
+        look = self._looks.submit(self._store.look)
+        try:
+            return look.result(_PATIENCE)
+        except TimeoutError:
+            self._overdue = look
+            raise
+
+    def gauges(self) -> dict[str, float]:
+        """Values of `metrics.GAUGES`. One that cannot be known is left out."""
+        held = self._store.last
+        gauges: dict[str, float] = {"kb_version": held.version, "entities": len(held), "tail_rows": held.tail}
+        gauges |= {"stale": self._failing.is_set(), "lag_seconds": time.monotonic() - self._checked}
+        with suppress(OSError):
+            gauges["lag_versions"] = max(0, self._look().version - held.version)
+        return gauges

@@ -1,0 +1,64 @@
+"""History as users see it: the feed of changes, and the list of versions."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kbexpand.errors import InputError
+from kbexpand.store.history import at_version, committed_at, differences, kept_versions
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.store import Store
+
+KINDS = ("added", "changed", "merged", "removed")
+
+
+class Feed:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._between = lru_cache(2)(self._compare)  # The next page is likely to be asked for.
+
+    def page(self, now: Snapshot, since: int, limit: int, cursor: str | None = None) -> dict[str, Any]:
+        """Each id once, with its net change. All pages of a listing end at the version of the first."""
+        if not (match := re.fullmatch(r"([0-9]{1,15})-([0-9]{1,15})", cursor or f"{now.version}-0")):
+            raise InputError("cursor: give the `next` of the page before, or leave it out.")
+        until, start = map(int, match.groups())
+        if cursor and until < since:
+            raise InputError("cursor: it is of another listing. Keep `since` the same from page to page.")
+        changes = self._between(since, until)
+        return {
+            "changes": [_entry(row) for row in changes.slice(start, limit).to_pylist()],
+            "kb_version": until,
+            "next": f"{until}-{start + limit}" if start + limit < len(changes) else None,
+        }
+
+    def _compare(self, since: int, until: int) -> pa.Table:
+        old, new = (at_version(self._store.last.dataset, version) for version in (since, max(1, until)))
+        return differences(old, new).filter(pc.field("change").is_valid())
+
+
+def _entry(row: dict[str, Any]) -> dict[str, str]:
+    into = {"into": json.loads(row["redirect"])["redirect"]} if row["redirect"] else {}
+    return {"id": row["id"], "change": row["change"], **into}
+
+
+def versions(store: Store, count: int) -> Iterator[dict[str, Any]]:
+    """The newest versions, oldest first. What one changed is unknown if the one before it is gone."""
+    newest = store.snapshot().dataset
+    kept = [version for version in kept_versions(newest) if version <= newest.version]
+    for version in kept[-count:]:
+        dataset, counts, sources = at_version(newest, version), dict.fromkeys(KINDS), []
+        if version == 1 or version - 1 in kept:
+            changes = differences(at_version(newest, version - 1), dataset)
+            counts = dict(
+                zip(KINDS, map(Counter(changes["change"].to_pylist()).__getitem__, KINDS), strict=True)
+            )
+            sources = sorted(changes["source"].unique().to_pylist())
+        moment = datetime.fromtimestamp(committed_at(dataset), UTC)
+        yield {"version": version, "time": f"{moment:%Y-%m-%dT%H:%M:%SZ}", **counts, "sources": sources}

@@ -1,0 +1,146 @@
+"""Earlier versions: what changed between two, and keeping one from the clean-up."""
+
+import time
+import uuid
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kbexpand.errors import InputError, storage_errors
+from kbexpand.store.rows import REDIRECT_PREFIX, Row, from_table
+from kbexpand.store.table import take
+
+HISTORY, MOST_VERSIONS, READING = timedelta(days=7), 10_000, timedelta(hours=1)
+"""A version stays for a week after it was the newest, unless that many have followed it. It always stays an
+hour, since Lance's clean-up ignores live readers. Longer reads hold their version."""
+_HELD = "held-"
+_COLUMNS = ["id", "source", "checksum", "record"]
+_SIDE = pa.schema(
+    {"id": pa.string(), "source": pa.string(), "checksum": pa.int64(), "address": pa.uint64()}
+    | {"entity": pa.bool_(), "redirect": pa.string()}
+)
+
+
+class Forgotten(InputError):
+    """A version that the clean-up has removed."""
+
+
+def at_version(dataset: lance.LanceDataset, version: int) -> lance.LanceDataset | None:
+    """`dataset` is the newest. Version 0, before there was a table, is None."""
+    if not 0 <= version <= dataset.version:
+        raise InputError(f"there is no version {version}. The newest is {dataset.version}.")
+    with storage_errors(dataset.uri):
+        try:
+            return dataset.checkout_version(version) if version else None
+        except (OSError, ValueError):
+            if version in kept_versions(dataset):
+                raise
+    raise Forgotten(f"version {version} is no longer kept. Give a later one, or 0 for the empty beginning.")
+
+
+def kept_versions(dataset: lance.LanceDataset) -> list[int]:
+    with storage_errors(dataset.uri):
+        return sorted(ref["version"] for ref in dataset.version_refs())
+
+
+def differences(old: lance.LanceDataset | None, new: lance.LanceDataset) -> pa.Table:
+    """The ids whose rows differ, in the order of the table. It reads only rows that came or went.
+
+    `before` and `after` are addresses, or null. `change` is null where only a mark of deletion differs.
+    """
+    with storage_errors(new.uri):
+        deletions = {f.fragment_id: f.num_deletions for f in new.get_fragments()}
+        went, earlier = [], old.get_fragments() if old else []
+        for fragment in earlier:
+            if (number := fragment.fragment_id) not in deletions:
+                went += _whole(fragment)
+            elif fragment.num_deletions != deletions[number]:
+                gone = np.setdiff1d(_addresses(fragment), _addresses(new.get_fragment(number)))
+                went.append(_side(take(old, gone.tolist(), _COLUMNS), pa.array(gone)))
+        added = deletions.keys() - {fragment.fragment_id for fragment in earlier}
+        came = [table for number in added for table in _whole(new.get_fragment(number))]
+    sides = (pa.concat_tables([_SIDE.empty_table(), *tables]) for tables in (came, went))
+    both = next(sides).join(next(sides), "id", join_type="full outer", right_suffix="_before")
+    both = both.filter(pc.not_equal(both["checksum"], both["checksum_before"]).fill_null(True))
+    was, is_ = both["entity_before"].fill_null(False), both["entity"].fill_null(False)
+    resolved = pc.or_(was, both["redirect_before"].is_valid())
+    cases = pc.make_struct(pc.and_(is_, was), is_, both["redirect"].is_valid(), resolved)
+    columns = {
+        "id": both["id"],
+        "change": pc.case_when(cases, "changed", "added", "merged", "removed"),
+        "source": pc.coalesce(both["source"], both["source_before"]),
+        "redirect": both["redirect"],
+        "before": both["address_before"],
+        "after": both["address"],
+    }
+    return pa.table(columns).sort_by([("after", "ascending"), ("before", "ascending")])
+
+
+def _addresses(fragment: lance.LanceFragment) -> np.ndarray:
+    return fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
+
+
+def _whole(fragment: lance.LanceFragment) -> list[pa.Table]:
+    batches = fragment.scanner(columns=_COLUMNS, with_row_address=True).to_batches()
+    return [_side(batch, batch["_rowaddr"]) for batch in batches]
+
+
+def _side(rows: pa.Table | pa.RecordBatch, addresses: pa.Array) -> pa.Table:
+    leads_on = pc.starts_with(rows["record"], REDIRECT_PREFIX)
+    facts = pc.invert(leads_on).fill_null(False), pc.if_else(leads_on, rows["record"], None)
+    return pa.table([rows["id"], rows["source"], rows["checksum"], addresses, *facts], schema=_SIDE)
+
+
+def rows_at(dataset: lance.LanceDataset | None, addresses: pa.ChunkedArray) -> dict[str, Row]:
+    """One side's rows of some `differences`."""
+    wanted = addresses.drop_null().to_pylist()
+    return {row.id: row for row in from_table(take(dataset, wanted))} if wanted else {}
+
+
+def hold(dataset: lance.LanceDataset) -> str:
+    """Keep this version for a week, or until the tag that is returned is deleted."""
+    with storage_errors(dataset.uri):
+        dataset.tags.create(tag := f"{_HELD}{int(time.time())}-{uuid.uuid4().hex[:8]}", dataset.version)
+    return tag
+
+
+@contextmanager
+def holding(dataset: lance.LanceDataset) -> Iterator[None]:
+    tag = None
+    with suppress(OSError):  # A reader may have no right to write.
+        tag = hold(dataset)
+    try:
+        yield
+    finally:
+        with suppress(OSError, ValueError):
+            if tag:
+                dataset.tags.delete(tag)
+
+
+def forget_old_versions(dataset: lance.LanceDataset) -> int:
+    """Remove them with the files that only they use. Returns how many went."""
+
+    def newest_at(age: timedelta) -> int:
+        moment = time.time() - age.total_seconds()
+        return bisect_left(versions, moment, key=lambda n: committed_at(dataset.checkout_version(n))) - 1
+
+    with storage_errors(dataset.uri):
+        for tag in dataset.tags.list():
+            if tag.startswith(_HELD) and int(tag.split("-")[1]) < time.time() - HISTORY.total_seconds():
+                dataset.tags.delete(tag)
+        versions = [version for version in kept_versions(dataset) if version <= dataset.version]
+        first = max(0, newest_at(HISTORY), min(len(versions) - MOST_VERSIONS, newest_at(READING)))
+        if not first:
+            return 0
+        cleaned = dataset.cleanup_old_versions(versions=versions[:first], error_if_tagged_old_versions=False)
+    return cleaned.old_versions
+
+
+def committed_at(dataset: lance.LanceDataset) -> float:
+    return dataset.get_version()["timestamp"].timestamp()

@@ -1,0 +1,144 @@
+"""Where saved shards are kept: beside the table, and for a table in S3 also in each machine's cache."""
+
+import hashlib
+import json
+import shutil
+import tarfile
+import tempfile
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import mmh3
+
+from kbexpand.folders import whole_folder
+from kbexpand.s3 import S3Path, copy_file
+
+SHARD_VERSION = 3
+"""Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
+_MERGED = f"merged.v{SHARD_VERSION}"
+_CHECKSUMS = "checksums.json"
+_SECONDS_BETWEEN_LISTINGS = 10
+_SECONDS_UNUSED_IN_CACHE = 3600
+
+
+@contextmanager
+def sealed_folder(folder: Path) -> Iterator[Path]:
+    """A folder that appears whole, with the checksums of its files."""
+    with whole_folder(folder) as draft:
+        yield draft
+        (draft / _CHECKSUMS).write_text(json.dumps(_checksums(draft)))
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        return json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder)
+    except (OSError, ValueError):
+        return False
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    checksums = {}
+    for path in sorted(set(folder.glob("[!.]*")) - {folder / _CHECKSUMS}):
+        with path.open("rb") as file:
+            checksums[path.name] = hashlib.file_digest(file, mmh3.mmh3_x64_128).digest().hex()  # type: ignore[type-var]
+    return checksums
+
+
+class Shelf:
+    """A shard is known by the folder on this machine that it is mapped from."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.merged_root = root, root / _MERGED
+
+    def merged(self, fresh: bool = False) -> frozenset[Path]:
+        """The merged shards. Drafts are hidden. Unless `fresh`, the list may be some seconds old."""
+        return frozenset(self.merged_root.glob("[!.]*"))
+
+    def fetch(self, folder: Path) -> None:
+        """Bring a shard to this machine, if there is a whole one."""
+
+    def share(self, folder: Path) -> None:
+        """Let other machines have a shard that was saved here."""
+
+    def is_damaged(self, folder: Path) -> bool:
+        return folder.exists() and not is_intact(folder) and folder.exists()  # A merge may remove it.
+
+    def remove(self, folders: Iterable[Path]) -> None:
+        for folder in folders:  # Readers that have mapped these files keep them.
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def older_than(self, seconds: float) -> set[Path]:
+        """Shards, and drafts that killed writers left."""
+        old = set()
+        for folder in {*self.root.glob("*"), *self.merged_root.glob("*")} - {self.merged_root}:
+            with suppress(FileNotFoundError):
+                old |= {folder} if folder.stat().st_mtime < time.time() - seconds else set()
+        return old
+
+    def evict(self, used: Collection[Path]) -> None:
+        """Drop this machine's copies of shards that are no longer used."""
+
+
+class S3Shelf(Shelf):
+    """There a shard is one tar object, so that it appears and goes whole."""
+
+    def __init__(self, root: Path, remote: S3Path) -> None:
+        super().__init__(root)
+        self._remote, self._cache = remote, Shelf(root)
+        self._listed: tuple[float, frozenset[Path]] = (0, frozenset())
+
+    def _object(self, folder: Path) -> S3Path:
+        return self._remote / f"{folder.relative_to(self.root)}.tar"
+
+    def merged(self, fresh: bool = False) -> frozenset[Path]:
+        if fresh or time.time() > self._listed[0] + _SECONDS_BETWEEN_LISTINGS:
+            names = [path.name.removesuffix(".tar") for path in (self._remote / _MERGED).iterdir()]
+            self._listed = time.time(), frozenset(self.merged_root / name for name in names)
+        return self._listed[1]
+
+    def fetch(self, folder: Path) -> None:
+        if not folder.exists():
+            with suppress(tarfile.TarError, FileNotFoundError):
+                self._download(self._object(folder), folder)
+
+    def _download(self, archive: S3Path, folder: Path) -> None:
+        if not archive.is_file():
+            raise FileNotFoundError(str(archive))
+        with whole_folder(folder) as draft:
+            copy_file(archive, copy := draft / ".tar")
+            with tarfile.open(copy) as tar:
+                tar.extractall(draft, filter="data")
+            copy.unlink()
+            if not is_intact(draft):
+                raise tarfile.ReadError(str(archive))
+
+    def share(self, folder: Path) -> None:
+        with (
+            self._object(folder).open("wb") as file,
+            tarfile.TarFile(None, "w", file, copybufsize=2**22) as tar,
+        ):
+            tar.add(folder, ".")
+        self._listed = 0, self._listed[1]
+
+    def is_damaged(self, folder: Path) -> bool:
+        with tempfile.TemporaryDirectory(dir=self.root.parent) as scratch, suppress(FileNotFoundError):
+            try:
+                self._download(self._object(folder), Path(scratch, "shard"))
+            except tarfile.TarError:
+                return True
+        return super().is_damaged(folder)
+
+    def remove(self, folders: Iterable[Path]) -> None:
+        for folder in folders:
+            if (archive := self._object(folder)).is_file():
+                archive.unlink()
+            super().remove([folder])
+
+    def older_than(self, seconds: float) -> set[Path]:
+        files = self._remote.files().items()
+        return {self.root / name.removesuffix(".tar") for name, at in files if at < time.time() - seconds}
+
+    def evict(self, used: Collection[Path]) -> None:
+        self._cache.remove(self._cache.older_than(_SECONDS_UNUSED_IN_CACHE).difference(used))

@@ -1,0 +1,42 @@
+"""Reaching a knowledge base's Lance table, on a disk or in S3."""
+
+from collections.abc import Sequence
+
+import lance
+import pyarrow as pa
+
+from kbexpand import s3
+from kbexpand.errors import Damaged, storage_errors
+from kbexpand.s3 import AnyPath
+
+TABLE = "entities.lance"
+MODEL_KEY = "kbexpand.model"
+"""The table's setting that names the installed model, so that installing one is a commit."""
+REPAIR_KEY = "kbexpand.repair"
+"""A setting that each repair changes, upon which readers forget all that they have loaded."""
+
+
+def storage_options(kb: AnyPath) -> dict[str, str]:
+    if not isinstance(kb, s3.S3Path):
+        return {"local_fsync": "true"}  # Lance does not fsync by default.
+    # By default Lance would keep trying for minutes, while a writer waits for its answer.
+    options = {"client_max_retries": "4", "client_retry_timeout": "10", "timeout": "30s"}
+    address = {"aws_endpoint": s3.endpoint(), "aws_region": s3.region()}
+    plain = {"allow_http": "true"} if (s3.endpoint() or "").startswith("http:") else {}
+    return options | plain | {name: value for name, value in address.items() if value}
+
+
+def open_table(kb: AnyPath, version: int | None = None) -> lance.LanceDataset:
+    try:
+        return lance.dataset(str(kb / TABLE), version, storage_options=storage_options(kb))
+    except (OSError, ValueError) as error:
+        raise Damaged(
+            f"the table in {kb} cannot be opened ({str(error).partition(', /')[0][:400]}). "
+            "Run `kbexpand repair`, or restore it from a copy."
+        ) from None
+
+
+def take(dataset: lance.LanceDataset, addresses: Sequence[int], columns: list[str] | None = None) -> pa.Table:
+    """Current rows, by Lance's address: the fragment's id in the upper 32 bits, and the offset in it."""
+    with storage_errors(dataset.uri):
+        return dataset._take_rows(addresses, columns)

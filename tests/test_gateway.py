@@ -1,0 +1,71 @@
+"""The routes' guards, in front of a deployment that only records what reaches it."""
+
+import asyncio
+
+import pytest
+from fastapi.testclient import TestClient
+
+from kbexpand.service.access import Tokens
+from kbexpand.service.metrics import Metrics
+from kbexpand.service.replies import Reply
+from kbexpand.service.routes import build_routes
+from kbexpand.service.settings import Settings
+
+
+class Recorder(list):
+    hangs = False
+
+    async def __call__(self, action, *arguments):
+        self.append(action)
+        await asyncio.sleep(100 * self.hangs)
+        return Reply(200, b"{}")
+
+    async def states(self):
+        return []
+
+
+@pytest.fixture
+def gateway(monkeypatch):
+    monkeypatch.setenv("KBEXPAND_TOKEN", "with, comma")
+    monkeypatch.setenv("KBEXPAND_WRITE_TOKENS", "old, new,")
+    monkeypatch.setenv("KBEXPAND_READ_TOKENS", "reader")
+
+    def make(loopback=False, **settings):
+        backend, tokens = Recorder(), Tokens.from_environment()
+        app = build_routes(Settings(kb="", **settings), tokens, backend, backend, Metrics("g"), loopback)
+        return TestClient(app, "http://localhost"), backend
+
+    return make
+
+
+def test_every_route_needs_a_token_and_every_write_one_that_can_write(gateway):
+    client, backend = gateway()
+    routes = [(m, path) for path, ms in client.get("/openapi.json").json()["paths"].items() for m in ms]
+    for method, path in [*routes, ("get", "/metrics")]:
+        writes = method != "get" and path != "/v1/link"
+        expected = {"": 401, "comma": 401, "ol": 401, "reader": 403 if writes else 200}
+        for token, status in (expected | dict.fromkeys(("old", "new", "with, comma"), 200)).items():
+            backend.clear()
+            answer = client.request(
+                method, f"{path}?q=a&since=0", headers={"Authorization": f"Bearer {token}"}
+            )
+            assert (answer.status_code, status == 200 or not backend) == (status, True), (method, path, token)
+    assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [("LocalHost:80", 200), ("[::1]:80", 200), ("127.0.0.2", 200), ("Proxy.example:443", 200)]
+    + [(name, 421) for name in ("evil.example", "127.0.0.1.evil.example", "localhost.evil.example:80")],
+)
+def test_a_loopback_service_refuses_a_foreign_host(gateway, host, status):
+    for loopback in (True, False):
+        client, _ = gateway(loopback, open_reads=True, allowed_hosts=["proxy.example"])
+        assert client.get("/v1/kb", headers={"Host": host}).status_code == (status if loopback else 200)
+
+
+def test_a_write_without_an_answer_times_out_and_says_what_to_do(gateway):
+    client, backend = gateway(timeout_seconds=1)
+    backend.hangs = True
+    answer = client.delete("/v1/entities/x", headers={"Authorization": "Bearer old"})
+    assert (answer.status_code, "may yet be stored" in answer.json()["detail"]) == (504, True)

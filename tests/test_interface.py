@@ -1,0 +1,67 @@
+"""The public interface. A line of interface.txt that was released may never go or change."""
+
+import argparse
+import inspect
+
+from helpers import ROOT
+from pydantic import BaseModel
+
+import kbexpand
+from kbexpand.cli.parser import build_parser
+from kbexpand.options import Edit, LinkOptions, Merge
+from kbexpand.service.access import Tokens
+from kbexpand.service.metrics import GAUGES, Metrics
+from kbexpand.service.routes import build_routes
+from kbexpand.service.settings import Settings
+
+
+def fields(model):
+    for name, field in model.model_fields.items():
+        yield f"{model.__name__}.{field.alias or name}" + " required" * field.is_required()
+
+
+def parameters(name, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        position = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: "
+        yield f"{name}({position}{parameter.name}{default})"
+
+
+def python():
+    for name in kbexpand.__all__:
+        yield name
+        if inspect.isfunction(member := getattr(kbexpand, name)):
+            yield from parameters(name, member)
+        elif issubclass(member, BaseModel):
+            yield from fields(member)
+    for name, method in inspect.getmembers(kbexpand.KnowledgeBase, inspect.isroutine):
+        if name == "__init__" or not name.startswith("_"):
+            yield from parameters(f"KnowledgeBase.{name}", method)
+
+
+def commands(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                yield from commands(command)
+        elif action.dest != "help":
+            words = [parser.prog, *(action.option_strings or [action.metavar])]
+            yield " ".join(words + ["required"] * bool(action.option_strings and action.required))
+
+
+def service():
+    app = build_routes(Settings(kb=""), Tokens([], []), None, None, Metrics(""), loopback=True)
+    for path, operations in app.openapi()["paths"].items():
+        for method, operation in operations.items():
+            yield (route := f"{method.upper()} {path}")
+            yield from (f"{route} {p['name']}" for p in operation.get("parameters", ()) if p["in"] != "path")
+    yield from (line for model in (LinkOptions, Edit, Merge, Settings) for line in fields(model))
+    yield from (f"kbexpand_{name}" for name in GAUGES)
+
+
+def interface():
+    return sorted({*python(), *commands(build_parser()), *service()})
+
+
+def test_the_interface_is_the_one_that_is_pinned():
+    assert interface() == (ROOT / "tests" / "interface.txt").read_text().splitlines()

@@ -1,0 +1,128 @@
+"""Knowledge bases in a real S3 server. The jobs run on it in test_cluster.py."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import document, linked_ids
+
+from kbexpand import InputError, KnowledgeBase
+from kbexpand.s3 import any_path
+from kbexpand.service import freshness
+from kbexpand.service.handlers import Handlers
+from kbexpand.service.replies import Conditions
+from kbexpand.service.settings import Settings
+from kbexpand.sources.corpus import CORPUS
+from kbexpand.store import upkeep
+from rig.processes import wait_until
+from rig.s3 import BUCKET, KEY, SECRET
+
+
+@pytest.fixture
+def address(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("KBEXPAND_CACHE", str(tmp_path / "cache"))
+    return f"s3://{BUCKET}/{tmp_path.name}/a kb 東京"
+
+
+def on_another_node(address, monkeypatch, opened=KnowledgeBase):
+    monkeypatch.setenv("KBEXPAND_CACHE", os.environ["KBEXPAND_CACHE"] + "x")
+    return opened(address)
+
+
+def test_the_server_lets_one_of_many_conditional_puts_win(s3):
+    def put(number):
+        url = f"http://127.0.0.1:{s3.port}/{BUCKET}/contested"
+        signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{KEY}:{SECRET}", "--noproxy", "*"]
+        headers = ["-H", "If-None-Match: *", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+        command = ["curl", "-s", "-o", os.devnull, "-w", "%{http_code}", "-X", "PUT", "-d", str(number)]
+        return subprocess.run([*command, *signing, *headers, url], capture_output=True, text=True).stdout
+
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(put, range(8)))
+    assert (statuses.count("200"), put(8)) == (1, "412")
+    assert any_path(f"s3://{BUCKET}/contested").read_bytes() == str(statuses.index("200")).encode()
+
+
+def test_nodes_that_share_no_lock_leave_one_row_an_id(run, address, tiny_base, monkeypatch):
+    KnowledgeBase.create(address, tiny_base)
+
+    def write(numbered):
+        for n in range(8):
+            numbered[1].register(
+                [{"id": f"{numbered[0]}-{n}", "name": "Own"}, {"id": n, "name": f"N{numbered[0]}"}]
+            )
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, enumerate([on_another_node(address, monkeypatch) for _ in range(3)])))
+    assert run("verify", "--kb", address)[1].startswith("ok: 32 entities")
+
+
+def test_shards_are_fetched_once_merged_and_repaired(run, s3, address, tiny_base, monkeypatch):
+    monkeypatch.setattr(upkeep, "SETTLED_ROWS", 256)
+    monkeypatch.setattr(upkeep, "FEWEST_MERGED", 512)
+    kb, shards = KnowledgeBase.create(address, tiny_base), any_path(address) / "shards"
+    for start in (0, 300):
+        kb.register({"id": f"e{n}", "name": f"Item {n}"} for n in range(start, start + 300))
+    ((merged, written),) = shards.files().items()
+    reader, text = on_another_node(address, monkeypatch), document("Item 7, Item 307", "Item 7", "Item 307")
+    assert linked_ids(reader, text) == ["e7", "e307"]
+    calls = s3.calls
+    assert linked_ids(reader, text) == ["e7", "e307"]
+    assert (s3.calls - calls <= 2, shards.files()) == (True, {merged: written})
+
+    (shards / merged).write_bytes((shards / merged).read_bytes()[:20_000])
+    assert run("verify", "--kb", address)[0] == 1
+    assert linked_ids(on_another_node(address, monkeypatch), text) == ["e7", "e307"]
+    assert run("repair", "--kb", address)[0] == 0
+    assert list(shards.files()) == [merged]
+
+
+@pytest.mark.parametrize("outage", ["resets", "hangs"])
+def test_in_an_outage_links_are_stale_and_writes_are_refused(s3, address, tiny_base, monkeypatch, outage):
+    def link():
+        body = json.dumps({"documents": [document("Old, New", "Old", "New")]}).encode()
+        answer = json.loads(handlers.handle("link", body).body)
+        return answer.get("stale"), [bool(m["link"]) for m in answer["documents"][0]["mentions"]]
+
+    (kb := KnowledgeBase.create(address, tiny_base)).register([{"id": "old", "name": "Old"}])
+    handlers = on_another_node(Settings(kb=address), monkeypatch, Handlers)
+    kb.register([{"id": "new", "name": "New"}])
+    with monkeypatch.context() as patch:
+        patch.setattr(freshness, "_PATIENCE", 0.2)
+        patch.setattr(s3, "outage", outage)
+        assert [link(), link()] == [(True, [True, False])] * 2
+        assert handlers.fresh.gauges()["stale"]
+        if outage == "resets":
+            refusal = handlers.handle("put", "x", b'{"name": "X"}', Conditions())
+            assert (refusal.status, address in json.loads(refusal.body)["detail"]) == (503, True)
+    wait_until(lambda: link() == (None, [True, True]))
+    assert handlers.handle("put", "x", b'{"name": "X"}', Conditions()).status == 200
+
+
+def test_a_folder_is_replaced_whole_and_another_kind_is_left_alone(address, tiny_base):
+    folder = any_path(address)
+    for edition in (1, 2):
+        with CORPUS.writing(folder) as draft:
+            CORPUS.write(draft, edition=edition)
+    with pytest.raises(KeyboardInterrupt), CORPUS.writing(folder) as draft:
+        CORPUS.write(draft, edition=3)
+        raise KeyboardInterrupt
+    with pytest.raises(InputError, match="Give a new path"):
+        KnowledgeBase.create(address, tiny_base)
+    assert (CORPUS.read(CORPUS.content(folder))["edition"], len(folder.files())) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("kb", "message"),
+    [
+        ("gs://bucket/kb", "not supported"),
+        (f"s3://{BUCKET}", "s3://BUCKET/FOLDER"),
+        (f"s3://{BUCKET}/absent", "it does not exist"),
+        ("s3://absent/kb", "it does not exist"),
+    ],
+)
+def test_a_wrong_address_is_explained(s3, kb, message):
+    with pytest.raises(InputError, match=message):
+        KnowledgeBase(kb)
