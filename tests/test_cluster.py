@@ -1,5 +1,8 @@
 """The files in jobs/ and serve_configs/, on a real head and a second node, with everything stored in S3."""
 
+from contextlib import suppress
+
+import psutil
 import pytest
 import yaml
 from helpers import ROOT, SAMPLE
@@ -7,6 +10,7 @@ from helpers import ROOT, SAMPLE
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.service.app import build
 from rig.cluster import cluster_of
+from rig.processes import descendants
 from rig.s3 import BUCKET
 from trials import replicas
 
@@ -42,6 +46,13 @@ def test_the_jobs_build_a_knowledge_base_and_copy_it(cluster, kb):
     infos = [KnowledgeBase(address).info() for address in (kb, COPY)]
     assert [(i["sources"], i["model"]["trained"]) for i in infos] == [({"c": 31}, True), ({"c": 31}, False)]
     assert list(cluster.cache(1).glob("*/models/*/model.json"))
+
+
+def test_both_nodes_talk_only_on_loopback(cluster, kb):
+    for process in (process for node in cluster.nodes for process in descendants(node, "")):
+        with suppress(psutil.NoSuchProcess):
+            peers = {connection.raddr.ip for connection in process.net_connections() if connection.raddr}
+            assert peers <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def test_the_command_line_submits_follows_and_stops_a_job(cluster, kb, tmp_path):

@@ -30,7 +30,7 @@ def outcomes(*arguments, **options):
 
 def test_an_entity_gets_the_same_row_online_and_in_a_batch(ray_node, tmp_path):
     ingest_records([SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], tmp_path / "corpus")
-    expand(tmp_path / "corpus", tmp_path / "batch")
+    expand(tmp_path / "corpus", tmp_path / "batch", workers=1)
     online = KnowledgeBase.create(tmp_path / "online")
     entities = list(Corpus.open(tmp_path / "corpus").read_entities())
     for entity in entities:

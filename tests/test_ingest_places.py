@@ -102,7 +102,7 @@ def by_member(entities):
 
 
 def test_objects_form_groups_by_the_papers_key(ray_node, tmp_path):
-    summary = ingest_osm([write(tmp_path / "towns.osm.pbf", TOWNS)] * 2, tmp_path / "corpus")
+    summary = ingest_osm([write(tmp_path / "towns.osm.pbf", TOWNS)] * 2, tmp_path / "corpus", workers=2)
     faults = {name: summary[name] for name in ("incomplete_ways", "broken_polygons", "unlocated_objects")}
     assert faults == {"incomplete_ways": 4, "broken_polygons": 2, "unlocated_objects": 2}
     found = by_member(Corpus.open(tmp_path / "corpus").read_entities())
@@ -207,7 +207,7 @@ def test_what_is_no_extract_is_refused(tmp_path, name, content, message):
         ingest_osm([tmp_path / name], tmp_path / "corpus")
 
 
-def test_syncing_a_newer_extract_equals_a_fresh_import(ray_node, tiny_base, tmp_path):
+def test_syncing_a_newer_extract_equals_a_fresh_import(tiny_base, tmp_path):
     corpora = {}
     for name in ("monaco-old.osm.gz", "monaco.osm.pbf"):
         ingest_osm([shared_data(f"geo/osm/{name}")], tmp_path / name)

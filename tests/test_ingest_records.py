@@ -2,7 +2,7 @@ import bz2
 import gzip
 
 import pytest
-from helpers import document, quick, write_lines
+from helpers import SAMPLE, document, quick, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,7 +52,7 @@ def test_a_bad_line_is_named_and_leaves_no_corpus(tmp_path, line, message):
     assert [path.name for path in tmp_path.iterdir()] == ["e.jsonl"]
 
 
-def test_links_become_counts_and_a_capped_sample_of_sentences(ray_node, tmp_path):
+def test_links_become_counts_and_a_capped_sample_of_sentences(tmp_path):
     entities = write_lines(tmp_path / "e.jsonl", [{"id": 1, "name": "Rome"}, {"id": "b", "name": "Unlinked"}])
     pages = [document(f"Day {n}. 😀 We saw Rome {n} times. The end.", "Rome", entity="1") for n in range(40)]
     pages += [document("Roma", "Roma", entity="1"), document("Oslo", "Oslo", entity="absent")]
@@ -64,12 +64,21 @@ def test_links_become_counts_and_a_capped_sample_of_sentences(ray_node, tmp_path
     assert {s.text[: s.end] for s in rome.sentences} <= {"😀 We saw Rome", "Roma"}
 
 
+def test_ray_and_one_process_make_the_same_corpus(ray_node, tmp_path, monkeypatch):
+    monkeypatch.setattr("kbexpand.pipelines.ingest.ENTITIES_PER_PART", 12)
+    for workers in (None, 2):
+        files = [SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"]
+        ingest_records(*files, tmp_path / str(workers), "sample", workers)
+    here, on_ray = (list(Corpus.open(tmp_path / name).read_entities()) for name in ("None", "2"))
+    assert (len(here), here) == (31, on_ray)
+
+
 def test_one_id_with_two_records_is_refused_and_the_earlier_corpus_stays(ray_node, tmp_path):
     file = write_lines(tmp_path / "e.jsonl", [{"id": "a", "name": "A"}] * 2)
     ingest_records([file], [], tmp_path / "corpus")
     write_lines(file, [{"id": "a", "name": "B"}, {"id": "a", "name": "C"}])
     with pytest.raises(InputError, match=r"line 1 and at .*line 2"):
-        ingest_records([file], [], tmp_path / "corpus")
+        ingest_records([file], [], tmp_path / "corpus", workers=1)
     assert [entity.name for entity in Corpus.open(tmp_path / "corpus").read_entities()] == ["A"]
 
 
@@ -81,7 +90,7 @@ def test_one_id_with_two_records_is_refused_and_the_earlier_corpus_stays(ray_nod
         ("Die Hauptstadt Japans und die größte Stadt des Landes.", MULTILINGUAL_BASE),
     ],
 )
-def test_the_base_follows_the_language(ray_node, tmp_path, description, base):
+def test_the_base_follows_the_language(tmp_path, description, base):
     file = write_lines(tmp_path / "e.jsonl", [{"id": "t", "name": "Tokyo", "description": description}])
     ingest_records([file], [], tmp_path / "corpus")
     assert default_base(Corpus.open(tmp_path / "corpus")) == base

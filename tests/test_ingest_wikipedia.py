@@ -78,7 +78,7 @@ def test_wikitext_becomes_prose_with_links(wikitext, text, links):
     assert [(text[start:end], title) for start, end, title in found.links] == links
 
 
-def test_a_renamed_page_keeps_its_old_title_as_a_redirect(ray_node, empty_kb, tmp_path):
+def test_a_renamed_page_keeps_its_old_title_as_a_redirect(empty_kb, tmp_path):
     for titles in (("Kiev", "Odesa"), ("Kyiv", "Odesa")):
         ingest(tmp_path, export(dict.fromkeys(titles, "A city.")))
         counts = expand(tmp_path / "corpus", tmp_path / "kb", sync=True).counts
@@ -155,13 +155,13 @@ def test_a_dump_that_ends_between_two_streams_is_refused(ray_node, tmp_path, mon
     assert list(tmp_path.iterdir()) == [dump]
 
 
-def test_the_newest_version_of_a_page_wins(ray_node, tmp_path):
+def test_the_newest_version_of_a_page_wins(tmp_path):
     newer = export({"Pear": "New."}, timestamp="2024-01-01T00:00:00Z")
     summary, entities = ingest(tmp_path, newer, export({"Pear": "Old."}), newer)
     assert (summary["documents"], entities["Pear"].description) == (1, "New.")
 
 
-def test_one_title_from_two_wikis_is_refused(ray_node, tmp_path):
+def test_one_title_from_two_wikis_is_refused(tmp_path):
     with pytest.raises(InputError, match="its own corpus"):
         ingest(tmp_path, export({"Pear": "A."}), export({"Pear": "B."}, host="yy.example.org"))
 
@@ -193,7 +193,7 @@ def test_a_bad_export_is_named_and_leaves_no_corpus(tmp_path, name, content, mes
         ("pages-articles-p2566p2583.multistream.xml.bz2", "Καμτσάτκα", "Η Καμτσάτκα είναι χερσόνησος"),
     ],
 )
-def test_real_exports(ray_node, tmp_path, name, title, lead):
+def test_real_exports(tmp_path, name, title, lead):
     ingest_wikipedia([shared_data("dumps") / name], tmp_path / "corpus")
     entities = {entity.id: entity for entity in Corpus.open(tmp_path / "corpus").read_entities()}
     assert entities[title].description.startswith(lead)
@@ -201,7 +201,7 @@ def test_real_exports(ray_node, tmp_path, name, title, lead):
 
 
 @pytest.mark.parametrize("name", ["article-pyrus.xml.gz", "article-pyrus-utf16.xml.bz2"])
-def test_a_real_export_of_one_redirect(ray_node, tmp_path, name):
+def test_a_real_export_of_one_redirect(tmp_path, name):
     summary = ingest_wikipedia([shared_data("dumps") / name], tmp_path / "corpus")
     assert (summary["entities"], summary["redirects"]) == (0, 1)
 

@@ -92,7 +92,7 @@ def test_compact_frees_the_room_of_replaced_rows(run, empty_kb, tmp_path, monkey
     assert linked_ids(empty_kb, document("Item 7, Item 295", "Item 7", "Item 295")) == ["e7", "e295"]
 
 
-def test_an_export_is_read_back_whole(run, ray_node, empty_kb, tmp_path):
+def test_an_export_is_read_back_whole(run, empty_kb, tmp_path):
     sentences = [{"text": f"Item {n} 😀\n", "start": 0, "end": 4} for n in range(20)]
     rich = {"sentences": sentences, "counts": {"wiki": {"It": 2}}, "attributes": {"n": [1, None]}}
     empty_kb.register(items(0, 1, 2, **rich))
@@ -100,7 +100,7 @@ def test_an_export_is_read_back_whole(run, ray_node, empty_kb, tmp_path):
     empty_kb.delete("e1")
     empty_kb.merge("e2", "e0")
     exported = write_lines(tmp_path / "all.jsonl", lines(run("export", "--kb", tmp_path / "kb")[1]))
-    assert run("ingest", "records", "--entities", exported, "--out", tmp_path / "c", "--workers", 1)[0] == 0
+    assert run("ingest", "records", "--entities", exported, "--out", tmp_path / "c")[0] == 0
     assert list(Corpus.open(tmp_path / "c").read_entities()) == [empty_kb.get("e0"), empty_kb.get("e3")]
     assert [e["id"] for e in lines(run("export", "--kb", tmp_path / "kb", "--source", "job")[1])] == ["e3"]
 

@@ -98,7 +98,7 @@ def test_a_duplicate_is_warned_of_then_merged_and_edited(client):
     assert (mention["link"]["id"], mention["link"]["attributes"]) == ("e/1", {"kind": "moon"})
 
 
-def test_rows_of_a_job_beside_the_service_are_linked(ray_node, service, client, tmp_path):
+def test_rows_of_a_job_beside_the_service_are_linked(service, client, tmp_path):
     entities = write_lines(tmp_path / "e.jsonl", [{"id": "titan", "name": "Titan", "description": "A moon."}])
     ingest_records([entities], [], tmp_path / "moons")
     assert link(client, "Titan is a moon.", "Titan")[0] is None

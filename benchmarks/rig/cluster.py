@@ -18,6 +18,14 @@ from rig.serving import TOKEN, client_of, is_ready
 
 ROOT = Path(__file__).parents[2]
 _NODE_PORTS = ("dashboard-agent-listen-port", "dashboard-agent-grpc-port", "metrics-export-port")
+_RAY_ON_LOOPBACK = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER, services.node_ip_address_from_perspective = True, lambda _: "127.0.0.1"
+main()
+"""
+"""The variable that keeps Ray on loopback also makes `ray start` refuse to join a head. Unset, it would have
+every process look up an outside route and listen there. So it stays, and only that refusal is lifted."""
 
 
 class Cluster:
@@ -40,7 +48,8 @@ class Cluster:
         head = ["--head", f"--port={self._gcs}", f"--dashboard-port={self._dashboard}"]
         role = [f"--address=127.0.0.1:{self._gcs}"] if self.nodes else [*head, f"--temp-dir={self._home}/ray"]
         sizes = [f"--num-cpus={cpus}", f"--num-gpus={gpus}", "--object-store-memory=500000000"]
-        command = ["ray", "start", "--block", *role, *sizes, *(f"--{n}={free_port()}" for n in _NODE_PORTS)]
+        ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if self.nodes else ["ray"]
+        command = [*ray, "start", "--block", *role, *sizes, *(f"--{n}={free_port()}" for n in _NODE_PORTS)]
         own = {"KBEXPAND_CACHE": str(self.cache(len(self.nodes)))}
         node = subprocess.Popen(command, env=self.environment | own, stdout=subprocess.DEVNULL)
         self.nodes.append(node)

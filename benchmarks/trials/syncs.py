@@ -38,7 +38,7 @@ def trace(client: httpx.Client, registrar: psutil.Process, kb: Path, scratch: Pa
         tracer.communicate()
     lines = (line for path in scratch.glob("trace.*") for line in path.read_text().splitlines())
     calls = sorted(
-        (float(call[1]) + float(call[4]), call[2], re.findall(r'[<"](/[^>"]+)', call[3]))
+        (float(call[1]) + float(call[4]), call[2], re.findall(f'{re.escape(str(table))}[^>"]*', call[3]))
         for call in filter(None, map(_CALL.match, lines))
         if str(table) in call[3]
     )
@@ -54,6 +54,8 @@ def trace(client: httpx.Client, registrar: psutil.Process, kb: Path, scratch: Pa
         assert ("fsync", [str(path.parent)]) in calls[named:until], (
             f"the name of {path} was not synced in time"
         )
+    if kb / "entities.lance" / "_deletions" not in before:
+        assert ("fsync", [str(table)]) in calls[: _naming(calls, manifest)], "a new folder was not synced"
     return [f"{name} {Path(paths[-1]).relative_to(table)}" for name, paths in calls]
 
 

@@ -50,11 +50,13 @@ def run() -> bool:
     with tempfile.TemporaryDirectory(prefix="kbexpand-demo-") as folder, connected(_WORKERS):
         corpus, model, kb = (Path(folder) / name for name in ("sample", "model", "kb"))
         with _stage("Ingest the sample (Ray Data)"):
-            ingest_records([SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], corpus)
+            ingest_records(
+                [SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], corpus, workers=_WORKERS
+            )
         with _stage("Train the ED model and both encoders (Ray Train, DeepSpeed)"):
             train(corpus, model, load_recipe(str(SAMPLE / "recipe.yaml")), workers=_WORKERS)
         with _stage("Expand into a knowledge base (Ray Data)"):
-            expand(corpus, kb, str(model))
+            expand(corpus, kb, str(model), workers=_WORKERS)
         log.info("Serve it (Ray Serve)")
         token = secrets.token_urlsafe()
         with (

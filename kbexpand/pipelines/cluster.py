@@ -9,7 +9,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kbexpand.errors import InputError
@@ -53,6 +53,21 @@ def connected(cpus: int = 0) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+class Connection(ExitStack):
+    """Ray from a job's first need of it until the end of the block."""
+
+    def __init__(self, workers: int | None = None, gpus: int | None = None) -> None:
+        super().__init__()
+        self.workers, self.gpus = workers, gpus
+
+    def use(self, small: bool = False) -> bool:
+        """Connect, unless the work is done sooner than Ray starts and the user has not asked for workers."""
+        if small and not (self.workers or self.gpus or is_cluster()):
+            return False
+        self.enter_context(connected(self.workers or 0))
+        return True
 
 
 def _start_private(home: Path, cpus: int) -> None:

@@ -6,7 +6,7 @@ A chunk that is already stored encodes nothing, so repeating a killed job resume
 import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from kbexpand.encoding.install import install
 from kbexpand.encoding.renames import redirect, renamed
 from kbexpand.encoding.writer import remove
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import connected
+from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import finish, in_pool
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import Corpus
@@ -45,22 +45,21 @@ def expand(
     source = corpus.name if source is None else source
     if source == ONLINE or not source.strip():
         raise InputError(f"a corpus's source cannot be {source!r}. Give another name with --source.")
-    with _existing_or_stand_in(kb, dry_run) as kb, ExitStack() as stack:
+    with _existing_or_stand_in(kb, dry_run) as kb, Connection(workers, gpus) as connection:
         stale, moved = _departed(corpus, kb, source, sync, force, dry_run)
         if model is not None or not KB.holds(kb):
             install(kb, default_base(corpus) if model is None else model, dry_run)
         store = Store(kb)
         store.upkeep = compact
-        stack.enter_context(connected(workers or 0))
         tally, writer = Tally(), ChunkWriter(store.path, corpus.name, source, overwrite, dry_run)
-        for counted in in_pool(writer, partial(chunks, corpus), corpus.entities, workers, gpus):
+        for counted in in_pool(connection, writer, partial(chunks, corpus), corpus.entities):
             tally.update(counted)
         tally.record("removed", stale)
         tally.record("renamed", list(moved))
         if not dry_run:
             redirect(store, source, moved)
             remove(store, source, stale)  # Last, so that an entity whose id changed is never absent.
-            finish(store, gpus)
+            finish(connection, store)
     return tally
 
 

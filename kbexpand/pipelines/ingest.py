@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import ray.data
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import connected, on_this_node
+from kbexpand.pipelines.cluster import Connection, on_this_node
 from kbexpand.records import Document, Entity
 from kbexpand.s3 import AnyPath, S3Path
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, entity_table, parts, to_page, write_part
@@ -27,6 +28,7 @@ from kbexpand.sources.staging import PartWriter, uncollected
 log = logging.getLogger(__name__)
 
 ENTITIES_PER_PART = 10_000
+_FEW_PARTS = 2
 Read = Callable[[pa.Table], pa.Table]
 Join = Callable[[list[dict[str, Any]]], Joined]
 
@@ -63,9 +65,9 @@ def _ingest(
             for _, document in read_records(Document, documents):
                 pages.add(to_page(document))
         log.info("Read %s entities and %s documents", f"{notes.rows:,}", f"{pages.rows:,}")
-        with ingesting(out, workers):
+        with Tasks(out, workers) as tasks:
             summary = {"name": name or out.resolve().name, "documents": pages.rows}
-            return finish_corpus(draft, summary, expected_entities=notes.rows)
+            return finish_corpus(tasks, draft, summary, expected_entities=notes.rows)
 
 
 @contextmanager
@@ -75,28 +77,33 @@ def corpus_draft(out: AnyPath) -> Iterator[Path]:
         yield draft
 
 
-@contextmanager
-def ingesting(out: AnyPath, workers: int | None) -> Iterator[None]:
-    """Ray Data with at most this many tasks at once. The draft of a corpus in S3 is on this node alone."""
-    with connected():
+class Tasks(Connection):
+    """Where the tasks of an ingest run. The draft of a corpus in S3 is on this node alone."""
+
+    def __init__(self, out: AnyPath, workers: int | None) -> None:
+        super().__init__(workers)
+        self._out = out
+
+    def on_ray(self, parts: int) -> bool:
+        if not self.use(small=parts <= _FEW_PARTS):
+            return False
         context = ray.data.DataContext.get_current()
-        usual = context.execution_options
+        self.callback(setattr, context, "execution_options", context.execution_options)
         context.execution_options = ray.data.ExecutionOptions(
-            resource_limits=ray.data.ExecutionResources.for_limits(cpu=workers),
+            resource_limits=ray.data.ExecutionResources.for_limits(cpu=self.workers),
             preserve_order=True,
-            label_selector=on_this_node() if isinstance(out, S3Path) else None,
+            label_selector=on_this_node() if isinstance(self._out, S3Path) else None,
         )
-        try:
-            yield
-        finally:
-            context.execution_options = usual
+        return True
 
 
-def finish_corpus(draft: Path, summary: dict[str, Any], expected_entities: int) -> dict[str, Any]:
+def finish_corpus(
+    tasks: Tasks, draft: Path, summary: dict[str, Any], expected_entities: int
+) -> dict[str, Any]:
     """Turn the draft's notes and documents into its entities, and write its manifest."""
     files = parts(draft / "notes") + parts(draft / "documents")
     join_notes = partial(join, source=summary["name"] if summary["documents"] else None)
-    summary = {**summary, **join_in_buckets(draft, files, expected_entities, _as_notes, join_notes)}
+    summary = {**summary, **join_in_buckets(tasks, draft, files, expected_entities, _as_notes, join_notes)}
     shutil.rmtree(draft / "notes", ignore_errors=True)
     CORPUS.write(draft, **summary)
     return summary
@@ -107,21 +114,31 @@ def _as_notes(table: pa.Table) -> pa.Table:
     return pa.Table.from_pylist(link_notes(table.to_pylist()), NOTES) if is_documents else table
 
 
-def join_in_buckets(draft: Path, files: list[Path], expected: int, read: Read, join: Join) -> Counter[str]:
+def join_in_buckets(
+    tasks: Tasks, draft: Path, files: list[Path], expected: int, read: Read, join: Join
+) -> Counter[str]:
     """Group the files' rows by the `hash` that `read` gives them, and write each bucket's entities."""
-    totals = Counter(entities=0, links=0, unknown_links=0)
-    if files:
-        buckets = max(1, math.ceil(expected / ENTITIES_PER_PART))
+    totals, buckets = (
+        Counter(entities=0, links=0, unknown_links=0),
+        max(1, math.ceil(expected / ENTITIES_PER_PART)),
+    )
+    if not files:
+        return totals
+    if tasks.on_ray(len(files)):
         reports = (
             ray.data.from_items([{"path": str(path)} for path in files], override_num_blocks=len(files))
             .map_batches(_read_part, batch_size=1, fn_kwargs={"read": read, "buckets": buckets})
             .groupby("bucket", num_partitions=buckets)
             .map_groups(_join_bucket, batch_format="pyarrow", fn_kwargs={"draft": draft, "join": join})
-        )
-        for report in reports.take_all():
-            if fault := report.pop("fault"):
-                raise InputError(fault)
-            totals.update(report)
+        ).take_all()
+    else:
+        notes = pa.concat_tables(_read_part({"path": [path]}, read, buckets) for path in files)
+        groups = (notes.filter(pc.field("bucket") == bucket) for bucket in notes["bucket"].unique())
+        reports = [pa.table(_join_bucket(group, draft, join)).to_pylist()[0] for group in groups]
+    for report in reports:
+        if fault := report.pop("fault"):
+            raise InputError(fault)
+        totals.update(report)
     return totals
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import ray
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.ingest import corpus_draft, ingesting, join_in_buckets
+from kbexpand.pipelines.ingest import Tasks, corpus_draft, join_in_buckets
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import CORPUS, parts
 from kbexpand.sources.grouping import Joined
@@ -50,9 +50,10 @@ def ingest_osm(
                     )
         extracts.faults["broken_polygons"] += given.count(None)
         areas = [*extracts.areas, *filter(None, given)]
-        with ingesting(out, workers):
-            key = partial(_keyed, boundaries=ray.put(Boundaries(areas)))
-            totals = join_in_buckets(draft, parts(draft / "objects"), objects.rows, key, _join)
+        with Tasks(out, workers) as tasks:
+            staged, index = parts(draft / "objects"), Boundaries(areas)
+            key = partial(_keyed, boundaries=ray.put(index) if tasks.on_ray(len(staged)) else index)
+            totals = join_in_buckets(tasks, draft, staged, objects.rows, key, _join)
         shutil.rmtree(draft / "objects")
         summary = {"name": name or "osm", "documents": 0, "entities": totals["entities"]}
         summary |= {"objects": objects.rows, "boundaries": len(areas), **extracts.faults}
@@ -60,8 +61,8 @@ def ingest_osm(
         return summary
 
 
-def _keyed(objects: pa.Table, boundaries: ray.ObjectRef) -> pa.Table:
-    return groups.keyed(objects, ray.get(boundaries))
+def _keyed(objects: pa.Table, boundaries: "Boundaries | ray.ObjectRef") -> pa.Table:
+    return groups.keyed(objects, boundaries if isinstance(boundaries, Boundaries) else ray.get(boundaries))
 
 
 def _join(rows: list[dict[str, Any]]) -> Joined:

@@ -15,7 +15,7 @@ import torch
 from ray.exceptions import RayError
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import is_cluster, share_out
+from kbexpand.pipelines.cluster import Connection, is_cluster, share_out
 from kbexpand.pipelines.progress import duration
 from kbexpand.s3 import AnyPath
 from kbexpand.store.store import Store
@@ -34,15 +34,16 @@ _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": 
 
 
 def in_pool(
+    connection: Connection,
     worker: Callable[[Work], Result],
     cut: Callable[[int], Iterable[Work]],
     entities: int,
-    workers: int | None,
-    gpus: int | None,
 ) -> Iterator[Result]:
     """`cut` gives chunks of at most so many entities. Repeating one must be safe."""
-    most = math.ceil(entities / SMALLEST_CHUNK)
-    share = share_out(workers, most, gpus)
+    if not entities or not connection.use(small=entities <= SMALLEST_CHUNK):
+        yield from map(worker, cut(SMALLEST_CHUNK))
+        return
+    share = share_out(connection.workers, math.ceil(entities / SMALLEST_CHUNK), gpus := connection.gpus)
     left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share[0] / _CHUNKS_PER_WORKER))))
     began, done, failures = time.monotonic(), 0, 0
     while left:
@@ -94,15 +95,16 @@ class _Actor:
             return {"result": pickle.dumps(error)}
 
 
-def finish(store: Store, gpus: int | None) -> None:
+def finish(connection: Connection, store: Store) -> None:
     """Merge the shards of a job's chunks, on Ray Data, and clean up."""
-    merge_shards(store, partial(_merge_in_parallel, store.path, gpus))
+    merge_shards(store, partial(_merge_in_parallel, connection, store.path))
     clean_up(store)
 
 
-def _merge_in_parallel(kb: AnyPath, gpus: int | None, groups: list[list[int]]) -> None:
+def _merge_in_parallel(connection: Connection, kb: AnyPath, groups: list[list[int]]) -> None:
     log.info("Merging the indexes")
-    _, cpus, gpus = share_out(None, len(groups), gpus)
+    connection.use()
+    _, cpus, gpus = share_out(None, len(groups), connection.gpus)
     tasks = ray.data.from_items([{"fragments": group} for group in groups], override_num_blocks=len(groups))
     tasks.map(_merge, fn_kwargs={"kb": kb, "threads": cpus}, num_cpus=cpus, num_gpus=gpus).materialize()
 

@@ -6,7 +6,7 @@ from functools import partial
 from kbexpand.encoding.copying import Round, RowCopier, chunks
 from kbexpand.encoding.install import install
 from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import connected
+from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import SMALLEST_CHUNK, finish, in_pool
 from kbexpand.s3 import AnyPath
 from kbexpand.store.history import Forgotten, at_version, differences, hold
@@ -27,7 +27,7 @@ def reencode(
     install(out, model)
     copy, total = Store(out), Replayed()
     versions, copier = Round.of(copy, kb), RowCopier(kb, copy.path)
-    with connected(workers or 0):
+    with Connection(workers, gpus) as connection:
         while True:
             newest = open_table(kb)
             if fresh := versions.since == versions.until:  # Else a killed job's round is finished first.
@@ -41,11 +41,11 @@ def reencode(
             cut = partial(chunks, versions, changes)
             results: Iterable[Replayed] = map(copier, cut(SMALLEST_CHUNK))
             if not (few := len(changes) <= SMALLEST_CHUNK):
-                results = in_pool(RowCopier(kb, copy.path), cut, len(changes), workers, gpus)
+                results = in_pool(connection, RowCopier(kb, copy.path), cut, len(changes))
             for replayed in results:
                 total.update(replayed)
             first, versions.since = not versions.since, versions.until
             versions.note(copy)
-            finish(copy, gpus)
+            finish(connection, copy)
             if fresh and few and not first:
                 return versions.until, total

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import ray.data
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.ingest import corpus_draft, finish_corpus, ingesting
+from kbexpand.pipelines.ingest import Tasks, corpus_draft, finish_corpus
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.files import open_bytes
 from kbexpand.sources.wikipedia.passes import Passes
@@ -36,19 +36,21 @@ def ingest_wikipedia(
         unpacked = {file: file.unpack() for file in files if not file.section}
         sections = [file for file in files if file.section]
         counts = Counter(documents=0, redirects=0, disambiguation_pages=0, unparsed_pages=0)
-        with ingesting(out, workers):
-            found = _for_each(Packed.unpack, sections, "Unpacked")
+        with Tasks(out, workers) as tasks:
+            found = _for_each(tasks, Packed.unpack, sections, "Unpacked")
             unpacked.update(zip(sections, found, strict=True))
             parts = range(passes.gather([(file, unpacked.pop(file)) for file in files]))
-            counts.update(sum(_for_each(passes.parse, parts, "Parsed"), Counter()))
+            counts.update(sum(_for_each(tasks, passes.parse, parts, "Parsed"), Counter()))
             passes.index_titles()
-            counts.update(sum(_for_each(passes.resolve, parts, "Resolved the links of"), Counter()))
+            counts.update(sum(_for_each(tasks, passes.resolve, parts, "Resolved the links of"), Counter()))
             shutil.rmtree(passes.scratch)
             wiki = next((site.name for site in passes.sites.values() if site.name), out.resolve().name)
-            return finish_corpus(draft, {"name": name or wiki, **counts}, counts["documents"])
+            return finish_corpus(tasks, draft, {"name": name or wiki, **counts}, counts["documents"])
 
 
-def _for_each(function: Callable[[Part], Result], parts: Sequence[Part], verb: str) -> Iterator[Result]:
+def _for_each(
+    tasks: Tasks, function: Callable[[Part], Result], parts: Sequence[Part], verb: str
+) -> Iterator[Result]:
     def run(row: dict[str, Any]) -> dict[str, bytes]:
         try:
             return {"result": pickle.dumps(function(pickle.loads(row["part"])))}
@@ -56,7 +58,9 @@ def _for_each(function: Callable[[Part], Result], parts: Sequence[Part], verb: s
             return {"result": pickle.dumps(error)}
 
     work = [{"part": pickle.dumps(part)} for part in parts]
-    reports = ray.data.from_items(work, override_num_blocks=len(work)).map(run).iter_rows() if work else ()
+    reports = map(run, work)
+    if work and tasks.on_ray(len(work)):
+        reports = ray.data.from_items(work, override_num_blocks=len(work)).map(run).iter_rows()
     for done, report in enumerate(reports, 1):
         if isinstance(result := pickle.loads(report["result"]), InputError):
             raise result
