@@ -7,7 +7,7 @@ import pytest
 from helpers import document, linked_ids
 
 from kbexpand import InputError, KnowledgeBase
-from kbexpand.store.store import Store
+from kbexpand.store.store import Change, Store
 from trials import full_disk, kills
 
 
@@ -54,9 +54,9 @@ def test_a_damaged_row_is_named_and_can_be_registered_again(run, empty_kb, kb):
     vector = Store(kb).last.get(["e7"])["e7"].vectors.description
     (data,) = kb.glob("entities.lance/data/*")
     data.write_bytes(data.read_bytes().replace(vector.tobytes(), (2 * vector).tobytes()))
+    Store(kb).write(lambda snapshot: Change(list(snapshot.scan())))  # As a compaction does.
     status, out, _ = run("repair", "--kb", kb)
     assert (status, out.count("\n"), "'e7' does not match its checksum" in out) == (1, 1, True)
-    empty_kb.delete("e7")
     empty_kb.register([{"id": "e7", "name": "Item 7"}])
     assert run("verify", "--kb", kb)[0] == 0
 

@@ -39,7 +39,7 @@ class Writer:
 
     def plan(self, snapshot: Snapshot, entities: Sequence[Entity]) -> Plan:
         stored = snapshot.get(entity.id for entity in entities)
-        plan = Plan({id_: row.vectors for id_, row in stored.items()})
+        plan = Plan({id_: row.vectors for id_, row in stored.items() if not row.damaged})
         for entity in entities:
             row = stored.get(entity.id)
             if row and row.source == ONLINE != self.source and not self.overwrite:
@@ -48,9 +48,8 @@ class Writer:
                 outcome = "added"
             else:
                 entity = entity.model_copy(update={"counts": row.entity.counts | entity.counts})
-                outcome = (
-                    "unchanged" if row.source == self.source and _same(row.entity, entity) else "changed"
-                )
+                same = row.source == self.source and not row.damaged and _same(row.entity, entity)
+                outcome = "unchanged" if same else "changed"
             plan.outcomes[outcome].append(entity.id)
             if outcome in ("added", "changed"):
                 plan.entities.append(entity)

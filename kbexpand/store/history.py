@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from kbexpand.errors import InputError, storage_errors
 from kbexpand.store.rows import REDIRECT_PREFIX, Row, from_table
-from kbexpand.store.table import take
+from kbexpand.store.table import addresses_in, take
 
 HISTORY, MOST_VERSIONS, READING = timedelta(days=7), 10_000, timedelta(hours=1)
 """A version stays for a week after it was the newest, unless that many have followed it. It always stays an
@@ -61,7 +61,7 @@ def differences(old: lance.LanceDataset | None, new: lance.LanceDataset) -> pa.T
             if (number := fragment.fragment_id) not in deletions:
                 went += _whole(fragment)
             elif fragment.num_deletions != deletions[number]:
-                gone = np.setdiff1d(_addresses(fragment), _addresses(new.get_fragment(number)))
+                gone = np.setdiff1d(addresses_in(fragment), addresses_in(new.get_fragment(number)))
                 went.append(_side(take(old, gone.tolist(), _COLUMNS), pa.array(gone)))
         added = deletions.keys() - {fragment.fragment_id for fragment in earlier}
         came = [table for number in added for table in _whole(new.get_fragment(number))]
@@ -80,10 +80,6 @@ def differences(old: lance.LanceDataset | None, new: lance.LanceDataset) -> pa.T
         "after": both["address"],
     }
     return pa.table(columns).sort_by([("after", "ascending"), ("before", "ascending")])
-
-
-def _addresses(fragment: lance.LanceFragment) -> np.ndarray:
-    return fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
 
 
 def _whole(fragment: lance.LanceFragment) -> list[pa.Table]:

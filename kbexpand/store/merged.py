@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +14,11 @@ import pyarrow as pa
 from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.shard import Shard, save_facts
-from kbexpand.store.shelf import Shelf, sealed_folder
+from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder
 from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
+
+log = logging.getLogger(__name__)
 
 _MANIFEST = "merged.json"
 
@@ -29,10 +33,18 @@ class Merged:
     """The first row of each fragment, by id. Lance never gives an id twice."""
 
     @classmethod
-    def load(cls, folder: Path, names: dict[int, str]) -> "Merged":
+    def load(cls, shelf: Shelf, folder: Path, names: dict[int, str], check: bool) -> "Merged | None":
         """`names` are those of the table's fragments. One copied from another table covers none of them."""
-        members = json.loads((folder / _MANIFEST).read_bytes())["fragments"]
-        return cls(Shard.load(folder), {n: start for n, name, start in members if names.get(n, name) == name})
+        shelf.fetch(folder)
+        with suppress(*UNREADABLE):
+            if not check or is_intact(folder):
+                members = json.loads((folder / _MANIFEST).read_bytes())["fragments"]
+                return cls(
+                    Shard.load(folder), {n: at for n, name, at in members if names.get(n, name) == name}
+                )
+        if folder in shelf.merged(fresh=True):
+            log.warning("The shard %s is damaged, so it is not used. Run `kbexpand repair`.", folder)
+        return None
 
 
 def write_merged(shelf: Shelf, pieces: dict[int, Piece], names: dict[int, str]) -> None:

@@ -50,6 +50,8 @@ class Row:
     """None marks a redirect, or else an online deletion, which later jobs must not undo."""
     vectors: Vectors = field(default_factory=Vectors)
     redirect: Redirect | None = None
+    damaged: bool = False
+    """Whether its checksum was wrong. It is written with a wrong one again, or compaction would hide it."""
 
 
 def schema(width: int) -> pa.Schema:
@@ -83,7 +85,8 @@ def to_table(rows: Sequence[Row], width: int, fingerprint: str) -> pa.Table:
         "record": records,
         "fingerprint": [fingerprint] * len(rows),
         "checksum": [
-            checksum(r.id, r.source, text, r.vectors) for r, text in zip(rows, records, strict=True)
+            checksum(r.id, r.source, text, r.vectors) ^ r.damaged
+            for r, text in zip(rows, records, strict=True)
         ],
     }
     for name in Vectors.__dataclass_fields__:
@@ -96,17 +99,20 @@ def from_table(table: pa.Table) -> list[Row]:
         table[name].to_numpy() if name in _VECTORS else table[name].to_pylist()
         for name in Vectors.__dataclass_fields__
     ]
-    texts = [table[name].to_pylist() for name in ("id", "source", "record")]
+    texts = [table[name].to_pylist() for name in ("id", "source", "record", "checksum")]
     return [
-        _row(id_, source, record, Vectors(*vectors))
-        for id_, source, record, *vectors in zip(*texts, *fields, strict=True)
+        _row(id_, source, record, stored, Vectors(*vectors))
+        for id_, source, record, stored, *vectors in zip(*texts, *fields, strict=True)
     ]
 
 
-def _row(id_: str, source: str, record: str | None, vectors: Vectors) -> Row:
+def _row(id_: str, source: str, record: str | None, stored: int, vectors: Vectors) -> Row:
+    damaged = checksum(id_, source, record, vectors) != stored
     if record and record.startswith(REDIRECT_PREFIX):
-        return Row(id_, source, None, vectors, Redirect.model_validate_json(record))
-    return Row(id_, source, None if record is None else Entity.model_validate_json(record), vectors)
+        return Row(id_, source, None, vectors, Redirect.model_validate_json(record), damaged)
+    return Row(
+        id_, source, None if record is None else Entity.model_validate_json(record), vectors, None, damaged
+    )
 
 
 def combine(pairs: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ from kbexpand.s3 import S3Path, copy_file
 
 SHARD_VERSION = 3
 """Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
+UNREADABLE = (OSError, RuntimeError, ValueError, KeyError)
+"""What loading a damaged shard may raise."""
 _MERGED = f"merged.v{SHARD_VERSION}"
 _CHECKSUMS = "checksums.json"
 _SECONDS_BETWEEN_LISTINGS = 10

@@ -1,12 +1,8 @@
 """One committed version of a knowledge base."""
 
-import logging
-import shutil
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,24 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.errors import storage_errors
+from kbexpand.store.fragments import Fragment, rebuilt_shard, saved_shard
 from kbexpand.store.merged import Merged, Piece
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, Shard
-from kbexpand.store.shelf import SHARD_VERSION, Shelf, is_intact
+from kbexpand.store.shelf import Shelf
 from kbexpand.store.table import MODEL_KEY, take
 from kbexpand.store.view import Address, Part, View
 
-log = logging.getLogger(__name__)
-
 SAVED_SHARD_ROWS = 256
 """A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
-_UNREADABLE = (OSError, RuntimeError, ValueError, KeyError)
-
-
-def shard_name(fragment: lance.FragmentMetadata) -> str:
-    """A shard is named after its fragment's data file, which is known before the commit."""
-    # Lance's public `path` defines a class at each call, which took a third of the time to open a table.
-    return f"{fragment.files[0]._path.removesuffix('.lance')}.v{SHARD_VERSION}"
 
 
 class Position(NamedTuple):
@@ -41,13 +29,6 @@ class Position(NamedTuple):
 
     fragment: int
     offset: int
-
-
-@dataclass(frozen=True, eq=False)
-class Fragment:
-    name: str
-    deletions: int
-    current: np.ndarray
 
 
 class Snapshot(View):
@@ -63,7 +44,7 @@ class Snapshot(View):
         self.model_id: str = dataset.config()[MODEL_KEY]
         known = earlier.fragments if earlier else {}
         self.fragments: dict[int, Fragment] = {
-            f.fragment_id: _refreshed(f, known.get(f.fragment_id)) for f in dataset.get_fragments()
+            f.fragment_id: Fragment.read(f, known.get(f.fragment_id)) for f in dataset.get_fragments()
         }
         while True:  # A merge removes the shards that it replaces, perhaps just after this listing.
             self.listed = shelf.merged()
@@ -75,8 +56,12 @@ class Snapshot(View):
     def _assemble(self, earlier: "Snapshot | None") -> dict[int, Part] | None:
         self.merged: dict[Path, Merged] = {}
         for folder in self.listed:
-            known = earlier and folder in earlier.listed
-            if merged := earlier.merged.get(folder) if earlier and known else self._load(folder):
+            if earlier and folder in earlier.listed:
+                merged = earlier.merged.get(folder)
+            else:
+                names = {number: fragment.name for number, fragment in self.fragments.items()}
+                merged = Merged.load(self._shelf, folder, names, self._thorough)
+            if merged:
                 self.merged[folder] = merged
         self.starts: dict[int, dict[int, int]] = {}
         """For each part, the first row of each of its fragments."""
@@ -100,15 +85,6 @@ class Snapshot(View):
             self.starts[number], self.folders[number] = {number: 0}, folder
         return {number: self._part(number, shards[number], earlier) for number in sorted(shards)}
 
-    def _load(self, folder: Path) -> Merged | None:
-        self._shelf.fetch(folder)
-        with suppress(*_UNREADABLE):
-            if not self._thorough or is_intact(folder):
-                return Merged.load(folder, {n: fragment.name for n, fragment in self.fragments.items()})
-        if folder in self._shelf.merged(fresh=True):
-            log.warning("The shard %s is damaged, so it is not used. Run `kbexpand repair`.", folder)
-        return None
-
     def _part(self, number: int, shard: Shard, earlier: "Snapshot | None") -> Part:
         starts = self.starts[number]
         if earlier and earlier.starts.get(number) == starts and earlier.parts[number].shard is shard:
@@ -123,24 +99,15 @@ class Snapshot(View):
 
     def _own_shard(self, number: int, folder: Path) -> Shard | None:
         """Small fragments have no saved shard. A lost or unreadable one is rebuilt, unless it was merged."""
-        if is_saved := (rows := len(self.fragments[number].current)) >= SAVED_SHARD_ROWS:
-            self._shelf.fetch(folder)
-            with suppress(*_UNREADABLE):
-                if is_intact(folder):
-                    return Shard.load(folder)
-            if self._shelf.merged(fresh=True) != self.listed:
-                return None
-            log.info("Indexing %s rows into %s", f"{rows:,}", folder)
-        shard = Shard.build(from_table(self.stored_rows(number)), self.width)
-        if is_saved:
-            with suppress(*_UNREADABLE):  # A reader may have no right to write.
-                if not is_intact(folder):
-                    shutil.rmtree(folder, ignore_errors=True)
-                    shard.save(folder)
-                    self._shelf.share(folder)
-                if is_intact(folder):
-                    return Shard.load(folder)
-        return shard
+
+        def build() -> Shard:
+            return Shard.build(from_table(self.stored_rows(number)), self.width)
+
+        if len(self.fragments[number].current) < SAVED_SHARD_ROWS:
+            return build()
+        if (shard := saved_shard(self._shelf, folder)) or self._shelf.merged(fresh=True) != self.listed:
+            return shard
+        return rebuilt_shard(self._shelf, folder, build)
 
     def pieces(self, part: int) -> dict[int, Piece]:
         """The rows of each of a part's fragments."""
@@ -205,15 +172,3 @@ def by_fragment(positions: Iterable[Position]) -> dict[int, list[int]]:
     for fragment, offset in sorted(set(positions)):
         offsets[fragment].append(offset)
     return offsets
-
-
-def _refreshed(fragment: lance.LanceFragment, known: Fragment | None) -> Fragment:
-    if known and known.deletions == fragment.num_deletions:
-        return known
-    metadata = fragment.metadata
-    current = np.broadcast_to(True, metadata.physical_rows)
-    if metadata.num_deletions:
-        current = np.zeros(metadata.physical_rows, bool)
-        addresses = fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
-        current[addresses & 0xFFFFFFFF] = True
-    return Fragment(shard_name(metadata), metadata.num_deletions, current)

@@ -21,10 +21,11 @@ from lance.fragment import write_fragments
 from kbexpand.errors import storage_errors
 from kbexpand.folders import Format, sync, whole_folder
 from kbexpand.s3 import AnyPath, S3Path, copy_tree
+from kbexpand.store.fragments import shard_name
 from kbexpand.store.rows import Row, to_table
 from kbexpand.store.shard import Shard
 from kbexpand.store.shelf import S3Shelf, Shelf
-from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Position, Snapshot, by_fragment, shard_name
+from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Position, Snapshot, by_fragment
 from kbexpand.store.table import REPAIR_KEY, TABLE, open_table, storage_options
 
 KB = Format("knowledge base", "kb.json", 2, made_by="kbexpand expand", unfinished=("models/", f"{TABLE}/"))

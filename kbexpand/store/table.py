@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import lance
+import numpy as np
 import pyarrow as pa
 
 from kbexpand import s3
@@ -34,6 +35,11 @@ def open_table(kb: AnyPath, version: int | None = None) -> lance.LanceDataset:
             f"the table in {kb} cannot be opened ({str(error).partition(', /')[0][:400]}). "
             "Run `kbexpand repair`, or restore it from a copy."
         ) from None
+
+
+def addresses_in(fragment: lance.LanceFragment) -> np.ndarray:
+    """Those of its current rows."""
+    return fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
 
 
 def take(dataset: lance.LanceDataset, addresses: Sequence[int], columns: list[str] | None = None) -> pa.Table:

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.store.history import holding
-from kbexpand.store.rows import Row, checksum, from_table
+from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import Shard
 from kbexpand.store.store import Store
 
-_RESTORE = "Restore the knowledge base from a copy, or delete and register those entities again."
+_RESTORE = "Restore the knowledge base from a copy, or expand or register it again."
 
 
 class Fault(NamedTuple):
@@ -56,9 +56,8 @@ def faults(store: Store) -> Iterator[Fault]:
 
 
 def _row_faults(store: Store, table: pa.Table, rows: list[Row]) -> Iterator[tuple[int, str]]:
-    stored = zip(*(table[name].to_pylist() for name in ("record", "checksum", "fingerprint")), strict=True)
-    for offset, (row, (record, expected, fingerprint)) in enumerate(zip(rows, stored, strict=True)):
-        if checksum(row.id, row.source, record, row.vectors) != expected:
+    for offset, (row, fingerprint) in enumerate(zip(rows, table["fingerprint"].to_pylist(), strict=True)):
+        if row.damaged:
             yield offset, f"the row of {row.id!r} does not match its checksum. {_RESTORE}"
         if fingerprint != store.fingerprint:
             yield offset, f"the row of {row.id!r} comes from another model. {_RESTORE}"
