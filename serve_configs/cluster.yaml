@@ -25,6 +25,6 @@ applications:
         autoscaling_config:
           min_replicas: 1
           max_replicas: 2 # Commits take turns, so more of them only add encoding.
-          target_ongoing_requests: 16
+          target_ongoing_requests: 8
           upscale_delay_s: 10
           downscale_delay_s: 300

@@ -104,3 +104,9 @@ def sample_kb(sample_path):
     from kbexpand import KnowledgeBase
 
     return KnowledgeBase(sample_path)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that neither of `make test`'s two workers ends long after the other."""
+    slowest = ["test_cluster", "test_training", "test_faults", "test_service", "test_cli"]
+    items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

@@ -23,7 +23,7 @@ LINE = '{"id": "a", "name": "Zoë\u2028東京"}'.encode()
         ("e.jsonl", LINE),
         ("e.jsonl", b"\xef\xbb\xbf" + LINE + b"\r\n"),
         ("e.jsonl", b"\n \n" + LINE + b"\n\n"),
-        ("E.JSONL.GZ", gzip.compress(LINE)),
+        ("E.JSONL.GZ", gzip.compress(LINE, mtime=0)),
         ("e.jsonl.bz2", bz2.compress(LINE)),
     ],
 )

@@ -26,9 +26,9 @@ def run(folder: Path, base: Path) -> Iterator[dict]:
         with cluster.deployed("cluster", kb, **QUICK | {"max_replicas": 3}) as client:
             yield register_then_link(cluster, client, 1000)
             yield scaling(cluster, "Linker", lambda _: client.post("/link", json=LONG), 16)
-            yield scaling(cluster, "Registrar", lambda n: client.put(f"/entities/{n}", json={"name": n}), 40)
-        with cluster.deployed("gpu-cluster", kb) as client:
+        with cluster.deployed("gpu-cluster", kb, **QUICK | {"max_replicas": 2}) as client:
             yield {"file": "gpu-cluster.yaml, with no real GPU", **register_then_link(cluster, client, 20)}
+            yield scaling(cluster, "Registrar", lambda n: client.put(f"/entities/{n}", json={"name": n}), 40)
 
 
 LONG = {"documents": [{"text": "Pair7 is here. " * 40}]}
