@@ -55,6 +55,7 @@ def test_both_nodes_talk_only_on_loopback(cluster, kb):
             assert peers <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_the_command_line_submits_follows_and_stops_a_job(cluster, kb, tmp_path):
     failed = cluster.run("kbexpand", "job", "submit", "versions", "--kb", f"a b; touch {tmp_path}/ran")
     assert (failed.returncode, "ran is not a knowledge base" in failed.stderr) == (1, True)

@@ -94,6 +94,7 @@ def test_only_a_model_that_makes_the_same_rows_is_installed(catalogue, empty_kb,
     assert empty_kb.info() == installed
 
 
+@pytest.mark.slow
 def test_a_killed_job_resumes_without_encoding_again(catalogue, tiny_base, tmp_path):
     kb, corpus = tmp_path / "kb", catalogue({f"e{n}": f"item number {n} " * 9 for n in range(6000)})
     command = ["expand", corpus, "--kb", kb, "--model", tiny_base, "--workers", 1]

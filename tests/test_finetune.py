@@ -25,7 +25,7 @@ def test_finetuning_learns_the_users_habit_and_touches_no_row(run, sample_kb, sa
     assert (status, report["installed"]) == (0, True)
     assert report["accuracy_before"] < report["accuracy_after"] == 1
     assert linked_ids(sample_kb, unread) == ["Mercury (god)"]
-    assert (after.names, after.version) == (before.names, before.version + 1)
+    assert (after.folders, after.version) == (before.folders, before.version + 1)
     assert MODEL.read(out)["fingerprint"] == store.fingerprint
     old, new = load_model(store.model_folder(before.model_id)), load_model(out)
     assert not old.ed.transformer.layers[0].up.weight.equal(new.ed.transformer.layers[0].up.weight)

@@ -207,6 +207,7 @@ def test_what_is_no_extract_is_refused(tmp_path, name, content, message):
         ingest_osm([tmp_path / name], tmp_path / "corpus")
 
 
+@pytest.mark.slow
 def test_syncing_a_newer_extract_equals_a_fresh_import(tiny_base, tmp_path):
     corpora = {}
     for name in ("monaco-old.osm.gz", "monaco.osm.pbf"):

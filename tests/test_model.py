@@ -161,6 +161,7 @@ def test_int8_rows_are_near_the_exact_ones_and_leave_the_model_as_it_was(sample_
         rows("int4")
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_needs_only_torch_and_transformers():
     absent = ["pydantic", "ray", "faiss", "lance", "pyarrow", "deepspeed", "marisa_trie", "mmh3"]
     script = (

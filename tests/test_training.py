@@ -164,6 +164,7 @@ def unbroken(corpus, warm):
     return out
 
 
+@pytest.mark.slow
 def test_the_matrix_keeps_neither_namesakes_nor_unseen_entities(unbroken):
     keys = load_model(unbroken).row_keys.tolist()
     assert len(keys) == 40
@@ -176,6 +177,7 @@ def test_namesakes_are_ranked_by_their_contested_links():
     assert contested_ids(claims(entities), 5, besides={"famous"}) == ["second", "third"]
 
 
+@pytest.mark.slow
 def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path):
     train(corpus, tmp_path / "one", load_recipe(write_recipe(tmp_path / "r.yaml", **warm)), workers=1)
     assert {stage for stage, _ in losses(unbroken)} == {
@@ -186,6 +188,7 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path, float32):
     recipe, out = write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0), tmp_path / "model"
     progress = tmp_path / "model.training" / "progress.jsonl"
