@@ -14,7 +14,7 @@ from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
 from kbexpand.model.ed import EDModel
 from kbexpand.model.model import Model
-from kbexpand.model.precision import wants_int8
+from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE, convert
 from kbexpand.model.storage import MODEL, load_model, model_faults, save_model
 from kbexpand.training.recipe import load_recipe
@@ -153,10 +153,14 @@ def test_int8_rows_are_near_the_exact_ones_and_leave_the_model_as_it_was(sample_
         return np.array([vectors.description for vectors in encoded] + [encoded[-1].hyperlink])
 
     exact, quantised = rows("float32"), rows("int8")
-    if not wants_int8(model.device):
+    if not wants_int8(model.device, model.config.shape.width):
         pytest.skip("int8 needs an x86 processor")
     assert all(0.995 < cosine < 0.99999 for cosine in (exact * quantised).sum(axis=1))
     assert np.array_equal(rows("float32"), exact)
+    assert np.array_equal(rows(""), quantised) != has_bfloat16(model.device)
+    monkeypatch.setenv("KBEXPAND_PRECISION", "int8")
+    alone = [RowEncoder(model).encode([entity])[0].description for entity in entities[:2]]
+    assert (alone * quantised[:2]).sum(axis=1).min() >= 0.999
     with pytest.raises(InputError, match="KBEXPAND_PRECISION is 'int4'"):
         rows("int4")
 

@@ -14,7 +14,7 @@ from speed.workshop import NEWS, Ratios, Workshop
 
 def faster_precisions() -> dict[str, str]:
     """Each with its value of KBEXPAND_PRECISION."""
-    return {"int8": "int8"} | ({"bfloat16": ""} if has_bfloat16(torch.device("cpu")) else {})
+    return {"bfloat16": "", "int8": "int8"} if has_bfloat16(torch.device("cpu")) else {"int8": ""}
 
 
 def measure(workshop: Workshop) -> Ratios:

@@ -29,7 +29,9 @@ class RowEncoder:
         """The description encoder and the hyperlink encoder."""
         model = self._model
         pair = [model.description, model.hyperlink]
-        return [in_int8(encoder, model.tokenizer) for encoder in pair] if wants_int8(model.device) else pair
+        if wants_int8(model.device, model.config.shape.width):
+            return [in_int8(encoder, model.tokenizer) for encoder in pair]
+        return pair
 
     def reuse(self, entity: Entity, earlier: Vectors | None = None) -> Vectors:
         """The vectors that need no encoding: its row of B′, or earlier estimates from the same text."""

@@ -1,10 +1,13 @@
-"""The precision of matrix products: KBEXPAND_PRECISION, or else the fastest that leaves rows the same."""
+"""The precision of matrix products: KBEXPAND_PRECISION, or else the fastest that the hardware has."""
 
 import os
 
 import torch
 
 from kbexpand.errors import InputError
+
+_NARROWEST_FOR_INT8 = 256
+"""In narrower layers, rounding the inputs costs more than the faster product saves."""
 
 
 def precision() -> str:
@@ -28,6 +31,8 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def wants_int8(device: torch.device) -> bool:
-    """Only where asked for, since it moves some rows below a cosine of 0.999. Its kernels are x86's."""
-    return precision() == "int8" and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))
+def wants_int8(device: torch.device, width: int) -> bool:
+    """By default only where there is no bfloat16, which is more exact. Its kernels are x86's."""
+    if device.type != "cpu" or not torch.cpu.get_capabilities().get("avx2"):
+        return False
+    return precision() == "int8" if precision() else width >= _NARROWEST_FOR_INT8 and not has_bfloat16(device)
