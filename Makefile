@@ -20,7 +20,10 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
-test-slow: install
+.venv/openrefine: | install
+	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge openrefine openjdk=17
+
+test-slow: install .venv/openrefine
 	$(BIN)/pytest -m slow
 
 lint: install

@@ -16,7 +16,7 @@ RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))
  && pip install -c constraints.txt -r requirements.txt
 
 FROM dependencies AS project
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY kbexpand kbexpand
 RUN pip wheel --no-deps --wheel-dir /wheel . \
  && HF_HUB_CACHE=/opt/encoders python -c \

@@ -7,15 +7,20 @@ from kbexpand.errors import InputError
 
 if TYPE_CHECKING:
     from kbexpand.api import KnowledgeBase
+    from kbexpand.batch_linker import Linker
+    from kbexpand.client import Client
     from kbexpand.geojson import to_geojson
-    from kbexpand.records import Document, Entity, Link, Location, Mention, Sentence
+    from kbexpand.records import Change, Document, Entity, Link, Location, Mention, Sentence
 
 __all__ = [
+    "Change",
+    "Client",
     "Document",
     "Entity",
     "InputError",
     "KnowledgeBase",
     "Link",
+    "Linker",
     "Location",
     "Mention",
     "Sentence",
@@ -27,8 +32,8 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `--help` loads neither torch nor the store, and the networks only torch.
     if name not in __all__:
         raise AttributeError(f"module 'kbexpand' has no attribute {name!r}")
-    module = {"KnowledgeBase": "api", "to_geojson": "geojson"}.get(name, "records")
-    return getattr(import_module(f"kbexpand.{module}"), name)
+    modules = {"Client": "client", "KnowledgeBase": "api", "Linker": "batch_linker", "to_geojson": "geojson"}
+    return getattr(import_module(f"kbexpand.{modules.get(name, 'records')}"), name)
 
 
 def __dir__() -> list[str]:

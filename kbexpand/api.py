@@ -1,6 +1,5 @@
 """The Python API, which the service and the command line also use. It starts no Ray."""
 
-import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from kbexpand.encoding.editing import edit, merge
 from kbexpand.encoding.install import install
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import Guard, Writer, delete, distinct
-from kbexpand.errors import InputError
+from kbexpand.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.linking.duplicates import duplicate_warning, duplicates
 from kbexpand.linking.linker import link
 from kbexpand.linking.search import search
@@ -18,14 +17,10 @@ from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.options import Edit, LinkOptions
-from kbexpand.records import Document, Entity, Link, Location, R, Sentence, parse
+from kbexpand.records import Document, Entity, Link, Location, Sentence, parse, parse_all
 from kbexpand.s3 import any_path
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
-
-log = logging.getLogger(__name__)
-
-_WARNINGS = 10
 
 
 class KnowledgeBase:
@@ -79,18 +74,15 @@ class KnowledgeBase:
         filters = {"sources": sources, "where": where or {}, "min_score": min_score}
         details = {"include": include, "top_k": top_k, "explain": explain}
         options = parse(LinkOptions, filters | details | {"bbox": bbox, "near": near}, "link")
-        return self._link(_records(Document, documents, "documents"), options)[0]
+        return self._link(parse_all(Document, documents, "documents"), options)[0]
 
     def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:
         """Add or replace these entities, all or none. Returns the version that holds them.
 
         A new entity that is likely a duplicate is stored too, with a warning on the `kbexpand` logger.
         """
-        version, alike = self._register(distinct(_records(Entity, entities, "entities")))
-        for entity_id, others in list(alike.items())[:_WARNINGS]:
-            log.warning(duplicate_warning(entity_id, others))
-        if len(alike) > _WARNINGS:
-            log.warning("%d more of these entities are likely duplicates.", len(alike) - _WARNINGS)
+        version, alike = self._register(distinct(parse_all(Entity, entities, "entities")))
+        warn_of_each([duplicate_warning(*pair) for pair in alike.items()], MORE_DUPLICATES)
         return version
 
     def _register(
@@ -110,9 +102,8 @@ class KnowledgeBase:
         remove_sentences: Sequence[Sentence | Mapping[str, Any]] = (),
     ) -> int:
         """Change an entity's aliases and sentences. Returns the version, or raises KeyError."""
-        aliases = {"add_aliases": add_aliases, "remove_aliases": remove_aliases}
-        sentences = {"add_sentences": add_sentences, "remove_sentences": remove_sentences}
-        return edit(self._store, self._encoder(), entity_id, parse(Edit, aliases | sentences, "edit"))
+        changes = Edit.of(add_aliases, remove_aliases, add_sentences, remove_sentences)
+        return edit(self._store, self._encoder(), entity_id, changes)
 
     def merge(self, entity_id: str, into: str) -> int:
         """Give an entity's names and evidence to another, to which its id then redirects.
@@ -168,9 +159,3 @@ class KnowledgeBase:
                 model = load_model(self._store.model_folder(snapshot.model_id)).use_best_device()
                 self._loaded = snapshot.model_id, model, RowEncoder(model)
             return self._loaded[1:]
-
-
-def _records(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str) -> list[R]:
-    if isinstance(values, str | Mapping | kind):
-        raise InputError(f"{name}: give a list, even of one.")
-    return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]

@@ -1,13 +1,19 @@
-"""The errors that users can fix, and the wording of validation failures."""
+"""The errors that users can fix, their warnings, and the wording of validation failures."""
 
 import errno
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+log = logging.getLogger(__name__)
+
+_WARNINGS = 10
+MORE_DUPLICATES = "%d more of these entities are likely duplicates."
 
 
 class InputError(ValueError):
@@ -41,6 +47,14 @@ def storage_errors(path: object) -> Iterator[None]:
             remote if str(path).startswith("s3:") else "its disk and permissions, and run `kbexpand verify`"
         )
         raise StorageError(errno.EIO, f"{path} cannot be used ({cause}). Check {check}.") from error
+
+
+def warn_of_each(warnings: Sequence[str], rest: str) -> None:
+    """Log the first few. `rest` has a %d for the number of the others."""
+    for warning in warnings[:_WARNINGS]:
+        log.warning("%s", warning)
+    if len(warnings) > _WARNINGS:
+        log.warning(rest, len(warnings) - _WARNINGS)
 
 
 _ADVICE = {

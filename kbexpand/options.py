@@ -1,10 +1,11 @@
 """What a call may ask for besides its records. Python, HTTP and the command line share these fields."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from kbexpand.records import Id, Location, Name, Record, Sentence
+from kbexpand.records import Id, Location, Name, Record, Sentence, parse
 
 
 def _one_as_list(value: Any) -> Any:
@@ -39,6 +40,19 @@ class LinkOptions(Record):
     """Prefer places near this point."""
 
 
+class LinkKeywords(TypedDict, total=False):
+    """`LinkOptions` as keywords."""
+
+    sources: Sequence[str]
+    where: Mapping[str, Any]
+    min_score: float
+    include: Sequence[str]
+    top_k: int
+    explain: bool
+    bbox: Sequence[float] | None
+    near: Location | Mapping[str, float] | None
+
+
 class Edit(Record):
     """Changes to a stored entity. What is both removed and added stays."""
 
@@ -46,6 +60,11 @@ class Edit(Record):
     remove_aliases: Names = Field(default_factory=list)
     add_sentences: list[Sentence] = Field(default_factory=list)
     remove_sentences: list[Sentence] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, *lists: Sequence[Any]) -> Self:
+        """From its four fields, in order."""
+        return parse(cls, dict(zip(cls.model_fields, lists, strict=True)), "edit")
 
 
 class Merge(Record):

@@ -1,7 +1,8 @@
 """The records that files, HTTP and Python share. Offsets count code points, end exclusive."""
 
 from collections import Counter
-from typing import Annotated, Any, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -157,6 +158,15 @@ class Document(Record):
         return self
 
 
+class Change(Record):
+    """What became of an id, up to `kb_version`."""
+
+    id: str
+    change: Literal["added", "changed", "merged", "removed"]
+    into: str | None = None
+    kb_version: int
+
+
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -166,6 +176,32 @@ def parse(kind: type[R], value: Any, place: str) -> R:
         return kind.model_validate(value)
     except ValidationError as error:
         raise InputError(f"{place}: {explain(error)}") from None
+
+
+def parse_all(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str) -> list[R]:
+    if isinstance(values, str | Mapping | kind):
+        raise InputError(f"{name}: give a list, even of one.")
+    return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]
+
+
+def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
+    """A linked document from its JSON, as `link` returned it."""
+    document = Document.model_validate_json(text)
+    for extra in (m.model_extra for m in document.mentions or () if with_alternatives and m.model_extra):
+        extra["alternatives"] = list(map(Link.model_validate, extra["alternatives"]))
+    return document
+
+
+def flat_link(document: Document, mention: Mention) -> dict[str, Any]:
+    """A mention and its link as one row of a table."""
+    link, place = mention.link, mention.link and mention.link.location
+    return {
+        "start": mention.start,
+        "end": mention.end,
+        "mention": document.text[mention.start : mention.end],
+        **{name: link and getattr(link, name) for name in ("id", "name", "score")},
+        **{axis: place and getattr(place, axis) for axis in ("lat", "lon")},
+    }
 
 
 def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:

@@ -106,6 +106,15 @@ def sample_kb(sample_path):
     return KnowledgeBase(sample_path)
 
 
+@pytest.fixture
+def served(sample_path):
+    """Starts the service's routes on a copy of the sample, with no Ray. A call gives its address."""
+    from rig.local_service import local_service
+
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(local_service(sample_path, **settings))
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that neither of `make test`'s two workers ends long after the other."""
     slowest = ["test_cluster", "test_training", "test_faults", "test_service", "test_cli"]

@@ -1,24 +1,18 @@
 import json
+import os
+import pty
+import shlex
+import signal
 import subprocess
 import sys
 
 import pytest
 from helpers import document, write_lines
 
+from kbexpand.cli.parser import build_parser, with_subcommands
 from rig.processes import PROGRAM
 
 PLANET = "😀 Mercury is the planet nearest to the Sun."
-
-
-def test_the_demo_links_a_new_entity_and_leaves_its_namesake_alone():
-    result = subprocess.run([*PROGRAM, "demo"], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "raylet" not in result.stdout
-    assert "Warning" not in result.stderr
-    before, after = result.stdout.split("PUT ")
-    assert "-> no link" in before
-    assert "-> Project Mercury" not in before
-    assert (after.count("-> Project Mercury"), after.count("-> Mercury (planet)")) == (2, 1)
 
 
 def test_link_reads_a_pipe_keeps_other_fields_and_starts_no_ray(sample_path):
@@ -57,6 +51,51 @@ def test_evaluate_counts_a_null_link_as_wrong(run, sample_path, tmp_path):
     assert json.loads(out).items() >= expected.items()
 
 
+def test_the_report_has_its_plots_and_the_most_confident_errors_first(run, sample_path, tmp_path):
+    documents = [
+        document(PLANET, "Mercury", entity="Mercury (planet)"),
+        document("It is <b>nearest</b>.", "nearest", entity="Sun"),
+        document(f"<script>{PLANET}", "Mercury", entity="Sun"),
+    ]
+    labelled, report = write_lines(tmp_path / "d.jsonl", documents), tmp_path / "report.html"
+    assert run("evaluate", labelled, "--kb", sample_path, "--report", report)[0] == 0
+    page = report.read_text()
+    assert (page.count("<svg"), "1 of 3 mentions" in page, "33.3%" in page) == (2, True, True)
+    assert page.index("&lt;script&gt;") < page.index("&lt;b&gt;[nearest]")
+
+
+def test_help_needs_neither_torch_nor_ray_and_every_example_is_a_command():
+    program = (
+        "import sys; sys.modules.update(torch=None, ray=None); from kbexpand.cli.main import main; main()"
+    )
+    assert "examples:" in subprocess.check_output([sys.executable, "-c", program, "link", "-h"], text=True)
+    for parser in with_subcommands(root := build_parser()):
+        for example in parser.epilog.splitlines()[1:] if parser.get_default("run") else ():
+            assert root.parse_args(shlex.split(example.split(" > ")[0])[1:]).run is parser.get_default("run")
+
+
+def test_bash_completes_commands_and_flags(run):
+    script = run("completion", "bash")[1]
+    for words, expected in (("kbexpand su", "suggest"), ("kbexpand link --on", "--on-error")):
+        ask = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _shtab_kbexpand; echo ${{COMPREPLY[@]}}"
+        assert subprocess.check_output(["bash"], input=f"{script}\n{ask}", text=True).split() == [expected]
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left_and_ctrl_c_no_traceback(empty_kb, tmp_path):
+    documents = write_lines(tmp_path / "d.jsonl", [document("name1 filler2", "name1")] * 20_000)
+    ours, theirs = pty.openpty()
+    command, shown = [*PROGRAM, "link", documents, "--kb", tmp_path / "kb"], b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as process:
+        os.close(theirs)
+        while b" left" not in shown:
+            shown += os.read(ours, 1000)
+        process.send_signal(signal.SIGINT)
+        while b"resumes it" not in shown:
+            shown += os.read(ours, 1000)
+    os.close(ours)
+    assert (process.returncode, b"% |" in shown, b"Traceback" in shown) == (130, True, False)
+
+
 def test_info_and_verify_describe_a_knowledge_base(run, sample_path, sample_kb):
     version = sample_kb.delete("Sun")
     assert json.loads(run("info", "--kb", sample_path, "--json")[1]).items() >= {"entities": 30}.items()
@@ -87,6 +126,16 @@ def test_info_and_verify_describe_a_knowledge_base(run, sample_path, sample_kb):
         ("train kb --out model", "kb is not a corpus"),
         ("train kb --out model --config cold", "cold: no such recipe"),
         ("expand . --kb kb", ". is not a corpus"),
+        ("expand missing.csv --kb kb", "missing.csv: no such file"),
+        ("expand blank.jsonl --kb new", "blank.jsonl, line 1: name: is blank"),
+        ("expand blank.jsonl --kb kb --column Title=name", "'Title' is not a field"),
+        ("link malformed.jsonl --kb kb --out out.jsonl", "malformed.jsonl, line 2"),
+        ("link good.jsonl --kb nowhere --out out.jsonl", "nowhere is not a knowledge base"),
+        ("link good.jsonl --kb kb --out good.jsonl --overwrite", "which this command uses"),
+        ("link good.jsonl --kb kb --out span.jsonl", "Give --overwrite"),
+        ("link good.jsonl --kb kb --rejects good.jsonl", "which this command uses"),
+        ("link good.jsonl --kb kb --out out.geojson", "write `> out.geojson`"),
+        ("evaluate good.jsonl --kb kb --report no/report.html", "does not exist"),
     ],
 )
 def test_bad_input_exits_2_with_its_place_and_changes_nothing(

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 import kbexpand
 from kbexpand.cli.parser import build_parser
-from kbexpand.options import Edit, LinkOptions, Merge
+from kbexpand.options import Edit, LinkKeywords, LinkOptions, Merge
 from kbexpand.service.access import Tokens
 from kbexpand.service.metrics import GAUGES, Metrics
 from kbexpand.service.routes import build_routes
@@ -34,9 +34,10 @@ def python():
             yield from parameters(name, member)
         elif issubclass(member, BaseModel):
             yield from fields(member)
-    for name, method in inspect.getmembers(kbexpand.KnowledgeBase, inspect.isroutine):
-        if name == "__init__" or not name.startswith("_"):
-            yield from parameters(f"KnowledgeBase.{name}", method)
+    for kind in (kbexpand.KnowledgeBase, kbexpand.Client, kbexpand.Linker):
+        for name, method in inspect.getmembers(kind, inspect.isroutine):
+            if name == "__init__" or not name.startswith("_"):
+                yield from parameters(f"{kind.__name__}.{name}", method)
 
 
 def commands(parser):
@@ -61,6 +62,11 @@ def service():
 
 def interface():
     return sorted({*python(), *commands(build_parser()), *service()})
+
+
+def test_every_caller_takes_the_same_options():
+    keywords = list(inspect.signature(kbexpand.KnowledgeBase.link).parameters)[2:]
+    assert keywords == list(LinkOptions.model_fields) == list(LinkKeywords.__annotations__)
 
 
 def test_the_interface_is_the_one_that_is_pinned():

@@ -18,6 +18,7 @@ from kbexpand import InputError
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.service.launch import serving
+from kbexpand.service.settings import Settings
 from rig.processes import descendants, free_port
 from trials import syncs
 
@@ -167,9 +168,15 @@ def test_a_bad_request_is_explained_and_changes_nothing(client, route, body, sta
     assert client.get("/kb").json() == before
 
 
+def test_the_page_and_reconciliation_are_served_too(client):
+    assert "<textarea" in client.get(client.base_url.join("/")).raise_for_status().text
+    answer = client.post("/reconcile", data={"queries": '{"q": {"query": "quicksilver"}}'})
+    assert answer.json()["q"]["result"][0]["id"] == "Mercury (element)"
+
+
 def test_a_port_in_use_is_named(sample_original):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another --port"):
-        serving(sample_original, "token", "127.0.0.1", taken.getsockname()[1]).__enter__()
+        serving(Settings(kb=str(sample_original)), "token", "127.0.0.1", taken.getsockname()[1]).__enter__()
 
 
 def test_of_editors_with_one_etag_only_one_wins(client):

@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 
+from kbexpand.cli.flags.shared import layout
 from kbexpand.cli.operations import warn_of_kept
 from kbexpand.cli.printing import show
 
@@ -15,14 +16,11 @@ def demo(options: Namespace) -> int:
 
 
 def ingest_records(options: Namespace) -> None:
-    """Make a corpus from JSON Lines entities and documents."""
+    """Make a corpus from files of entities, and labelled documents."""
     from kbexpand.pipelines import ingest
 
-    show(
-        ingest.ingest_records(
-            options.entities, options.documents, options.out, options.source, options.workers
-        )
-    )
+    files = options.entities, options.documents
+    show(ingest.ingest_records(*files, options.out, options.source, options.workers, layout(options)))
 
 
 def ingest_wikipedia(options: Namespace) -> None:
@@ -71,12 +69,13 @@ def train_places(options: Namespace) -> None:
 
 
 def expand(options: Namespace) -> None:
-    """Encode a corpus's entities into a knowledge base, new or existing. Only what changed is encoded."""
-    from kbexpand.pipelines import expand
+    """Put the entities of a file or corpus into a knowledge base. Only what changed is encoded."""
+    from kbexpand.pipelines import expand, ingest
 
     flags = ("source", "sync", "force", "overwrite", "dry_run", "workers", "gpus")
     settings = {flag: getattr(options, flag) for flag in flags}
-    tally = expand.expand(options.corpus, options.kb, options.model, **settings)
+    with ingest.as_corpus(options.corpus, options.kb, layout(options)) as corpus:
+        tally = expand.expand(corpus, options.kb, options.model, **settings)
     if options.json:
         show({**tally.counts, "dry_run": options.dry_run, "examples": tally.examples}, as_json=True)
         return
@@ -99,9 +98,12 @@ def reencode(options: Namespace) -> None:
 
 
 def serve(options: Namespace) -> None:
-    """Link and register over HTTP. Writes need the token in KBEXPAND_TOKEN, or the one that is printed."""
+    """Serve the web page and the HTTP API. Writes need KBEXPAND_TOKEN, or the token that is printed."""
     from kbexpand.service.launch import serve_forever
-    from kbexpand.service.settings import Limits
+    from kbexpand.service.settings import Limits, Settings
 
-    limits = Limits(**{name: getattr(options, name) for name in Limits.model_fields})
-    serve_forever(options.kb, options.host, options.port, options.open_reads, limits, options.allow_host)
+    flags = {
+        name: getattr(options, name) for name in (*Limits.model_fields, "open_reads", "tiles", "tiles_credit")
+    }
+    allowed = {"allowed_hosts": options.allow_host, "allowed_origins": options.allow_origin}
+    serve_forever(Settings(kb=str(options.kb), **flags, **allowed), options.host, options.port)

@@ -3,14 +3,13 @@
 import json
 import tempfile
 from argparse import Namespace
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kbexpand.cli.figures import show_comparisons, show_evaluation, show_rows
 from kbexpand.cli.printing import show
-from kbexpand.cli.queries import document_paths
-from kbexpand.cli.reports import show_comparisons, show_evaluation, show_rows
 from kbexpand.errors import InputError
+from kbexpand.progress import counted
 from kbexpand.records import Document
 from kbexpand.s3 import AnyPath
 
@@ -23,14 +22,27 @@ def evaluate(options: Namespace) -> None:
     """Link documents, and score the links against their labels."""
     documents = _documents(options)
     for flag in (flag for flag in ("compare", "baselines") if getattr(options, flag)):
-        if options.errors or options.find_mentions or (options.compare and options.baselines):
+        if (
+            options.errors
+            or options.report
+            or options.find_mentions
+            or (options.compare and options.baselines)
+        ):
             raise InputError(f"--{flag} goes with no other report, nor --find-mentions. Run it by itself.")
-    if options.errors and options.errors.resolve() in [path.resolve() for path in options.documents]:
-        raise InputError(f"--errors would write over the documents in {options.errors}. Give another file.")
+    taken = [path.resolve() for path in options.documents]
+    for flag, path in (("--errors", options.errors), ("--report", options.report)):
+        if path and path.resolve() in taken:
+            raise InputError(f"{flag} would write over {path}, which this command uses. Give another file.")
+        if path and not path.parent.is_dir():
+            raise InputError(
+                f"{flag}: the folder {path.parent} does not exist. Make it, or give another file."
+            )
+        taken.append(path and path.resolve())
     from kbexpand.evaluation.comparisons import compare
     from kbexpand.evaluation.metrics import score
     from kbexpand.evaluation.outcomes import outcomes
     from kbexpand.evaluation.places.report import compare_linkers, place_figures
+    from kbexpand.evaluation.report import report
 
     for mention in (m for d in documents for m in d.mentions or () if options.ignore_candidates):
         mention.candidates = None
@@ -43,11 +55,14 @@ def evaluate(options: Namespace) -> None:
         table = compare(model, view, documents)
         show(table, as_json=True) if options.json else show_comparisons(table)
         return
-    with options.errors.open("w", encoding="utf-8") if options.errors else nullcontext() as file:
-        found = list(outcomes(model, view, documents, options.find_mentions))
-        for error in filter(None, (outcome.error() for outcome in found if file)):
-            print(json.dumps(error, ensure_ascii=False), file=file)
+    found = list(outcomes(model, view, counted(documents, "documents"), options.find_mentions))
+    errors = list(filter(None, (outcome.error() for outcome in found)))
+    if options.errors:
+        options.errors.write_text("".join(json.dumps(e, ensure_ascii=False) + "\n" for e in errors), "utf-8")
     figures = {"documents": len(documents), **score(found), **place_figures(model, view, documents, found)}
+    if options.report:
+        title = f"{', '.join(path.name for path in options.documents)} against {options.kb.name}"
+        options.report.write_text(report(title, figures, errors), "utf-8", "replace")
     show(figures, as_json=True) if options.json else show_evaluation(figures)
 
 
@@ -72,6 +87,7 @@ def finetune(options: Namespace) -> None:
 
 
 def _documents(options: Namespace) -> list[Document]:
+    from kbexpand.cli.feeding import document_paths
     from kbexpand.sources.labelled import read_labelled
 
     return [document for _, document in read_labelled(document_paths(options), options.split, options.texts)]

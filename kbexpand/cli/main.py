@@ -7,17 +7,19 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from kbexpand.cli.parser import build_parser
 from kbexpand.errors import InputError, StorageError
+from kbexpand.progress import Lines
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
     log = logging.getLogger("kbexpand")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.handlers, log.propagate = [Lines()], False
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that drafts and Ray go too.
     try:
+        from kbexpand.cli.parser import build_parser  # Here, where Ctrl-C is caught.
+
+        options = build_parser().parse_args(arguments)
         status = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # As in `kbexpand link ... | head`.
@@ -40,6 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return 2
     except KeyboardInterrupt:
-        log.error("Interrupted. Repeating a train or expand command resumes it.")
+        log.error("Interrupted. Repeating `train`, `expand` or `link --out` resumes it.")
         return 130
     return status or 0

@@ -26,6 +26,13 @@ def _store(options: Namespace) -> "Store":
     return Store(options.kb)
 
 
+def info(options: Namespace) -> None:
+    """Describe a knowledge base."""
+    from kbexpand.api import KnowledgeBase
+
+    show(KnowledgeBase(str(options.kb)).info(), options.json)
+
+
 def verify(options: Namespace) -> int:
     """Check every row, index and weight of a knowledge base. Exits 1 if any is damaged."""
     from kbexpand.model.storage import model_faults

@@ -1,8 +1,27 @@
 """Results on stdout."""
 
 import json
+import re
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Without the characters that a terminal would obey."""
+    return _CONTROLS.sub("�", text.replace("\r\n", "\n"))
+
+
+def console() -> "Console":
+    """Users' text is never read as markup, and lines are wrapped only for a terminal."""
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 100_000)
 
 
 def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> None:
@@ -15,15 +34,20 @@ def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> 
             print(indent + name)
             show(value, indent=indent + "  ")
         else:
-            print(f"{indent}{name:<{width}}  {_text(value)}")
+            print(f"{indent}{harmless(name):<{width}}  {_text(value)}")
 
 
 def show_table(heads: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    cells = [[_text(value) for value in row] for row in (heads, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for head, *cells in zip(heads, *rows, strict=True):
+        numeric = all(isinstance(cell, int | float | None) for cell in cells)
+        table.add_column(harmless(head), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
     print()
-    for first, *rest in cells:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+    console().print(table)
 
 
 def _text(value: Any) -> str:
@@ -33,4 +57,4 @@ def _text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.4f}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int) else harmless(str(value))

@@ -17,6 +17,7 @@ from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.pipelines.train import train
 from kbexpand.service.launch import serving
+from kbexpand.service.settings import Settings
 from kbexpand.training.recipe import load_recipe
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def run() -> bool:
         log.info("Serve it (Ray Serve)")
         token = secrets.token_urlsafe()
         with (
-            serving(kb, token, "127.0.0.1", _free_port()) as url,
+            serving(Settings(kb=str(kb)), token, "127.0.0.1", _free_port()) as url,
             httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
         ):
             before = _link(client)

@@ -27,6 +27,7 @@ TITLES = _words(
 )
 PARTICLES = _words("de del della di da du dos van von der den bin ibn al el la le &")
 """These may stand inside a name."""
+COMPANY_FORMS = _words("inc corp corporation co ltd llc plc gmbh ag sa")
 INSTITUTIONS = _words(
     """university college institute bank department ministry museum school society academy council board
     association federation centre center bureau office church committee commission union league"""

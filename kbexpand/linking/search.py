@@ -8,12 +8,15 @@ from kbexpand.store.rows import combine
 from kbexpand.store.view import View
 
 
-def search(encoder: RowEncoder, view: View, query: str, limit: int) -> list[Link]:
+def search(encoder: RowEncoder, view: View, query: str, limit: int, unfinished: bool = False) -> list[Link]:
+    """An `unfinished` query also finds the names that begin with it."""
     if not query.strip() or limit < 1:
         return []
     (vector,) = encoder.encode_texts([query])
     bearers = view.bearers(query)
     named = sorted(bearers, key=lambda address: (-bearers[address].links, not bearers[address].named))
+    begun = view.beginning_with(query) if unfinished else {}
+    named += sorted(begun, key=lambda address: (-begun[address].weight, address))
     addresses = list(dict.fromkeys(named + view.nearest(vector[None], limit)[0]))[:limit]
     cards = view.cards(addresses)
     cosines = unit(combine(view.vectors(addresses))) @ unit(vector) if addresses else []

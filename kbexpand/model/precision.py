@@ -6,8 +6,8 @@ import torch
 
 from kbexpand.errors import InputError
 
-_NARROWEST_FOR_INT8 = 256
-"""In narrower layers, rounding the inputs costs more than the faster product saves."""
+_NARROWEST_FOR_INT8 = 384
+"""In narrower layers, rounding the inputs costs about what the faster product saves, or more."""
 
 
 def precision() -> str:

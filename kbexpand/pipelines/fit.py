@@ -15,7 +15,7 @@ import torch
 from kbexpand.errors import InputError
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.pipelines.cluster import connected, is_cluster, share_out
-from kbexpand.pipelines.progress import following
+from kbexpand.pipelines.following import following
 from kbexpand.records import parse
 from kbexpand.s3 import AnyPath, S3Path, copy_tree, remove_tree
 from kbexpand.training.recipe import Recipe

@@ -3,6 +3,7 @@
 import logging
 import math
 import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,14 +16,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import ray.data
 
-from kbexpand.errors import InputError
-from kbexpand.pipelines.cluster import Connection, on_this_node
+from kbexpand.errors import InputError, warn_of_each
+from kbexpand.pipelines.cluster import Connection, is_cluster, on_this_node
 from kbexpand.records import Document, Entity
-from kbexpand.s3 import AnyPath, S3Path
+from kbexpand.s3 import AnyPath, S3Path, remove_tree
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, entity_table, parts, to_page, write_part
-from kbexpand.sources.files import read_records
+from kbexpand.sources.files import read_records, unpacked_name
 from kbexpand.sources.geonames import read_geonames
 from kbexpand.sources.grouping import NOTES, Joined, entity_note, join, link_notes
+from kbexpand.sources.inputs.columns import Layout
+from kbexpand.sources.inputs.entities import read_entities
 from kbexpand.sources.staging import PartWriter, uncollected
 
 log = logging.getLogger(__name__)
@@ -39,9 +42,30 @@ def ingest_records(
     out: AnyPath,
     name: str | None = None,
     workers: int | None = None,
+    layout: Layout | None = None,
 ) -> dict[str, Any]:
-    """Make a corpus of JSON Lines records, and return its summary."""
-    return _ingest(read_records(Entity, entities), documents, out, name, workers)
+    """Make a corpus of entity files and labelled documents, and return its summary."""
+    return _ingest(read_entities(entities, layout), documents, out, name, workers)
+
+
+@contextmanager
+def as_corpus(given: AnyPath, kb: AnyPath, layout: Layout) -> Iterator[AnyPath]:
+    """A corpus as it is, or one of a file of entities, which is named after it and goes with the block."""
+    if isinstance(given, S3Path) or given.is_dir() or not (given.exists() or given.suffix):
+        if layout != Layout():
+            raise InputError(
+                f"{given} is no file, so --column, --encoding and --sheet do not apply. Drop them."
+            )
+        yield given
+        return
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
+        # A cluster's workers see the place of the knowledge base, but not this machine's scratch folder.
+        corpus = (kb.resolve() if is_cluster() else Path(scratch, "kb")).with_name(f".{Path(scratch).name}")
+        try:
+            ingest_records([given], [], corpus, unpacked_name(given).stem, layout=layout)
+            yield corpus
+        finally:
+            remove_tree(corpus)
 
 
 def ingest_geonames(
@@ -135,10 +159,13 @@ def join_in_buckets(
         notes = pa.concat_tables(_read_part({"path": [path]}, read, buckets) for path in files)
         groups = (notes.filter(pc.field("bucket") == bucket) for bucket in notes["bucket"].unique())
         reports = [pa.table(_join_bucket(group, draft, join)).to_pylist()[0] for group in groups]
+    repeats = []
     for report in reports:
         if fault := report.pop("fault"):
             raise InputError(fault)
+        repeats += report.pop("repeats").splitlines()
         totals.update(report)
+    warn_of_each(repeats, "%d more records are repeated.")
     return totals
 
 
@@ -153,11 +180,12 @@ def _join_bucket(notes: pa.Table, draft: Path, join: Join) -> dict[str, list[Any
         with uncollected():
             joined = join(notes.to_pylist())
     except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
-        return {"fault": [str(error)], "entities": [0], "links": [0], "unknown_links": [0]}
+        return {"fault": [str(error)], "repeats": [""], "entities": [0], "links": [0], "unknown_links": [0]}
     if joined.entities:
         write_part(draft / "entities", notes["bucket"][0].as_py(), entity_table(joined.entities))
     return {
         "fault": [""],
+        "repeats": ["\n".join(joined.repeats)],
         "entities": [len(joined.entities)],
         "links": [joined.links],
         "unknown_links": [joined.unknown_links],

@@ -16,7 +16,7 @@ from ray.exceptions import RayError
 
 from kbexpand.errors import InputError
 from kbexpand.pipelines.cluster import Connection, is_cluster, share_out
-from kbexpand.pipelines.progress import duration
+from kbexpand.progress import counting
 from kbexpand.s3 import AnyPath
 from kbexpand.store.store import Store
 from kbexpand.store.upkeep import clean_up, merge_fragments, merge_shards
@@ -43,16 +43,26 @@ def in_pool(
     if not entities or not connection.use(small=entities <= SMALLEST_CHUNK):
         yield from map(worker, cut(SMALLEST_CHUNK))
         return
+    with counting("entities", entities, log_every=0) as advance:
+        for chunk, result in _until_done(connection, worker, cut, entities):
+            advance(len(chunk))
+            yield result
+
+
+def _until_done(
+    connection: Connection,
+    worker: Callable[[Work], Result],
+    cut: Callable[[int], Iterable[Work]],
+    entities: int,
+) -> Iterator[tuple[Work, Result]]:
     share = share_out(connection.workers, math.ceil(entities / SMALLEST_CHUNK), gpus := connection.gpus)
     left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share[0] / _CHUNKS_PER_WORKER))))
-    began, done, failures = time.monotonic(), 0, 0
+    failures = 0
     while left:
         try:
             for result in _map(worker, list(left), *share):
-                done, failures = done + len(left.pop(0)), 0
-                rest = duration((time.monotonic() - began) * (entities / done - 1))
-                log.info("%s of %s entities, %s left", f"{done:,}", f"{entities:,}", rest)
-                yield result
+                failures = 0
+                yield left.pop(0), result
         except RayError as error:
             # A cluster may lose a node. On one machine an actor dies of lack of memory, and would again.
             if not is_cluster() or (failures := failures + 1) > _FAILURES_IN_A_ROW:

@@ -1,6 +1,5 @@
 """Ingesting MediaWiki exports: Ray Data parses and groups their pages, and unpacks multistream dumps."""
 
-import logging
 import pickle
 import shutil
 from collections import Counter
@@ -12,12 +11,11 @@ import ray.data
 
 from kbexpand.errors import InputError
 from kbexpand.pipelines.ingest import Tasks, corpus_draft, finish_corpus
+from kbexpand.progress import counting
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.files import open_bytes
 from kbexpand.sources.wikipedia.passes import Passes
 from kbexpand.sources.wikipedia.unpacking import Packed, cut
-
-log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -37,12 +35,12 @@ def ingest_wikipedia(
         sections = [file for file in files if file.section]
         counts = Counter(documents=0, redirects=0, disambiguation_pages=0, unparsed_pages=0)
         with Tasks(out, workers) as tasks:
-            found = _for_each(tasks, Packed.unpack, sections, "Unpacked")
+            found = _for_each(tasks, Packed.unpack, sections, "unpacked")
             unpacked.update(zip(sections, found, strict=True))
             parts = range(passes.gather([(file, unpacked.pop(file)) for file in files]))
-            counts.update(sum(_for_each(tasks, passes.parse, parts, "Parsed"), Counter()))
+            counts.update(sum(_for_each(tasks, passes.parse, parts, "parsed"), Counter()))
             passes.index_titles()
-            counts.update(sum(_for_each(tasks, passes.resolve, parts, "Resolved the links of"), Counter()))
+            counts.update(sum(_for_each(tasks, passes.resolve, parts, "resolved"), Counter()))
             shutil.rmtree(passes.scratch)
             wiki = next((site.name for site in passes.sites.values() if site.name), out.resolve().name)
             return finish_corpus(tasks, draft, {"name": name or wiki, **counts}, counts["documents"])
@@ -61,9 +59,9 @@ def _for_each(
     reports = map(run, work)
     if work and tasks.on_ray(len(work)):
         reports = ray.data.from_items(work, override_num_blocks=len(work)).map(run).iter_rows()
-    for done, report in enumerate(reports, 1):
-        if isinstance(result := pickle.loads(report["result"]), InputError):
-            raise result
-        yield result
-        if done == len(work) or done % 50 == 0:
-            log.info("%s %s of %s parts", verb, f"{done:,}", f"{len(work):,}")
+    with counting(f"parts {verb}", len(work)) as advance:
+        for report in reports:
+            if isinstance(result := pickle.loads(report["result"]), InputError):
+                raise result
+            advance(1)
+            yield result

@@ -2,7 +2,8 @@
 
 import errno
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sized
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -13,14 +14,16 @@ from kbexpand.encoding.writer import Guard, delete, distinct
 from kbexpand.errors import Damaged, InputError
 from kbexpand.geojson import to_geojson
 from kbexpand.linking.duplicates import duplicate_warning
+from kbexpand.linking.linker import link
 from kbexpand.linking.search import search
 from kbexpand.options import Edit, LinkOptions, Merge
-from kbexpand.records import Document, Entity, R, load_object, parse
+from kbexpand.records import Document, Entity, R, load_object, parse, parse_all
 from kbexpand.s3 import any_path
 from kbexpand.service.background import BackgroundUpkeep
 from kbexpand.service.conditions import etag, guard
 from kbexpand.service.freshness import Freshness
 from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations, Linked
+from kbexpand.service.reconciliation import Query, completions, reconcile
 from kbexpand.service.replies import Conditions, Refusal, Reply, problem
 from kbexpand.service.settings import Settings
 from kbexpand.store.changes import Feed
@@ -30,6 +33,7 @@ from kbexpand.store.store import Store
 
 log = logging.getLogger(__name__)
 
+_COMPLETIONS = 10
 _ENTITY = '{"name": "...", "description": "..."}'
 _EDIT = '{"add_aliases": [...], "remove_aliases": [...], "add_sentences": [...], "remove_sentences": [...]}'
 _MERGE = '{"from": "the old id", "into": "the id that stays"}'
@@ -94,6 +98,18 @@ class Handlers:
         hits = search(self._kb._encoder(), snapshot, query, limit)
         return {"entities": [hit.model_dump(exclude_unset=True) for hit in hits], **stale}
 
+    def reconcile(self, queries: bytes) -> dict[str, Any]:
+        batch = _object(queries, '{"q0": {"query": "a name"}}')
+        self._check_count("queries", batch)
+        parsed = {key: parse(Query, query, f"queries.{key[:100]}") for key, query in batch.items()}
+        snapshot = self._reading()[0]
+        return reconcile(partial(link, self._kb._model(snapshot)[0]), snapshot, parsed)
+
+    def complete(self, prefix: str, skipped: int) -> dict[str, Any]:
+        snapshot = self._reading()[0]
+        links = search(self._kb._encoder(), snapshot, prefix, skipped + _COMPLETIONS, unfinished=True)
+        return completions(links[skipped:], snapshot)
+
     def info(self) -> dict[str, Any]:
         snapshot, stale = self._reading()
         return self._kb._info(snapshot) | stale
@@ -147,11 +163,14 @@ class Handlers:
             raise InputError(f"{field}: is missing or is not a list. Send {form}.")
         if request:
             raise InputError(f"{next(iter(request))[:100]}: is not a known field. Send {form}.")
+        self._check_count(field, values)
+        return parse_all(kind, values, field)
+
+    def _check_count(self, field: str, values: Sized) -> None:
         if len(values) > (most := self._settings.max_items):
             raise Refusal(
                 413, f"{field}: has {len(values):,} items, and the limit is {most:,}. Send several requests."
             )
-        return [parse(kind, value, f"{field}[{index}]") for index, value in enumerate(values)]
 
 
 def _object(body: bytes, form: str) -> dict[str, Any]:

@@ -6,15 +6,15 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kbexpand.errors import InputError
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.cluster import connected, is_cluster
-from kbexpand.s3 import AnyPath
+from kbexpand.s3 import any_path
 from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
-from kbexpand.service.settings import Limits, Settings
+from kbexpand.service.settings import Settings
 from kbexpand.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -23,15 +23,13 @@ _NAME = "kbexpand"
 _LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 
 
-def serve_forever(
-    kb: AnyPath, host: str, port: int, open_reads: bool, limits: Limits, hosts: Sequence[str]
-) -> None:
+def serve_forever(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
     token = "" if Tokens.from_environment().writers else secrets.token_urlsafe(24)
-    with serving(kb, token, host, port, open_reads, limits, hosts) as url:
+    with serving(settings, token, host, port) as url:
         if token:
             print(f"{TOKEN_VARIABLE}={token}", flush=True)
-        log.info("Serving %s at %s", kb, url)
+        log.info("Serving %s at %s. Open that address in a browser, or stop with Ctrl-C.", settings.kb, url)
         try:
             threading.Event().wait()
         except KeyboardInterrupt:
@@ -39,25 +37,12 @@ def serve_forever(
 
 
 @contextmanager
-def serving(
-    kb: AnyPath,
-    token: str,
-    host: str,
-    port: int,
-    open_reads: bool = False,
-    limits: Limits | None = None,
-    hosts: Sequence[str] = (),
-) -> Iterator[str]:
+def serving(settings: Settings, token: str, host: str, port: int) -> Iterator[str]:
     """The service's URL, while it runs. On a loopback address, reads need no token."""
-    store = Store(kb)
+    store = Store(any_path(settings.kb))
     load_model(store.model_folder(store.last.model_id))  # Here a fault is a message, not a dead replica.
-    settings = Settings(
-        kb=str(store.path),
-        open_reads=open_reads or is_loopback(host),
-        allowed_hosts=list(hosts),
-        threads=min(8, os.cpu_count() or 1),
-        **(limits or Limits()).model_dump(),
-    )
+    here = {"kb": str(store.path), "threads": min(8, os.cpu_count() or 1)}
+    settings = settings.model_copy(update=here | {"open_reads": settings.open_reads or is_loopback(host)})
     if not is_cluster():
         _check_free(host, port)
     with connected():

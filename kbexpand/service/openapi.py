@@ -1,4 +1,4 @@
-"""The bodies in the OpenAPI document. FastAPI cannot infer them, since the gateway parses nothing."""
+"""The bodies and examples in the OpenAPI document. FastAPI cannot infer them: the gateway parses nothing."""
 
 from typing import Any, Literal
 
@@ -74,6 +74,39 @@ _BODIES: dict[str, tuple[type[BaseModel] | None, type[BaseModel]]] = {
 }
 
 
+_HUBBLE = {
+    "name": "Hubble",
+    "aliases": ["HST"],
+    "description": "A space telescope in orbit around the Earth.",
+}
+_TEXT = {"id": "d1", "text": "Hubble photographs distant galaxies."}
+_LINK = {"id": "hubble", "name": "Hubble", "score": 0.93}
+_EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
+    LinkRequest: {"documents": [_TEXT]},
+    Linked: {"documents": [{**_TEXT, "mentions": [{"start": 0, "end": 6, "link": _LINK}]}], "kb_version": 42},
+    Found: {"entities": [_LINK]},
+    Info: {"entities": 1201, "version": 42, "sources": {"catalogue": 1200, "online": 1}},
+    Changes: {"changes": [{"id": "hubble", "change": "added"}], "kb_version": 42, "next": None},
+    Entity: {"id": "hubble", **_HUBBLE},
+    Registration: _HUBBLE,
+    Registrations: {
+        "entities": [{"id": "hubble", **_HUBBLE}, {"id": "hst", "name": "Hubble Space Telescope"}]
+    },
+    Edit: {
+        "add_aliases": ["Hubble telescope"],
+        "add_sentences": [{"text": "Hubble orbits.", "start": 0, "end": 6}],
+    },
+    Merge: {"from": "hst", "into": "hubble"},
+    Versioned: {"kb_version": 42},
+    Problem: {
+        "title": "Unprocessable Entity",
+        "status": 422,
+        "detail": "the entity: name: is missing; add it",
+    },
+}
+_PARAMETERS = {"entity_id": "hubble", "q": "space telescope", "since": 0}
+
+
 def with_bodies(document: dict[str, Any]) -> dict[str, Any]:
     models: list[type[BaseModel]] = [Problem, *(m for pair in _BODIES.values() for m in pair if m)]
     refs, schemas = models_json_schema(
@@ -81,10 +114,12 @@ def with_bodies(document: dict[str, Any]) -> dict[str, Any]:
     )
 
     def content(model: type[BaseModel], media_type: str = "application/json") -> dict[str, Any]:
-        return {"content": {media_type: {"schema": refs[model, "validation"]}}}
+        return {"content": {media_type: {"schema": refs[model, "validation"], "example": _EXAMPLES[model]}}}
 
     for operation in (operation for path in document["paths"].values() for operation in path.values()):
         request, answer = _BODIES[operation["operationId"]]
+        for parameter in (p for p in operation.get("parameters", ()) if p["name"] in _PARAMETERS):
+            parameter["example"] = _PARAMETERS[parameter["name"]]
         if request:
             operation["requestBody"] = {"required": True, **content(request)}
         operation["responses"] = {

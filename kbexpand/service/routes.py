@@ -1,33 +1,25 @@
-"""The HTTP routes: who may call each, how much they may send, and which deployment answers."""
+"""The HTTP routes, and which deployment answers each."""
 
 import asyncio
 from importlib.metadata import version
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
-from kbexpand.service.access import Tokens, check_host
-from kbexpand.service.metrics import MEDIA_TYPE, Metrics, ReplicaState
+from kbexpand.service.access import Tokens
+from kbexpand.service.gate import Backend, Gate, respond, within
+from kbexpand.service.metrics import MEDIA_TYPE, Metrics
 from kbexpand.service.openapi import with_bodies
-from kbexpand.service.replies import Conditions, Refusal, Reply, problem
-from kbexpand.service.settings import Settings
+from kbexpand.service.pages import page_routes
+from kbexpand.service.reconciliation_routes import across_origins, reconciliation_routes
+from kbexpand.service.replies import Conditions, Refusal, problem
+from kbexpand.service.settings import LONGEST_QUERY, Settings
 
 _ENTITY = "/entities/{entity_id:any_text}"
-_LONGEST_QUERY = 1000
 _SECONDS_FOR_READINESS = 10
-
-
-class Backend(Protocol):
-    """The replicas of a deployment."""
-
-    async def __call__(self, action: str, *arguments: Any) -> Reply:
-        """`Handlers.handle`, on one of them."""
-
-    async def states(self) -> list[ReplicaState]: ...
 
 
 class _AnyText(PathConvertor):
@@ -47,150 +39,128 @@ def build_routes(
     settings: Settings, tokens: Tokens, linker: Backend, registrar: Backend, metrics: Metrics, loopback: bool
 ) -> FastAPI:
     register_url_convertor("any_text", _AnyText())
-
-    async def may_call(request: Request) -> None:
-        if loopback:
-            check_host(request.headers.get("host", "localhost"), settings.allowed_hosts)
-
-    async def may_read(request: Request) -> None:
-        if not settings.open_reads:
-            tokens.check(request.headers.get("authorization", ""), writing=False)
-
-    async def may_write(request: Request) -> None:
-        tokens.check(request.headers.get("authorization", ""), writing=True)
-
-    async def body(request: Request) -> bytes:
-        return await _read_at_most(request, settings.max_request_bytes, settings.timeout_seconds)
-
-    async def ask(backend: Backend, *arguments: Any) -> Response:
-        seconds = settings.seconds_for(sum(len(given) for given in arguments if isinstance(given, bytes)))
-        late = f"There was no answer in {seconds:,} s. Send less, or raise --timeout-seconds."
-        late += " The write may yet be stored, and repeating it is safe." * (backend is registrar)
-        return await _within(seconds, problem(504, late), backend, *arguments)
-
-    reads = APIRouter(prefix="/v1", dependencies=[Depends(may_read)])
-    writes = APIRouter(prefix="/v1", dependencies=[Depends(may_write)])
-    operations = APIRouter(include_in_schema=False)
-
-    @reads.post("/link")
-    async def link(request: Request) -> Response:
-        return await ask(linker, "link", await body(request))
-
-    @reads.get("/search")
-    async def search(
-        q: Annotated[str, Query(max_length=_LONGEST_QUERY)],
-        limit: Annotated[int, Query(ge=1, le=settings.max_items)] = 10,
-    ) -> Response:
-        return await ask(linker, "search", q, limit)
-
-    @reads.get("/changes")
-    async def changes(
-        since: Annotated[int, Query(ge=0)],
-        limit: Annotated[int, Query(ge=1, le=settings.max_items)] = settings.max_items,
-        cursor: str | None = None,
-    ) -> Response:
-        return await ask(linker, "changes", since, limit, cursor)
-
-    @reads.get("/kb")
-    async def info() -> Response:
-        return await ask(linker, "info")
-
-    @reads.get(_ENTITY)
-    async def get(entity_id: str) -> Response:
-        return await ask(linker, "get", entity_id)
-
-    @writes.put(_ENTITY)
-    async def put(entity_id: str, request: Request, conditions: Conditional) -> Response:
-        return await ask(registrar, "put", entity_id, await body(request), conditions)
-
-    @writes.post("/entities")
-    async def put_many(request: Request) -> Response:
-        return await ask(registrar, "put_many", await body(request))
-
-    @writes.patch(_ENTITY)
-    async def edit(entity_id: str, request: Request, conditions: Conditional) -> Response:
-        return await ask(registrar, "edit", entity_id, await body(request), conditions)
-
-    @writes.post("/merges")
-    async def merge(request: Request) -> Response:
-        return await ask(registrar, "merge", await body(request))
-
-    @writes.delete(_ENTITY)
-    async def delete(entity_id: str, conditions: Conditional) -> Response:
-        return await ask(registrar, "delete", entity_id, conditions)
-
-    @operations.get("/healthz")
-    async def health() -> dict[str, bool]:
-        return {"alive": True}
-
-    @operations.get("/readyz")
-    async def readiness() -> Response:
-        return await _within(_SECONDS_FOR_READINESS, problem(503, "No linker answers."), linker, "ready")
-
-    @operations.get("/metrics", dependencies=[Depends(may_read)])
-    async def figures() -> Response:
-        linkers, registrars = await asyncio.gather(linker.states(), registrar.states())
-        return Response(metrics.text(linkers + registrars), media_type=MEDIA_TYPE)
-
-    @operations.get("/openapi.json")
-    async def description() -> dict[str, Any]:
-        return with_bodies(app.openapi())
-
+    gate = Gate(settings, tokens, linker, registrar, loopback)
     app = FastAPI(
         title="kbexpand",
         version=version("kbexpand"),
         openapi_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(may_call)],
+        dependencies=[Depends(gate.may_call)],
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in (reads, writes, operations):
+    for router in (_reads(gate), _writes(gate)):
         app.include_router(router)
+    for router in (_operations(gate, metrics), reconciliation_routes(gate), page_routes(settings)):
+        app.include_router(router, include_in_schema=False)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def description() -> dict[str, Any]:
+        return with_bodies(app.openapi())
+
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
+    app.add_middleware(across_origins, settings.allowed_origins)
     app.add_middleware(metrics.timing)
     return app
 
 
-async def _within(seconds: float, late: Reply, backend: Backend, *arguments: Any) -> Response:
-    try:
-        return _respond(await asyncio.wait_for(backend(*arguments), seconds))
-    except TimeoutError:
-        return _respond(late)
+def _reads(gate: Gate) -> APIRouter:
+    router, most = APIRouter(prefix="/v1", dependencies=[Depends(gate.may_read)]), gate.settings.max_items
+
+    @router.post("/link")
+    async def link(request: Request) -> Response:
+        """Link documents. Those without `mentions` get them found."""
+        return await gate.read("link", await gate.body(request))
+
+    @router.get("/search")
+    async def search(
+        q: Annotated[str, Query(max_length=LONGEST_QUERY)], limit: Annotated[int, Query(ge=1, le=most)] = 10
+    ) -> Response:
+        """The entities that bear a name, then those nearest in meaning. `score` is a cosine."""
+        return await gate.read("search", q, limit)
+
+    @router.get("/changes")
+    async def changes(
+        since: Annotated[int, Query(ge=0)],
+        limit: Annotated[int, Query(ge=1, le=most)] = most,
+        cursor: str | None = None,
+    ) -> Response:
+        """Each id's net change after a version. While `next` is set, ask again with it as `cursor`."""
+        return await gate.read("changes", since, limit, cursor)
+
+    @router.get("/kb")
+    async def info() -> Response:
+        """The knowledge base's size, version, sources and model."""
+        return await gate.read("info")
+
+    @router.get(_ENTITY)
+    async def get(entity_id: str) -> Response:
+        """An entity with its ETag, or the one that it was merged into."""
+        return await gate.read("get", entity_id)
+
+    return router
 
 
-async def _read_at_most(request: Request, limit: int, seconds: int) -> bytes:
-    """Ray Serve has no limit of its own. A chunked body declares no length, so bytes are counted too."""
-    too_large = Refusal(413, f"The body is over {limit:,} bytes. Send less, or raise --max-request-bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    content = bytearray()
-    try:
-        async with asyncio.timeout(seconds):
-            async for chunk in request.stream():
-                content += chunk
-                if len(content) > limit:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, f"The body did not arrive in {seconds:,} s. Send it again.") from None
-    return bytes(content)
+def _writes(gate: Gate) -> APIRouter:
+    router = APIRouter(prefix="/v1", dependencies=[Depends(gate.may_write)])
+
+    @router.put(_ENTITY)
+    async def put(entity_id: str, request: Request, conditions: Conditional) -> Response:
+        """Register or replace an entity. The next request can link to it."""
+        return await gate.write("put", entity_id, await gate.body(request), conditions)
+
+    @router.post("/entities")
+    async def put_many(request: Request) -> Response:
+        """Register or replace entities: all are stored, or none."""
+        return await gate.write("put_many", await gate.body(request))
+
+    @router.patch(_ENTITY)
+    async def edit(entity_id: str, request: Request, conditions: Conditional) -> Response:
+        """Add or remove aliases and sentences."""
+        return await gate.write("edit", entity_id, await gate.body(request), conditions)
+
+    @router.post("/merges")
+    async def merge(request: Request) -> Response:
+        """Give an entity's names and evidence to another, to which its id then redirects."""
+        return await gate.write("merge", await gate.body(request))
+
+    @router.delete(_ENTITY)
+    async def delete(entity_id: str, conditions: Conditional) -> Response:
+        """Remove an entity, and keep later jobs from adding it again."""
+        return await gate.write("delete", entity_id, conditions)
+
+    return router
 
 
-def _respond(reply: Reply) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(reply.status, {})
-    return Response(reply.body, reply.status, headers | dict(reply.headers), reply.media_type)
+def _operations(gate: Gate, metrics: Metrics) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/healthz")
+    async def health() -> dict[str, bool]:
+        return {"alive": True}
+
+    @router.get("/readyz")
+    async def readiness() -> Response:
+        return await within(_SECONDS_FOR_READINESS, problem(503, "No linker answers."), gate.linker, "ready")
+
+    @router.get("/metrics", dependencies=[Depends(gate.may_read)])
+    async def figures() -> Response:
+        linkers, registrars = await asyncio.gather(gate.linker.states(), gate.registrar.states())
+        return Response(metrics.text(linkers + registrars), media_type=MEDIA_TYPE)
+
+    return router
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
-        return _respond(error.reply)
+        return respond(error.reply)
     if isinstance(error, RequestValidationError):
         faults = (f"the query parameter {fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-        return _respond(problem(422, "; ".join(faults)))
+        return respond(problem(422, "; ".join(faults)))
     if isinstance(error, HTTPException):
         routes = (
             "POST /v1/link, POST /v1/entities, PUT|PATCH|GET|DELETE /v1/entities/{id}, POST /v1/merges, "
-            "GET /v1/search, GET /v1/changes, GET /v1/kb"
+            "GET /v1/search, GET /v1/changes, GET /v1/kb, GET|POST /v1/reconcile"
         )
-        return _respond(problem(error.status_code, f"No such route or method. Use one of: {routes}."))
-    return _respond(problem(500, "The request failed. The service's log has the cause."))
+        return respond(problem(error.status_code, f"No such route or method. Use one of: {routes}."))
+    return respond(problem(500, "The request failed. The service's log has the cause."))

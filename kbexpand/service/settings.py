@@ -6,6 +6,8 @@ from pydantic import Field
 
 from kbexpand.records import Record
 
+LONGEST_QUERY = 1000
+TILES = r"https?://[\w.:\[\]-]+/\S*\{z\}\S*\{[xy]\}\S*\{[xy]\}\S*"
 _MEGABYTE = 2**20
 
 
@@ -25,5 +27,10 @@ class Settings(Limits):
     """Whether linking and reading need no token. Writes always need one."""
     allowed_hosts: list[str] = Field(default_factory=list)
     """Names in the Host header that a service on loopback accepts besides its own, such as a proxy's."""
+    allowed_origins: list[str] = Field(default_factory=list)
+    """Sites whose pages may call the Reconciliation API, besides those on loopback."""
+    tiles: str | None = Field(default=None, pattern=f"^{TILES}$")
+    """The address of the map's tiles. Without it, the page calls no other server."""
+    tiles_credit: str = ""
     threads: int | None = Field(default=None, gt=0)
     """Of each replica. By default, the CPUs that it reserves."""

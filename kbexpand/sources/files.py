@@ -1,7 +1,9 @@
 """Users' files: finding them, opening them, and reading JSON Lines records."""
 
 import io
-from collections.abc import Iterable, Iterator
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,85 +11,112 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from kbexpand.errors import InputError
-from kbexpand.records import Document, R, load_object, parse
+from kbexpand.records import R, load_object, parse
 
-_ADVICE = "Write one JSON object on each line, with no enclosing list."
-_BATCH_CHARACTERS, _BATCH_DOCUMENTS = 100_000, 256
-_SUFFIXES = tuple(
-    kind + packing for kind in (".jsonl", ".ndjson", ".json") for packing in ("", ".gz", ".bz2", ".zst")
-)
+log = logging.getLogger(__name__)
+
+STDIN = Path("/dev/stdin")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+_PACKED = (".gz", ".bz2", ".zst")
+_UNDECODED = re.compile("[\udc80-\udcff\0]")
+"""What stands for a byte that could not be decoded; and what UTF-16 is full of, if read as anything else."""
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it can be read only once."""
+    return path == STDIN or not path.is_file()
+
+
+def unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _PACKED else path
+
+
+def kind_of(path: Path) -> str:
+    """'.csv' for 'A.CSV.gz'."""
+    return unpacked_name(path).suffix.lower()
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
     """A file's content, unpacked if its name ends in .gz, .bz2 or .zst."""
     if not path.exists() or path.is_dir():
         raise InputError(f"{path}: no such file. Check the path.")
-    packed = path.suffix.lower() in (".gz", ".bz2", ".zst")
-    codec = pa.Codec.detect(path.name.lower()).name if packed else None
+    codec = pa.Codec.detect(path.name.lower()).name if path.suffix.lower() in _PACKED else None
     return io.BufferedReader(pa.input_stream(path.open("rb"), compression=codec))
 
 
-def record_files(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the JSON Lines files in the folders named."""
+def record_files(paths: Iterable[Path], groups: Sequence[Sequence[str]] = (JSON_LINES,)) -> list[Path]:
+    """The files named and, of each folder named, those of the first group of kinds that it has."""
     files = []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
-        found = sorted(filter(_holds_records, path.rglob("*"))) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: this folder has no .jsonl file. Name the files themselves.")
-        files += found
+        files += _in_folder(path, groups) if path.is_dir() else [path]
     return files
 
 
-def _holds_records(path: Path) -> bool:
-    return path.name.lower().endswith(_SUFFIXES) and not path.name.startswith(".")
+def _in_folder(folder: Path, groups: Sequence[Sequence[str]]) -> list[Path]:
+    def is_hidden(path: Path) -> bool:
+        return any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
+
+    visible = sorted(path for path in folder.rglob("*") if path.is_file() and not is_hidden(path))
+    for kinds in groups:
+        if found := [path for path in visible if kind_of(path) in kinds]:
+            if len(groups) > 1 and (others := [path for path in visible if kind_of(path) not in kinds]):
+                wording = "%s: reading its %s files, and leaving out %d of other kinds, such as %s"
+                log.warning(wording, folder, "/".join(kinds), len(others), others[0].name)
+            return found
+    wanted = ", ".join(kind for kinds in groups for kind in kinds)
+    raise InputError(f"{folder}: this folder has no file that ends in {wanted}. Name the files themselves.")
 
 
 def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]]:
-    """Each record of these files and folders, after its place: 'FILE, line N'."""
+    """Each record of these JSON Lines files and folders, after its place: 'FILE, line N'."""
     for path in record_files(paths):
         for place, line in read_lines(path):
-            if text := line.strip():
-                yield place, parse(kind, load_object(text, place, _ADVICE), place)
+            if line.strip():
+                yield place, parse(kind, load_line(line, place), place)
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    with open_bytes(path) as lines:
+def load_line(line: str, place: str) -> dict[str, Any]:
+    return load_object(line.strip(), place, "Write one JSON object on each line, with no enclosing list.")
+
+
+def unchecked_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Lines with their ends. `checked` refuses those that are not in the encoding, by default UTF-8."""
+    with io.TextIOWrapper(open_bytes(path), encoding or "utf-8", "surrogateescape", newline="") as lines:
         try:
-            for number, line in enumerate(lines, 1):
-                place = f"{path}, line {number}"
-                yield place, _decode(line, place)
+            for line in lines:
+                yield line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise _undecodable(str(path), encoding) from None
         except OSError as error:
             raise InputError(f"{path} is cut off or damaged ({error}). Get a whole copy.") from None
 
 
+def checked(text: str, place: str, encoding: str | None = None) -> str:
+    """`encoding` is given where the user can name another."""
+    if ("\0" in text or not text.isascii()) and _UNDECODED.search(text):
+        raise _undecodable(place, encoding)
+    return text
+
+
+def _undecodable(place: str, encoding: str | None) -> InputError:
+    flag = ", or name its encoding with --encoding, such as cp1252, cp932 or utf-16" * bool(encoding)
+    return InputError(f"{place}: the text is not {(encoding or 'utf-8').upper()}. Save it as UTF-8{flag}.")
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(unchecked_lines(path), 1):
+        yield (place := f"{path}, line {number}"), checked(line, place)
+
+
 def read_text(path: Path) -> str:
-    return _decode(path.read_bytes(), str(path))
+    return "".join(line for _, line in read_lines(path))
 
 
 def read_json(path: Path) -> Any:
-    text = "".join(line for _, line in read_lines(path))
+    text = read_text(path)
     try:
         return from_json(text)
     except ValueError as error:
         raise InputError(f"{path}: not valid JSON ({error}). Get a whole copy.") from None
-
-
-def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    """Lists that are worth linking together, and that fit in memory."""
-    batch, characters = [], 0
-    for document in documents:
-        batch.append(document)
-        characters += len(document.text)
-        if characters >= _BATCH_CHARACTERS or len(batch) == _BATCH_DOCUMENTS:
-            yield batch
-            batch, characters = [], 0
-    yield batch
-
-
-def _decode(line: bytes, place: str) -> str:
-    try:
-        return line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{place}: the text is not UTF-8. Save the file as UTF-8.") from None

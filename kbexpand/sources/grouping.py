@@ -6,7 +6,7 @@ and each bucket becomes one part of the corpus.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import mmh3
@@ -45,6 +45,8 @@ class Joined:
     links: int
     unknown_links: int
     """Links to ids that are not entities of the corpus."""
+    repeats: list[str] = field(default_factory=list)
+    """A warning for each id that has the same record twice."""
 
 
 def join(notes: Iterable[Note], source: str | None) -> Joined:
@@ -52,17 +54,21 @@ def join(notes: Iterable[Note], source: str | None) -> Joined:
     records: dict[str, tuple[str, str]] = {}
     aliases: defaultdict[str, set[str]] = defaultdict(set)
     linking: defaultdict[str, list[Any]] = defaultdict(list)
+    repeats = []
     for note in notes:
         entity_id, body = note["id"], pydantic_core.from_json(note["body"])
         if note["kind"] == "alias":
             aliases[entity_id].update(body)
         elif note["kind"] == "links":
             linking[entity_id].append(body)
-        elif (first := records.setdefault(entity_id, (body[0], body[1])))[1] != body[1]:
-            places = " and at ".join(sorted([first[0], body[0]]))
-            raise InputError(
-                f"the id {entity_id!r} has two different records, at {places}. Remove one or change its id."
-            )
+        elif (first := records.get(entity_id)) is None:
+            records[entity_id] = body
+        else:
+            places = " and at ".join(sorted([first[0], body[0]], key=lambda place: (len(place), place)))
+            if first[1] != body[1]:
+                fault = f"the id {entity_id!r} has two different records, at {places}"
+                raise InputError(f"{fault}. Remove one or change its id.")
+            repeats.append(f"The id {entity_id!r} has the same record at {places}. It is kept once.")
     entities = []
     for entity_id, (_, record) in sorted(records.items()):
         entity = Entity.model_validate_json(record)
@@ -72,4 +78,4 @@ def join(notes: Iterable[Note], source: str | None) -> Joined:
         )
     totals = {id_: sum(sum(counts.values()) for counts, _ in found) for id_, found in linking.items()}
     links = sum(total for id_, total in totals.items() if id_ in records)
-    return Joined(entities, links, sum(totals.values()) - links)
+    return Joined(entities, links, sum(totals.values()) - links, repeats)

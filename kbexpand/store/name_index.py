@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from kbexpand.records import Entity, popularity_of, surface_counts
 
 _VALUE = "<IQ?d"  # The row, and the fields of `Bearer` that a key of either kind has.
 _NORMALISED, _EXACT, _LAST_WORD = "~", "=", "$"
-_LONGEST = 200
+_LONGEST, _COMPLETIONS = 200, 2000
 _Entry = tuple[str, tuple[int, int, bool, float]]
 
 
@@ -99,6 +100,11 @@ class NameIndex:
     def ending_with(self, key: str) -> list[tuple[int, Bearer]]:
         """The rows with this `surname_key`."""
         return [(row, Bearer(weight=weight)) for row, _, _, weight in self._trie.get(_LAST_WORD + key) or ()]
+
+    def beginning_with(self, key: str) -> list[tuple[int, Bearer]]:
+        """Some of the rows with a name that begins so."""
+        entries = islice(self._trie.iteritems(_NORMALISED + key), _COMPLETIONS)
+        return [(row, Bearer(weight=weight)) for _, (row, _, named, weight) in entries if named]
 
     def has_prefix(self, key: str) -> bool:
         return next(self._trie.iterkeys(_NORMALISED + key), None) is not None

@@ -125,6 +125,10 @@ class View:
         key = normalise(word)
         return self._ties(lambda names: names.ending_with(key))
 
+    def beginning_with(self, text: str) -> dict[Address, Bearer]:
+        key = normalise(text)
+        return self._ties(lambda names: names.beginning_with(key))
+
     def _ties(self, look_up: Callable[[NameIndex], list[tuple[int, Bearer]]]) -> dict[Address, Bearer]:
         found, former = {}, {}
         for number, part in self.parts.items():

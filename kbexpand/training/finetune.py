@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from kbexpand.batches import in_batches
 from kbexpand.errors import InputError
 from kbexpand.evaluation.answers import Answers, is_labelled
 from kbexpand.evaluation.metrics import accuracy
@@ -24,7 +25,6 @@ from kbexpand.linking.signals.table import MENTION_COLUMNS, pad
 from kbexpand.model.batch import Batch
 from kbexpand.model.model import Model
 from kbexpand.records import Document
-from kbexpand.sources.files import in_batches
 from kbexpand.store.view import View
 
 log = logging.getLogger(__name__)

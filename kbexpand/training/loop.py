@@ -45,7 +45,11 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
         before, progress = progress, measure_progress()
         elapsed = worker.clock.spent - position.stage_began
         worker.note(
-            stage=name, step=position.step, loss=loss, left=max(0, round(elapsed / progress - elapsed))
+            stage=name,
+            step=position.step,
+            loss=loss,
+            left=max(0, round(elapsed / progress - elapsed)),
+            share=round(progress, 3),
         )
         if progress >= 1 or int(progress * _DEV_CHECKS) > int(before * _DEV_CHECKS):
             _keep_if_best(worker, objective, name)

@@ -1,11 +1,13 @@
 """Reading the values of flags."""
 
 import math
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
 from kbexpand.errors import InputError
 from kbexpand.s3 import AnyPath, any_path
+from kbexpand.service.settings import TILES
 
 
 def positive(kind: type[float], at_most: float = math.inf) -> Callable[[str], float]:
@@ -50,3 +52,24 @@ def point(text: str) -> dict[str, float]:
     if len(numbers := degrees(text)) != 2:
         raise ArgumentTypeError("give a latitude and a longitude, such as 35.68,139.77")
     return {"lat": numbers[0], "lon": numbers[1]}
+
+
+def column(text: str) -> tuple[str, str]:
+    """A header by itself names a document's text."""
+    return pair(text if "=" in text else f"text={text}")
+
+
+def encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ArgumentTypeError(
+            f"{text!r} is no encoding. Give one such as cp1252, cp932 or utf-16"
+        ) from None
+    return text
+
+
+def tile_address(text: str) -> str:
+    if not re.fullmatch(TILES, text):
+        raise ArgumentTypeError("give an address such as https://HOST/{z}/{x}/{y}.png")
+    return text

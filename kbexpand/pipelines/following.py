@@ -1,29 +1,23 @@
 """Showing a training run's progress, which its first worker writes to the run's folder."""
 
 import json
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from statistics import fmean
 from typing import Any
 
-log = logging.getLogger(__name__)
+from kbexpand.progress import duration, status
 
 _SECONDS = 10
 
 
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
-
-
 @contextmanager
 def following(read: Callable[[], bytes]) -> Iterator[None]:
-    """Log a summary of the events that are added to these JSON Lines while the block runs."""
+    """Show a summary of the events that are added to these JSON Lines while the block runs."""
     stop = threading.Event()
 
-    def follow(offset: int) -> None:
+    def follow(offset: int, show: Callable[[float, str], None]) -> None:
         finished = False
         while not finished:
             finished = stop.wait(_SECONDS)
@@ -33,21 +27,34 @@ def following(read: Callable[[], bytes]) -> Iterator[None]:
             offset += sum(map(len, lines))
             events = [json.loads(line) for line in lines]
             for stage in dict.fromkeys(event["stage"] for event in events):
-                log.info("%s: %s", stage, _summary([event for event in events if event["stage"] == stage]))
+                latest = _latest([event for event in events if event["stage"] == stage])
+                show(_share(latest), f"{stage}: {_summary(latest)}")
 
-    thread = threading.Thread(target=follow, args=(len(read()),), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    with status() as show:
+        thread = threading.Thread(target=follow, args=(len(read()), show), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
 
 
-def _summary(events: list[dict[str, Any]]) -> str:
+def _latest(events: list[dict[str, Any]]) -> dict[str, Any]:
     latest = {key: value for event in events for key, value in event.items()}
     if "loss" in latest:
         latest["loss"] = fmean(event["loss"] for event in events if "loss" in event)
+    return latest
+
+
+def _share(latest: dict[str, Any]) -> float:
+    """Of the run, if it has a time. Otherwise of the stage."""
+    if latest.get("run_left") is not None:
+        return latest["seconds"] / max(1, latest["seconds"] + latest["run_left"])
+    return latest["done"] / max(1, latest["of"]) if "done" in latest else latest.get("share", 1.0)
+
+
+def _summary(latest: dict[str, Any]) -> str:
     wording = {
         "done": "{done:,} of {of:,}",
         "step": "step {step:,}",

@@ -1,0 +1,73 @@
+"""The flags of the commands that make a corpus, a model or a knowledge base."""
+
+from pathlib import Path
+from typing import Any
+
+from kbexpand.cli import jobs
+from kbexpand.cli.flags.shared import LABELLED, add_json, add_layout, add_sets, add_workers, command
+from kbexpand.cli.flags.values import positive, stored
+
+_ENTITIES = "CSV, TSV, xlsx, Parquet or JSON Lines"
+
+
+def add_expand(commands: Any) -> None:
+    examples = (
+        "catalogue.csv --kb kb",
+        "shop.xlsx --kb kb --column id=SKU --column name=Title --sync",
+        "corpus --kb kb --model model",
+    )
+    add = (parser := command(commands, jobs.expand, *examples)).add_argument
+    add("corpus", type=stored, metavar="CORPUS", help=f"a corpus, or a file of entities: {_ENTITIES}")
+    add("--kb", type=stored, required=True, help="the knowledge base to create or add to")
+    add("--model", metavar="MODEL_OR_HUB_NAME", help="default: the KB's own, or an untrained one by language")
+    add("--source", metavar="NAME", help="that the rows record (default: the name of the corpus or file)")
+    add("--sync", action="store_true", help="also remove this source's ids that the corpus no longer has")
+    add("--force", action="store_true", help="let --sync remove over a tenth of them")
+    add("--overwrite", action="store_true", help="also replace online edits and deletions")
+    add("--dry-run", action="store_true", help="print what would change, and change nothing")
+    add_json(parser)
+    add_workers(parser)
+    add_layout(parser, "name=Title")
+
+
+def add_ingest(commands: Any) -> None:
+    ingest = commands.add_parser("ingest", help="Make a corpus from records, Wikipedia, OSM or GeoNames.")
+    kinds = ingest.add_subparsers(required=True, metavar="KIND")
+    example = "--entities catalogue.csv --documents labelled.jsonl --out corpus"
+    records = command(kinds, jobs.ingest_records, example, name="records")
+    paths: dict[str, Any] = {"type": Path, "action": "extend", "nargs": "+", "metavar": "PATH"}
+    records.add_argument("--entities", required=True, help=f"{_ENTITIES}: files or folders", **paths)
+    records.add_argument("--documents", default=[], help="JSON Lines whose mentions name entities", **paths)
+    add_layout(records, "name=Title")
+
+    wikipedia = command(kinds, jobs.ingest_wikipedia, "enwiki.xml.bz2 --out corpus", name="wikipedia")
+    wikipedia.add_argument("dumps", type=Path, nargs="+", metavar="DUMP", help="XML: plain, .gz, .bz2, .zst")
+    files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": "FILE"}
+    osm = command(kinds, jobs.ingest_osm, "monaco.osm.pbf --out corpus", name="osm")
+    osm.add_argument("files", help=".osm.pbf, .osm, or Overpass .json; also as .gz or .bz2", **files)
+    osm.add_argument("--boundaries", type=Path, metavar="GEOJSON", help="polygons with prefecture and city")
+    geonames = command(kinds, jobs.ingest_geonames, "cities500.zip --out corpus", name="geonames")
+    geonames.add_argument("files", help="dumps, .txt or .zip, with countryInfo.txt and admin codes", **files)
+
+    sources = {records: "the folder's name", wikipedia: "the wiki's, such as enwiki"}
+    for parser, default in (sources | {osm: "osm", geonames: "geonames"}).items():
+        parser.add_argument("--out", type=stored, required=True, metavar="CORPUS", help="the folder to write")
+        parser.add_argument("--source", metavar="NAME", help=f"the corpus's name (default: {default})")
+        parser.add_argument("--workers", type=positive(int), metavar="N", help="at most; default: one a CPU")
+
+
+def add_train(commands: Any) -> None:
+    whole = command(commands, jobs.train, "corpus --out model --minutes 30")
+    whole.add_argument("corpus", type=stored, metavar="CORPUS")
+    places = command(commands, jobs.train_places, "gsd-ne.tar.xz --out heads", name="train-places")
+    places.add_argument("documents", type=Path, nargs="+", metavar="DOCS", help=LABELLED)
+    places.add_argument(
+        "--model", metavar="MODEL_OR_HUB_NAME", help="to add the heads to (default: the multilingual base)"
+    )
+    add_sets(places, "train")
+    for parser in (whole, places):
+        add = parser.add_argument
+        add("--out", type=stored, required=True, metavar="MODEL", help="the folder to write")
+        add("--config", default="warm", metavar="NAME_OR_FILE", help="warm (default), paper or a YAML recipe")
+        add("--minutes", type=positive(float), metavar="N", help="fit all stages into this time")
+        add_workers(parser)

@@ -1,0 +1,85 @@
+"""The flags of the commands that read documents."""
+
+import re
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from kbexpand.cli import labelled, linking
+from kbexpand.cli.flags.shared import LABELLED, REPEATED, add_json, add_layout, add_sets, add_workers, with_kb
+from kbexpand.cli.flags.values import degrees, pair, point, positive, stored
+
+
+def add_link(commands: Any) -> None:
+    examples = (
+        "--text 'She drove her Jaguar to work.' --kb kb --format text",
+        "texts/ --kb kb --out links.csv",
+        "reviews.xlsx --column text=Review --kb kb --out linked.jsonl --on-error skip",
+    )
+    add = (parser := with_kb(commands, linking.link, *examples)).add_argument
+    _add_documents(parser)
+    formats = "default: jsonl, or csv if --out ends so. text highlights the links, and geojson has the places"
+    add("--format", choices=("jsonl", "csv", "table", "text", "geojson"), help=formats)
+
+    add = parser.add_argument_group("choosing links").add_argument
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # Or -74,40 would be taken for a flag.
+    add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **REPEATED)
+    add("--where", type=pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **REPEATED)
+    add("--min-score", type=float, default=0, metavar="P", help="a link below this probability is null")
+    add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **REPEATED)
+    add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
+    add("--explain", action="store_true", help="show what each signal added to a link's log odds")
+    add("--bbox", type=degrees, metavar="W,S,E,N", help="prefer places in this box")
+    add("--near", type=point, metavar="LAT,LON", help="prefer places near this point")
+
+    add = parser.add_argument_group("long runs").add_argument
+    add("--out", type=Path, metavar="FILE", help="write here, with the KB's version; repeat it to resume")
+    add("--overwrite", action="store_true", help="start afresh, whatever --out holds")
+    add("--on-error", choices=("stop", "skip"), default="stop", help="for a bad document; default: stop")
+    add("--rejects", type=Path, metavar="FILE", help="of those skipped; default: [OUT.]rejects.jsonl")
+
+
+def add_suggest(commands: Any) -> None:
+    examples = "texts/ --kb kb --format table --limit 20", "texts/ --kb kb --min-mentions 3 > drafts.jsonl"
+    add = (parser := with_kb(commands, linking.suggest, *examples)).add_argument
+    _add_documents(parser)
+    add("--format", choices=("jsonl", "csv", "table"), default="jsonl", help="`expand` reads jsonl and csv")
+    add("--limit", type=positive(int), metavar="N", help="only the most frequent")
+    add("--min-mentions", type=positive(int), default=1, metavar="N", help="default: %(default)s")
+    doubted = "a link below this probability counts as none; default: %(default)s"
+    add("--min-score", type=float, default=0.5, metavar="P", help=doubted)
+
+
+def _add_documents(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    forms = "texts, HTML, tables or JSON Lines: files, folders, or - for stdin"
+    add("documents", type=Path, nargs="*", metavar="DOCS", help=forms)
+    add("--text", help="a document given here; may repeat", **REPEATED)
+    add("--ray", action="store_true", help="link on Ray Data: the cluster in RAY_ADDRESS, or a private one")
+    add_workers(parser)
+    add_layout(parser, "text=Body")
+
+
+def add_labelled(commands: Any) -> None:
+    evaluate = with_kb(commands, labelled.evaluate, "labelled.jsonl --kb kb --report report.html")
+    add = evaluate.add_argument
+    add("--ignore-candidates", action="store_true", help="choose from the whole KB, not the given lists")
+    add("--find-mentions", action="store_true", help="link the raw text; a link needs its exact span too")
+    add("--errors", type=Path, metavar="FILE", help="write each error to this file, as JSON Lines")
+    add("--report", type=Path, metavar="FILE", help="write a web page with plots and the worst errors")
+    add("--compare", action="store_true", help="compare B′ alone, each encoder, both, and the prior")
+    add("--baselines", action="store_true", help="compare with exact names and the cosine of names")
+
+    finetune = with_kb(commands, labelled.finetune, "labelled.jsonl --kb kb --install")
+    add = finetune.add_argument
+    add("--out", type=stored, metavar="MODEL", help="the folder to write")
+    add("--install", action="store_true", help="switch the KB to the new model, if it did better")
+    add("--epochs", type=positive(int), default=10, metavar="N", help="at most; default: %(default)s")
+    add("--minutes", type=positive(float), metavar="N", help="stop training after this time")
+
+    for parser, split in ((evaluate, "test"), (finetune, "train")):
+        parser.add_argument(
+            "documents", type=Path, nargs="+", metavar="DOCS", help=f"{LABELLED}, or - for stdin"
+        )
+        add_sets(parser, split)
+        add_json(parser)

@@ -1,0 +1,124 @@
+"""Linked documents and draft entities, for programs, for spreadsheets and for the eye."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from kbexpand.cli.printing import console, harmless, show_table
+from kbexpand.options import LinkOptions
+from kbexpand.records import Document, Entity, Link, Mention, flat_link, surface_counts
+
+if TYPE_CHECKING:
+    from kbexpand.sources.inputs.documents import Reject
+
+_COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
+_FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def _as_lines(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
+    stamped = (document.model_copy(update=stamp) for document in documents)
+    return b"".join(document.model_dump_json(exclude_unset=True).encode() + b"\n" for document in stamped)
+
+
+def _as_csv(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
+    return _csv([*row, *stamp.values()] for row in _rows(documents, wanted))
+
+
+def csv_header(wanted: LinkOptions, *more: str) -> bytes:
+    return _csv([[*_heads(wanted), *more]])
+
+
+def _heads(wanted: LinkOptions) -> list[str]:
+    return [*_COLUMNS, *wanted.include, *["alternatives"] * bool(wanted.top_k), *["reasons"] * wanted.explain]
+
+
+def _rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[list[Any]]:
+    """One for each mention."""
+    for document in documents:
+        for mention in document.mentions or ():
+            link, others = mention.link, _alternatives(mention)
+            included = {**(link.attributes or {}), "same_as": link.same_as} if link else {}
+            row = [document.id, *flat_link(document, mention).values(), *map(included.get, wanted.include)]
+            row += [" | ".join(f"{other.id} {other.score:.2f}" for other in others)] * bool(wanted.top_k)
+            yield row + [link and _reasons(link)] * wanted.explain
+
+
+def _alternatives(mention: Mention) -> list[Link]:
+    listed = getattr(mention, "alternatives", None)
+    others = [link for link in listed if isinstance(link, Link)] if isinstance(listed, list) else []
+    return [other for other in others if not (mention.link and mention.link.id == other.id)]
+
+
+def _reasons(link: Link) -> str:
+    terms = [(name, term) for name, term in (link.explanation or {}).items() if name != "base"]
+    return ", ".join(f"{name} {term:+.1f}" for name, term in terms[:4])
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    def safe(cell: Any) -> Any:
+        """A spreadsheet would run a text that begins like a formula."""
+        cell = " | ".join(map(str, cell)) if isinstance(cell, list) else cell
+        runs = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA) or cell.startswith(("\t", "\r")))
+        return f"'{cell}" if runs else cell
+
+    # Every text is quoted: where the separator is a semicolon, one inside a bare text would start a cell.
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _show_table(documents: Sequence[Document], wanted: LinkOptions) -> None:
+    columns = zip(_heads(wanted), *_rows(documents, wanted), strict=True)
+    filled = [
+        column for column in columns if column[0] == "mention" or any(c is not None for c in column[1:])
+    ]
+    heads, *rows = zip(*filled, strict=True)
+    show_table(heads, rows)
+
+
+def _show_text(documents: Sequence[Document], wanted: LinkOptions) -> None:
+    """As `[mention → id score]`, which stands out without colour too."""
+    from rich.text import Text
+
+    for number, document in enumerate(documents):
+        text, written = Text("\n" * bool(number)), 0
+        if document.id is not None:
+            text.append(harmless(f"{document.id}\n"), "bold")
+        for mention in sorted(document.mentions or (), key=lambda mention: (mention.start, -mention.end)):
+            text.append(harmless(document.text[written : mention.start]))
+            link, surface = mention.link, harmless(document.text[mention.start : mention.end])
+            text.append("[", "dim").append(surface, "bold green" if link else "bold yellow")
+            text.append(harmless(f" → {link.id} {link.score:.2f}]") if link else " → ?]", "dim")
+            written = max(written, mention.end)
+        console().print(text.append(harmless(document.text[written:].rstrip())), soft_wrap=True)
+
+
+WRITERS: dict[str, Callable[..., bytes]] = {"jsonl": _as_lines, "csv": _as_csv}
+"""These give each batch by itself, so that a run can stream and resume."""
+VIEWS = {"table": _show_table, "text": _show_text}
+
+
+def rejects_as_lines(rejects: Iterable["Reject"]) -> bytes:
+    return "".join(json.dumps(reject._asdict()) + "\n" for reject in rejects).encode()
+
+
+def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
+    def row(draft: Entity) -> list[Any]:
+        sentences = "\n".join(" ".join(sentence.text.split()) for sentence in draft.sentences)
+        return [
+            draft.id,
+            draft.name,
+            draft.aliases,
+            "",
+            sentences,
+            json.dumps(draft.counts, ensure_ascii=False),
+        ]
+
+    heads = ["id", "name", "aliases", "description", "sentences", "counts"]
+    return "\ufeff".encode() + _csv([heads, *map(row, drafts)])
+
+
+def show_drafts(drafts: Sequence[Entity]) -> None:
+    rows = [[surface_counts(d).total(), d.name, ", ".join(d.aliases), d.sentences[0].text] for d in drafts]
+    show_table(["mentions", "name", "aliases", "a sentence"], rows)

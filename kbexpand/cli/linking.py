@@ -1,0 +1,63 @@
+"""The commands that link users' documents. Each docstring is its command's help."""
+
+import logging
+import sys
+from argparse import Namespace
+from itertools import chain
+
+from pydantic_core import to_json as dump
+
+from kbexpand.cli import formats
+from kbexpand.geojson import to_geojson
+from kbexpand.options import LinkOptions
+from kbexpand.records import parse, to_json
+
+log = logging.getLogger(__name__)
+
+
+def link(options: Namespace) -> None:
+    """Find the mentions in documents, unless they are given, and link them."""
+    from kbexpand.cli.feeding import Feed
+    from kbexpand.cli.long_run import Rejects, link_to_file
+
+    where: dict[str, list[str]] = {}
+    for name, value in options.where:
+        where.setdefault(name, []).append(value)
+    flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where}
+    wanted = parse(LinkOptions, flags, "the flags")
+    feed = Feed(options, wanted, skip=options.on_error == "skip" or bool(options.rejects))
+    if options.out:
+        link_to_file(options, feed)
+        return
+    with Rejects(options, feed) as rejects:
+        first = next(steps := feed.linked())  # A fault so far leaves nothing on stdout.
+        batches, form = map(rejects.passing, chain([first], steps)), options.format or "jsonl"
+        if form in formats.WRITERS:
+            sys.stdout.buffer.write(formats.csv_header(wanted) * (form == "csv"))
+            for documents in batches:
+                sys.stdout.buffer.write(formats.WRITERS[form](documents, wanted))
+        elif form == "geojson":
+            sys.stdout.buffer.write(dump(to_geojson(chain.from_iterable(batches))) + b"\n")
+        else:
+            formats.VIEWS[form](list(chain.from_iterable(batches)), wanted)
+
+
+def suggest(options: Namespace) -> None:
+    """Draft entities for the names that link to nothing, most frequent first, to review and `expand`."""
+    from kbexpand.cli.feeding import Feed
+    from kbexpand.linking.suggestions import Suggestions
+    from kbexpand.store.store import Store
+
+    feed = Feed(options, parse(LinkOptions, {"min_score": options.min_score}, "the flags"))
+    suggestions = Suggestions()
+    for document in (document for step in feed.linked() for document in step.documents):
+        suggestions.add(document)
+    drafts = suggestions.drafts(Store(options.kb).snapshot(), options.min_mentions)[: options.limit]
+    if not drafts:
+        log.info("No name that links to nothing is that frequent.")
+    if options.format == "jsonl":
+        sys.stdout.buffer.writelines(to_json(draft).encode() + b"\n" for draft in drafts)
+    elif options.format == "csv":
+        sys.stdout.buffer.write(formats.drafts_as_csv(drafts))
+    else:
+        formats.show_drafts(drafts)

@@ -1,0 +1,131 @@
+"""The service's client. Its methods are those of `KnowledgeBase`, and it loads no model."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, Unpack
+from urllib.parse import quote
+
+import httpx
+from pydantic_core import to_json
+
+from kbexpand.batches import in_batches
+from kbexpand.errors import MORE_DUPLICATES, InputError, warn_of_each
+from kbexpand.options import Edit, LinkKeywords, LinkOptions
+from kbexpand.records import Change, Document, Entity, Link, Sentence, load_linked, parse, parse_all
+
+_TRIES = 4
+
+
+class Client:
+    """Bad input raises `InputError`, a refused token `PermissionError`, and any other failure `OSError`."""
+
+    def __init__(self, url: str, token: str | None = None, *, timeout: float = 600) -> None:
+        """`url` is such as http://localhost:8000. The token is by default that in KBEXPAND_TOKEN."""
+        if not url.lower().startswith(("http://", "https://")):
+            raise InputError(f"{url!r} is not the address of a service. Write it like http://localhost:8000.")
+        token = (os.environ.get("KBEXPAND_TOKEN", "") if token is None else token).strip()
+        self._http = httpx.Client(
+            base_url=f"{url.rstrip('/')}/v1/",
+            headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
+            timeout=timeout,
+            trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy reaches these.
+        )
+
+    def link(
+        self, documents: Iterable[Document | Mapping[str, Any]], **options: Unpack[LinkKeywords]
+    ) -> list[Document]:
+        """As `KnowledgeBase.link`. Many documents go in several requests."""
+        wanted, linked = parse(LinkOptions, options, "link"), []
+        for batch in filter(None, in_batches(parse_all(Document, documents, "documents"))):
+            body = {"documents": [document.model_dump(exclude_unset=True) for document in batch]}
+            answer = self._call("POST", "link", body | wanted.model_dump(exclude_unset=True))
+            linked += [load_linked(to_json(document), wanted.top_k > 0) for document in answer["documents"]]
+        return linked
+
+    def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:
+        """Add or replace these entities, all or none. Returns the version that holds them."""
+        answer = self._call("POST", "entities", {"entities": parse_all(Entity, entities, "entities")})
+        warn_of_each([warning["detail"] for warning in answer.get("warnings", ())], MORE_DUPLICATES)
+        return answer["kb_version"]
+
+    def edit(
+        self,
+        entity_id: str,
+        *,
+        add_aliases: Sequence[str] = (),
+        remove_aliases: Sequence[str] = (),
+        add_sentences: Sequence[Sentence | Mapping[str, Any]] = (),
+        remove_sentences: Sequence[Sentence | Mapping[str, Any]] = (),
+    ) -> int:
+        """Change an entity's aliases and sentences. Returns the version, or raises KeyError."""
+        changes = Edit.of(add_aliases, remove_aliases, add_sentences, remove_sentences)
+        return self._call("PATCH", _path(entity_id), changes)["kb_version"]
+
+    def merge(self, entity_id: str, into: str) -> int:
+        """Returns the version. Raises KeyError if either is absent."""
+        return self._call("POST", "merges", {"from": entity_id, "into": into})["kb_version"]
+
+    def get(self, entity_id: str) -> Entity | None:
+        try:
+            return Entity.model_validate(self._call("GET", _path(entity_id)))
+        except KeyError:
+            return None
+
+    def delete(self, entity_id: str) -> int:
+        """Returns the version, or raises KeyError."""
+        return self._call("DELETE", _path(entity_id))["kb_version"]
+
+    def search(self, query: str, limit: int = 10) -> list[Link]:
+        return list(map(Link.model_validate, self._call("GET", "search", q=query, limit=limit)["entities"]))
+
+    def info(self) -> dict[str, Any]:
+        return self._call("GET", "kb")
+
+    def changes(self, since: int) -> Iterator[Change]:
+        """Each id's net change after that version. Their `kb_version` is the next `since`."""
+        cursor: dict[str, str] = {}
+        while True:
+            page = self._call("GET", "changes", since=since, **cursor)
+            yield from (Change(**change, kb_version=page["kb_version"]) for change in page["changes"])
+            if not page["next"]:
+                return
+            cursor = {"cursor": page["next"]}
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        """A read is sent again while the service is busy. A write might then undo a later one, so is not."""
+        content = None if body is None else to_json(body)
+        for left in reversed(range(_TRIES if method == "GET" or path == "link" else 1)):
+            try:
+                response = self._http.request(method, path, content=content, params=query)
+            except httpx.TransportError as error:
+                raise ConnectionError(f"{self._http.base_url} does not answer ({error}).") from error
+            if response.status_code != 503 or not left:
+                break
+            time.sleep(2 ** (_TRIES - 1 - left))
+        return _answer(response)
+
+
+def _path(entity_id: str) -> str:
+    return "entities/" + quote(entity_id, safe="").replace(".", "%2E")  # Or the id '..' would be a step up.
+
+
+def _answer(response: httpx.Response) -> Any:
+    status, kind = response.status_code, response.headers.get("content-type", "")
+    if status == 200 and kind == "application/json":
+        return response.json()
+    if kind != "application/problem+json":
+        raise OSError(f"{response.url} answered {status}. Check the address, and that the service is ready.")
+    detail = response.json()["detail"]
+    errors: dict[int, type[Exception]] = {401: PermissionError, 403: PermissionError}
+    errors[404] = OSError if detail.startswith("No such route") else KeyError
+    raise errors.get(status, InputError if status < 500 and status != 408 else OSError)(detail)

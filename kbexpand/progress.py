@@ -1,0 +1,78 @@
+"""How far a long command is: a bar on a terminal, and lines of the log anywhere else."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+@contextmanager
+def status(log_every: float = 0) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that shows the share that is done, and a text."""
+    hidden = not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty())
+    layout, logged = "{percentage:3.0f}% |{bar:20}| {desc}", time.monotonic()
+    columns = 0 if hidden else os.get_terminal_size(sys.stderr.fileno()).columns  # Some terminals say 0.
+    with tqdm(
+        total=1, disable=hidden, leave=False, bar_format=layout, ncols=(columns or 80) - 1, nrows=9
+    ) as bar:
+
+        def show(share: float, text: str) -> None:
+            nonlocal logged
+            if not hidden:
+                bar.n = min(share, 1)
+                bar.set_description_str(text)
+            elif time.monotonic() - logged >= log_every:
+                logged = time.monotonic()
+                log.info(text)
+
+        yield show
+
+
+@contextmanager
+def counting(noun: str, total: int | None, log_every: float = 10) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts so many more as done."""
+    began, done = time.monotonic(), 0
+    with status(log_every) as show:
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            if not total:
+                show(0, f"{done:,} {noun}")
+                return
+            left = f", {duration((time.monotonic() - began) * (total / done - 1))} left" if done else ""
+            show(done / total, f"{done:,} of {total:,} {noun}{left}")
+
+        if log_every or sys.stderr.isatty():
+            advance(0)
+        yield advance
+
+
+def counted(items: Sequence[Item], noun: str) -> Iterator[Item]:
+    with counting(noun, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+class Lines(logging.Handler):
+    """Writes the log above any bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), sys.stderr)

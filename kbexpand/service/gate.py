@@ -1,0 +1,88 @@
+"""What stands before every route: who may call, how much they may send, and how long they wait."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from kbexpand.service.access import Tokens, check_host
+from kbexpand.service.metrics import ReplicaState
+from kbexpand.service.replies import Refusal, Reply, problem
+from kbexpand.service.settings import Settings
+
+
+class Backend(Protocol):
+    """The replicas of a deployment."""
+
+    async def __call__(self, action: str, *arguments: Any) -> Reply:
+        """`Handlers.handle`, on one of them."""
+
+    async def states(self) -> list[ReplicaState]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    settings: Settings
+    tokens: Tokens
+    linker: Backend
+    registrar: Backend
+    loopback: bool
+
+    async def may_call(self, request: Request) -> None:
+        if self.loopback:
+            check_host(request.headers.get("host", "localhost"), self.settings.allowed_hosts)
+
+    async def may_read(self, request: Request) -> None:
+        if not self.settings.open_reads:
+            self.tokens.check(request.headers.get("authorization", ""), writing=False)
+
+    async def may_write(self, request: Request) -> None:
+        self.tokens.check(request.headers.get("authorization", ""), writing=True)
+
+    async def body(self, request: Request) -> bytes:
+        """Ray Serve has no limit of its own. A chunked body declares no length, so bytes are counted too."""
+        limit, seconds = self.settings.max_request_bytes, self.settings.timeout_seconds
+        too_large = Refusal(
+            413, f"The body is over {limit:,} bytes. Send less, or raise --max-request-bytes."
+        )
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        content = bytearray()
+        try:
+            async with asyncio.timeout(seconds):
+                async for chunk in request.stream():
+                    content += chunk
+                    if len(content) > limit:
+                        raise too_large
+        except (TimeoutError, ClientDisconnect):
+            raise Refusal(408, f"The body did not arrive in {seconds:,} s. Send it again.") from None
+        return bytes(content)
+
+    async def read(self, *arguments: Any) -> Response:
+        return await self._ask(self.linker, "", *arguments)
+
+    async def write(self, *arguments: Any) -> Response:
+        return await self._ask(
+            self.registrar, " The write may yet be stored, and repeating it is safe.", *arguments
+        )
+
+    async def _ask(self, backend: Backend, advice: str, *arguments: Any) -> Response:
+        seconds = self.settings.seconds_for(
+            sum(len(given) for given in arguments if isinstance(given, bytes))
+        )
+        late = f"There was no answer in {seconds:,} s. Send less, or raise --timeout-seconds.{advice}"
+        return await within(seconds, problem(504, late), backend, *arguments)
+
+
+async def within(seconds: float, late: Reply, backend: Backend, *arguments: Any) -> Response:
+    try:
+        return respond(await asyncio.wait_for(backend(*arguments), seconds))
+    except TimeoutError:
+        return respond(late)
+
+
+def respond(reply: Reply) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(reply.status, {})
+    return Response(reply.body, reply.status, headers | dict(reply.headers), reply.media_type)

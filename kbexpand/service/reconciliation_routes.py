@@ -1,0 +1,82 @@
+"""The routes of the Reconciliation API 0.2, which OpenRefine speaks."""
+
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from kbexpand.service.gate import Gate
+from kbexpand.service.pages import render
+from kbexpand.service.replies import Refusal
+from kbexpand.service.settings import LONGEST_QUERY
+
+_PATH = "/v1/reconcile"
+ANY_TYPE = {"id": "entity", "name": "Any entity"}
+_LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
+_FIELDS = 20
+
+
+def across_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
+    """A middleware. The specification would let every site in; but reads on loopback need no token."""
+    allowed = [origin.rstrip("/") for origin in origins]
+    shared = CORSMiddleware(app, allowed, ("GET", "POST"), ["authorization"], allow_origin_regex=_LOOPBACK)
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        await (shared if scope.get("path", "").startswith(_PATH) else app)(scope, receive, send)
+
+    return call
+
+
+def reconciliation_routes(gate: Gate) -> APIRouter:
+    router = APIRouter(prefix=_PATH, dependencies=[Depends(gate.may_read)])
+
+    @router.api_route("", methods=["GET", "POST"])
+    @router.api_route("/", methods=["GET", "POST"])
+    async def reconcile(request: Request) -> Response:
+        form = "Send a form whose field `queries` holds a JSON object of queries."
+        body = await gate.body(request)
+        try:
+            fields = parse_qs(body.decode(), errors="strict", max_num_fields=_FIELDS)
+        except ValueError:
+            raise Refusal(400, f"The body is no form in UTF-8. {form}") from None
+        if queries := fields.get("queries", [request.query_params.get("queries")])[0]:
+            return await gate.read("reconcile", queries.encode())
+        if body:
+            raise Refusal(400, f"queries: is missing. {form}")
+        return JSONResponse(_manifest(str(request.base_url).rstrip("/") + _PATH))
+
+    @router.get("/suggest")
+    async def complete(
+        prefix: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
+        cursor: Annotated[int, Query(ge=0, le=1000)] = 0,
+    ) -> Response:
+        return await gate.read("complete", prefix, cursor)
+
+    @router.get("/preview")
+    async def preview(id: str) -> Response:
+        if (answer := await gate.read("get", id)).status_code != 200:
+            return answer
+        return render("preview.html", "style-src 'unsafe-inline'", entity=json.loads(bytes(answer.body)))
+
+    return router
+
+
+def _manifest(address: str) -> dict[str, Any]:
+    preview = f"{address}/preview?id={{{{id}}}}"
+    return {
+        "versions": ["0.2"],
+        "name": "kbexpand",
+        "serviceVersion": version("kbexpand"),
+        "identifierSpace": f"{address}/preview?id=",
+        "schemaSpace": f"{address}#attributes",
+        "defaultTypes": [ANY_TYPE],
+        "view": {"url": preview},
+        "preview": {"url": preview, "width": 400, "height": 160},
+        "suggest": {"entity": {"service_url": address, "service_path": "/suggest"}},
+    }

@@ -1,0 +1,48 @@
+"""Numbers, lists and objects as people type them into cells."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+_GROUPED = {",": re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?"), ".": re.compile(r"\d{1,3}(\.\d{3})+(,\d+)?")}
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def text(cell: Any) -> str:
+    return cell.strip() if isinstance(cell, str) else to_json(cell).decode()
+
+
+def structured(cell: Any) -> Any:
+    """The list or object that a cell holds as JSON, or else the cell."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return from_json(cell, allow_inf_nan=False)
+    return cell
+
+
+def members(cell: Any, separators: str = "\n|;") -> list[Any]:
+    """A list, or a text split at the first of `separators` that it has. Names hold commas, so none splits."""
+    if isinstance(listed := structured(cell), list):
+        return listed
+    whole = text(cell)
+    separator = next((separator for separator in separators if separator in whole), "\n")
+    return [member.strip() for member in whole.split(separator) if member.strip()]
+
+
+def number(cell: Any, small: bool = False) -> Any:
+    """With either decimal mark. A `small` one has no thousands. Raises ValueError with the fault."""
+    if not isinstance(cell, str):
+        return cell
+    digits = re.sub(r"[\s'’]", "", cell).replace("−", "-")
+    if not small and _AMBIGUOUS.fullmatch(digits):
+        whole, part = re.split("[.,]", digits)
+        raise ValueError(f"{cell!r} is ambiguous; write {whole}{part} or {whole}.{part}0")
+    for mark in (mark for mark, grouped in _GROUPED.items() if not small and grouped.fullmatch(digits)):
+        digits = digits.replace(mark, "")
+    try:
+        value = float(digits.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{cell!r} is not a number; correct it") from None
+    return int(value) if value.is_integer() else value

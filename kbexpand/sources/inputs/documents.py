@@ -1,0 +1,59 @@
+"""Documents from texts, web pages, a table's column and JSON Lines."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kbexpand.errors import InputError
+from kbexpand.records import Document, parse
+from kbexpand.sources.files import JSON_LINES, is_stream, kind_of, record_files
+from kbexpand.sources.inputs import cells
+from kbexpand.sources.inputs.columns import Columns, Layout, column_key
+from kbexpand.sources.inputs.items import HTML, TABLES, TEXTS, Item, read_items
+
+
+class Reject(NamedTuple):
+    """An item that is no document. Those after it can still be read."""
+
+    place: str
+    error: str
+    input: Any
+
+
+def document_files(paths: Iterable[Path]) -> list[Path]:
+    return record_files(paths, (JSON_LINES, TEXTS, TABLES))
+
+
+def read_documents(files: Iterable[Path], layout: Layout) -> Iterator[Document | Reject]:
+    """A text's id is its path, and that of a row without one is its number among its file's rows."""
+    columns = Columns({"text": ["text"], "id": ["id"], "mentions": ["mentions"]}, ["text"], layout.columns)
+    for path in files:
+        for number, item in enumerate(read_items(path, layout, columns, has_texts=True), 1):
+            try:
+                yield parse(Document, _record(item, path, number, columns), item.place)
+            except InputError as error:
+                yield Reject(item.place, str(error), item.content)
+
+
+def _record(item: Item, path: Path, number: int, columns: Columns) -> dict[str, Any]:
+    values = item.read()
+    if item.kind == "text":
+        named = {} if is_stream(path) else {"id": str(path)}
+        return named | {"text": _prose(values["text"]) if kind_of(path) in HTML else values["text"]}
+    if item.kind == "json" and not columns.given:
+        return values
+    fields, others = columns.split({column_key(key): cell for key, cell in values.items()}, item.place)
+    if item.kind == "row":
+        text = fields.get("text", "")
+        fields = fields | {"id": cells.text(fields.get("id", number))}
+        fields["text"] = text if isinstance(text, str) else cells.text(text)
+    if "mentions" in fields:
+        fields["mentions"] = cells.structured(fields["mentions"])
+    # Another column may be headed like a field that the user has taken from elsewhere.
+    return fields | {f"_{key}" if key in Document.model_fields else key: cell for key, cell in others.items()}
+
+
+def _prose(page: str) -> str:
+    import html_text
+
+    return html_text.extract_text(page)

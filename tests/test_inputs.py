@@ -1,0 +1,201 @@
+"""Entities and documents in files as people save them."""
+
+import csv
+import datetime
+import gzip
+from pathlib import Path
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import quick, write_lines
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kbexpand import Entity, InputError
+from kbexpand.sources.inputs.cells import number
+from kbexpand.sources.inputs.columns import Layout
+from kbexpand.sources.inputs.documents import Reject, document_files, read_documents
+from kbexpand.sources.inputs.entities import read_entities
+
+CLEAN = 'id,name,aliases,description,kind\n007,Zoë,Z|Zo,"Tall, fast",spy\n8,Q,,,\n'
+ROWS = list(csv.reader(CLEAN.splitlines()))
+EXPECTED = [
+    Entity(id="007", name="Zoë", aliases=["Z", "Zo"], description="Tall, fast", attributes={"kind": "spy"}),
+    Entity(id="8", name="Q"),
+]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(name, content):
+    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def entities(path, *columns, **layout):
+    pairs = [tuple(column.split("=")) for column in columns]
+    return [entity for _, entity in read_entities([path], Layout(pairs, **layout))]
+
+
+def documents(path, *columns):
+    found = read_documents(document_files([path]), Layout([tuple(column.split("=")) for column in columns]))
+    return [d if isinstance(d, Reject) else d.model_dump(exclude_unset=True) for d in found]
+
+
+def joined(separator):
+    return "".join(separator.join(row) + "\n" for row in ROWS)
+
+
+VARIANTS = {
+    "clean.csv": CLEAN,
+    "semicolons.csv": joined(";"),
+    "hint.csv": "sep=;\n" + joined(";"),
+    "tabs.tsv": joined("\t"),
+    "tabs.txt": joined("\t"),
+    "spaces.csv": joined(" ; "),
+    "WINDOWS.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "mac.csv": CLEAN.replace("\n", "\r"),
+    "case.csv": CLEAN.replace("id,name,aliases,description,kind", " ID,Name,Alias,DESCRIPTION,Kind "),
+    "empty-rows.csv": "\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
+    "title.csv": "Our people; by name, 2026\n\nname,,\n" + CLEAN,
+    "margins.csv": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "short-row.csv": CLEAN.replace("Q,,,", "Q"),
+    "joined.csv": CLEAN.replace("8,Q", CLEAN.splitlines()[0] + "\n8,Q"),
+    "json-list.csv": CLEAN.replace("Z|Zo", '"[""Z"", ""Zo""]"'),
+    "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
+    "flat.jsonl": '{"ID": "007", "Name": "Zoë", "aliases": ["Z", "Zo"], "description": "Tall, fast", '
+    '"kind": "spy"}\n{"id": 8, "name": "Q", "kind": null}',
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_people_save_it_gives_the_same_entities(name):
+    assert entities(saved(name, VARIANTS[name])) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_until_it_is_named(encoding):
+    path = saved("e.csv", CLEAN.encode(encoding))
+    with pytest.raises(InputError, match=r"e.csv, line \d: the text is not UTF-8.*--encoding"):
+        entities(path)
+    assert entities(path, encoding=encoding) == EXPECTED
+
+
+def test_a_workbook_gives_what_its_cells_show(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("People")
+    for row in (["Our people"], [], ROWS[0], [7, *ROWS[1][1:]], [], [8.0, "Q"]):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(path := tmp_path / "e.xlsx")
+    assert entities(path) == EXPECTED
+
+    other = book.create_sheet("Years")
+    other.append(["id", "name", "since"])
+    other.append(["y", 1984, datetime.datetime(2020, 1, 2)])
+    book.save(path)
+    with pytest.raises(InputError, match="--sheet with one of 'People', 'Years'"):
+        entities(path)
+    assert entities(path, sheet="years") == [Entity(id="y", name="1984", attributes={"since": "2020-01-02"})]
+
+
+def test_parquet_keeps_its_lists_and_numbers(tmp_path):
+    place = {"lat": 1.5, "lon": 2.0}
+    columns = {"id": [7.0, 8.0], "name": ["A", "B"], "aliases": [["a"], None], "location": [place, None]}
+    pq.write_table(pa.table(columns | {"Price": [9.5, float("nan")]}), path := tmp_path / "e.parquet")
+    first = Entity(id="7", name="A", aliases=["a"], location=place, attributes={"price": 9.5})
+    assert entities(path) == [first, Entity(id="8", name="B")]
+
+
+def test_columns_are_mapped_and_the_others_kept():
+    table = "SKU;Title;Short;Long;Name;Location;Latitude;Lng;Said;Population\n"
+    table += "1;Ada;A;B;x;Shelf 3;1,5;-2;Ask ada.;12"
+    mapping = "id=sku", "name=TITLE", "aliases=Short", "aliases=Long", "sentences=Said"
+    (entity,) = entities(saved("e.csv", table), *mapping)
+    assert entity.model_dump(exclude_defaults=True) == {
+        "id": "1",
+        "name": "Ada",
+        "aliases": ["A", "B"],
+        "sentences": [{"text": "Ask ada.", "start": 4, "end": 7}],
+        "attributes": {"name": "x", "location": "Shelf 3", "population": 12},
+        "location": {"lat": 1.5, "lon": -2},
+    }
+    assert entities(saved("n.csv", "Name\nParis, Texas\n"), "id=name")[0].id == "Paris, Texas"
+    lines = saved("e.jsonl", '{"sku": 1, "Title": "Ada", "size": 2}')
+    assert entities(lines, *mapping[:2]) == [Entity(id="1", name="Ada", attributes={"size": 2})]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "message"),
+    [
+        ("e.csv", "Stock\nSKU;name\n1;A", [], "'id'. The headers seem to be: 'sku', 'name'.*--column id="),
+        ("e.csv", "id,name\n1,A", ["description=About"], "no column is headed 'about'"),
+        ("e.jsonl", '{"id": 1, "name": "A"}', ["description=About"], "no column is headed 'about'"),
+        ("e.csv", "", [], "no column is headed 'id'"),
+        ("e.csv", "id,name,Name\n", [], "line 1: two columns are headed 'name'"),
+        ("e.csv", "id,name,lat,latitude\n1,A,2,3", [], "line 2: two columns give lat"),
+        ("e.csv", "id,name,\n1,Paris, Texas", [], "line 2: 'Texas' lies beyond the last header"),
+        ("e.csv", 'id,name\n1,"A\nB"\n2,"C\n3,D', [], "line 4: a cell begins with a quotation mark"),
+        ("e.csv", "id,name\nTotal,", [], "line 2: name: is missing"),
+        ("e.csv", "id,name,lat\n1,A,2", [], "line 2: location.lon: is missing"),
+        ("e.csv", "id;name;popularity\n1;A;1.200", [], "'1.200' is ambiguous; write 1200 or 1.2000"),
+        ("e.csv", "id,name,popularity\n1,A,high", [], "not a number.*--column popularity="),
+        ("e.csv", "id,name,sentence\n1,Ada,Canada", [], "holds neither the name nor an alias"),
+        ("e.jsonl", '{"id": 1, "name": "A", "descripton": "x"}', [], "Rename it description"),
+        ("e.xlsx", "id,name", [], "cannot be read as an .xlsx workbook"),
+        ("e.parquet", "id,name", [], "cannot be read as a Parquet file"),
+        ("e.xls", "", [], "Save it as .csv or .xlsx"),
+    ],
+)
+def test_a_fault_is_named_with_its_fix(name, content, columns, message):
+    with pytest.raises(InputError, match=message):
+        entities(saved(name, content), *columns)
+
+
+@pytest.mark.parametrize(
+    "written", ["1234567.5", "1,234,567.5", "1.234.567,5", "1 234 567,50", "1'234'567.5"]
+)
+def test_numbers_in_any_spelling(written):
+    assert number(written) == 1234567.5
+
+
+@quick
+@given(
+    st.lists(st.text('a ,;\t|"\n=0é', min_size=1).map(str.strip).filter(bool), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_names_come_back_as_they_were_written(tmp_path, names, separator, quoting):
+    with (path := tmp_path / "e.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([("id", "name"), *enumerate(names)])
+    assert [entity.name for entity in entities(path)] == names
+
+
+def test_a_folder_gives_its_texts_and_the_prose_of_its_pages():
+    saved("texts/a.txt", "\ufeffOne.\r\nTwo.")
+    saved(
+        "texts/b/c.HTML", "<style>p {}</style><script>x()</script><h1>Ti&amp;tle</h1><p>Mer<b>cury</b>.</p>"
+    )
+    saved("texts/.git/d.txt", "hidden")
+    folder = saved("texts/catalogue.csv", CLEAN).parent
+    (first, second) = documents(folder)
+    assert first == {"id": "texts/a.txt", "text": "One.\r\nTwo."}
+    assert (second["id"], second["text"].split("\n")[0]) == ("texts/b/c.HTML", "Ti&tle")
+    assert "x()" not in second["text"]
+    write_lines(folder / "d.jsonl", [{"text": "Only this."}])
+    assert documents(folder) == [{"text": "Only this."}]
+
+
+def test_a_column_gives_documents_and_the_others_pass_through():
+    table = saved("d.csv", 'Review;Stars;Text\r\n"One.\r\nTwo.";5;x\r\n;1\r\nA;2;3;4\r\n')
+    first, empty, bad = documents(table, "text=review")
+    assert first == {"id": "1", "text": "One.\nTwo.", "stars": "5", "_text": "x"}
+    assert (empty["text"], bad.place, bad.input) == ("", "d.csv, line 5", ["A", "2", "3", "4"])
+    assert documents(saved("d.txt", '\n{"text": "JSON in any file."}')) == [{"text": "JSON in any file."}]

@@ -1,0 +1,130 @@
+"""The Reconciliation API, by itself and from other people's clients."""
+
+import json
+import os
+import subprocess
+
+import httpx
+import pandas as pd
+import pytest
+from helpers import ROOT
+from reconciler import reconcile
+
+from rig.processes import free_port, kill_tree, listens, wait_until
+
+REFINE = ROOT / ".venv" / "openrefine"
+TOWNS = [
+    {
+        "id": f"p/{land}&",
+        "name": "Paris",
+        "description": "<b>A town</b>",
+        "attributes": {"Land": land, "kind": kind},
+    }
+    for land, kind in (("France", "city"), ("Texas", "town"))
+]
+
+
+@pytest.fixture
+def service(served, sample_kb):
+    sample_kb.register(TOWNS)
+    address = served(allowed_origins=["https://bench.example/"], max_items=20)
+    with httpx.Client(base_url=f"{address}/v1/reconcile", trust_env=False) as client:
+        yield client
+
+
+def best(service, **query):
+    answer = service.post("", data={"queries": json.dumps({"q": query})}).raise_for_status().json()
+    assert answer == service.get("", params={"queries": json.dumps({"q": query})}).json()
+    return next(((found["id"], found["match"]) for found in answer["q"]["result"]), None)
+
+
+def test_a_name_is_a_match_only_once_nothing_else_fits(service):
+    assert best(service, query="quicksilver") == ("Mercury (element)", True)
+    assert best(service, query="Paris")[1] is False
+    assert best(service, query="paris", type="town") == ("p/Texas&", True)
+    assert best(service, query="Paris", type=["town", "city"], type_strict="all") is None
+    assert best(service, query="Paris", properties=[{"pid": "land", "v": [{"id": "FRANCE"}]}]) == (
+        "p/France&",
+        True,
+    )
+    context = [{"pid": "notes", "v": "the Roman god of trade, a messenger"}]
+    assert best(service, query="Mercury", properties=context)[0] == "Mercury (god)"
+    assert best(service, query="Quicksilvre")[0] == "Mercury (element)"
+    assert best(service, query=" ") is None
+
+
+def test_the_manifests_addresses_complete_and_preview(service):
+    manifest = service.get("").json()
+    assert manifest["versions"] == ["0.2"]
+    found = service.get("".join(manifest["suggest"]["entity"].values()), params={"prefix": "par"}).json()[
+        "result"
+    ]
+    assert [entity["name"] for entity in found[:2]] == ["Paris", "Paris"]
+    preview = service.get(manifest["preview"]["url"].replace("{{id}}", "p%2FTexas%26"))
+    assert "&lt;b&gt;A town" in preview.text
+
+
+def test_only_local_and_named_sites_may_read_it_and_only_it(service):
+    def allowed(origin, path=""):
+        return (
+            service.get(path, headers={"Origin": origin}).headers.get("access-control-allow-origin") == origin
+        )
+
+    assert (allowed("http://127.0.0.1:3333"), allowed("https://bench.example")) == (True, True)
+    assert not allowed("http://localhost.other.example")
+    assert not allowed("http://127.0.0.1:3333", service.base_url.join("/v1/kb"))
+
+
+def test_bad_queries_are_explained_and_closed_reads_need_the_token(service, served):
+    many = json.dumps({n: {"query": "a"} for n in range(21)})
+    for body, status in (("queries={", 400), ("{}", 400), ("queries=%ff", 400), (f"queries={many}", 413)):
+        assert service.post("", content=body).status_code == status
+    assert "queries.q: query" in service.post("", content='queries={"q": {"query": 1}}').json()["detail"]
+    closed = served(open_reads=False)
+    for path in ("", "/suggest", "/preview?id=Sun"):
+        assert service.get(f"{closed}/v1/reconcile{path}").status_code == 401
+
+
+def test_the_reconciler_package_reconciles_a_column(service):
+    table = pd.DataFrame({"name": ["Paris", "PARIS"], "land": ["Texas", "France"]})
+    address = str(service.base_url)
+    found = reconcile(
+        table["name"], property_mapping={"land": table["land"]}, reconciliation_endpoint=address
+    )
+    assert list(found["id"]) == ["p/Texas&", "p/France&"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not REFINE.exists(), reason="OpenRefine is not installed; run `make test-slow`")
+def test_openrefine_reconciles_a_column(service, tmp_path):
+    port, home = free_port(), REFINE / "opt" / "openrefine"
+    command = [
+        home / "refine",
+        "-i",
+        "127.0.0.1",
+        "-p",
+        str(port),
+        "-d",
+        tmp_path,
+        "-x",
+        "refine.headless=true",
+    ]
+    process = subprocess.Popen(command, env=os.environ | {"PATH": f"{REFINE / 'bin'}:{os.environ['PATH']}"})
+    try:
+        wait_until(lambda: listens(port), process)
+        refine = httpx.Client(base_url=f"http://127.0.0.1:{port}/command/core", trust_env=False, timeout=60)
+        refine.params = {"csrf_token": refine.get("get-csrf-token").json()["token"]}
+        table = {"project-file": ("t.csv", "name,land\nParis,Texas\nParis,France\nquicksilver,\n")}
+        made = refine.post("create-project-from-upload", files=table, data={"format": "text/line-based/*sv"})
+        refine.params = refine.params.merge(httpx.URL(made.headers["location"]).params)
+        manifest = service.get("").json()
+        config = {name: manifest[name] for name in ("identifierSpace", "schemaSpace")}
+        config |= {"mode": "standard-service", "service": str(service.base_url), "autoMatch": True}
+        config["columnDetails"] = [{"column": "land", "propertyName": "land", "propertyID": "land"}]
+        refine.post("reconcile", data={"columnName": "name", "config": json.dumps(config), "engine": "{}"})
+        wait_until(lambda: not refine.get("get-processes").json()["processes"], process)
+        rows = refine.get("get-rows").json()
+    finally:
+        kill_tree(process)
+    matches = [rows["pool"]["recons"][str(row["cells"][0]["r"])]["m"]["id"] for row in rows["rows"]]
+    assert matches == ["p/Texas&", "p/France&", "Mercury (element)"]
