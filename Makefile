@@ -21,7 +21,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 .venv/openrefine: | install
-	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge openrefine openjdk=17
+	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge openrefine openjdk=11
 
 test-slow: install .venv/openrefine
 	$(BIN)/pytest -m slow

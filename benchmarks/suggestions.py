@@ -50,5 +50,5 @@ for least in sorted(options.min_score):
     best = {id_: min((ranks[s] for s in surfaces[id_] if s in ranks), default=None) for id_ in removed}
     found = [rank for rank in best.values() if rank is not None]
     figures = {"min_score": least, "drafts": len(drafts), "proposed": len(found)}
-    figures["in_the_first_100"] = sum(rank < 100 for rank in found)
-    print(json.dumps(figures | {"missed": {id_: list(surfaces[id_]) for id_ in best if best[id_] is None}}))
+    figures["in_the_first_500"] = sum(rank < 500 for rank in found)
+    print(json.dumps(figures | {"missed": [id_ for id_, rank in best.items() if rank is None]}))

@@ -67,6 +67,7 @@ VARIANTS = {
     "margins.csv": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "short-row.csv": CLEAN.replace("Q,,,", "Q"),
     "joined.csv": CLEAN.replace("8,Q", CLEAN.splitlines()[0] + "\n8,Q"),
+    "unknown.csv": CLEAN.replace("kind", "kind,popularity,lat,lon").replace("spy", "spy,n/a,NaN,-"),
     "json-list.csv": CLEAN.replace("Z|Zo", '"[""Z"", ""Zo""]"'),
     "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "flat.jsonl": '{"ID": "007", "Name": "Zoë", "aliases": ["Z", "Zo"], "description": "Tall, fast", '

@@ -83,11 +83,11 @@ def reader(run, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def jaguars(reader):
-    kb = KnowledgeBase.create("kb")
+def jaguars(reader, run):
+    """From the source `shop`, in a version each."""
     for id_, description in JAGUARS.items():
-        kb.register([{"id": id_, "name": "Jaguar", "description": description}])
-    return kb
+        Path("shop.csv").write_text(f"id,name,description\n{id_},Jaguar,{description}")
+        run("expand", "shop.csv", "--kb", "kb")
 
 
 @pytest.fixture

@@ -121,3 +121,11 @@ def test_found_mentions_are_in_order_and_never_overlap(kb, pieces):
     offsets = [offset for m in kb.link([{"text": text}])[0].mentions for offset in (m.start, m.end)]
     assert offsets == sorted(offsets)
     assert all(0 <= offset <= len(text) for offset in offsets)
+
+
+@pytest.mark.parametrize("alias", ["TtR", "T&T", "RX4"])
+def test_a_catalogues_alias_links_though_it_is_nothing_like_the_name(sample_kb, alias):
+    game = {"id": "game", "name": "Ticket to Ride", "description": "Claim railway routes between cities."}
+    sample_kb.register([game | {"aliases": [alias]}])
+    (linked,) = sample_kb.link([{"text": f"The students asked for {alias}, but it was on loan."}])
+    assert [mention.link and mention.link.id for mention in linked.mentions] == ["game"]

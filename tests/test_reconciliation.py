@@ -49,7 +49,7 @@ def test_a_name_is_a_match_only_once_nothing_else_fits(service):
     )
     context = [{"pid": "notes", "v": "the Roman god of trade, a messenger"}]
     assert best(service, query="Mercury", properties=context)[0] == "Mercury (god)"
-    assert best(service, query="Quicksilvre")[0] == "Mercury (element)"
+    assert best(service, query="Coventri")[0] == "Coventry"
     assert best(service, query=" ") is None
 
 

@@ -89,9 +89,14 @@ def _show_text(documents: Sequence[Document], wanted: LinkOptions) -> None:
             text.append(harmless(document.text[written : mention.start]))
             link, surface = mention.link, harmless(document.text[mention.start : mention.end])
             text.append("[", "dim").append(surface, "bold green" if link else "bold yellow")
-            text.append(harmless(f" → {link.id} {link.score:.2f}]") if link else " → ?]", "dim")
+            text.append(harmless(f" → {_label(link, surface)}]") if link else " → ?]", "dim")
             written = max(written, mention.end)
         console().print(text.append(harmless(document.text[written:].rstrip())), soft_wrap=True)
+
+
+def _label(link: Link, surface: str) -> str:
+    name = "" if link.name == surface or link.name in link.id else f" ({link.name})"
+    return f"{link.id}{name} {link.score:.2f}"
 
 
 WRITERS: dict[str, Callable[..., bytes]] = {"jsonl": _as_lines, "csv": _as_csv}

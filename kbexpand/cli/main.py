@@ -1,6 +1,7 @@
 """The program's entry point. Results go to stdout and progress to stderr; bad input exits 2."""
 
 import errno
+import io
 import logging
 import os
 import signal
@@ -15,6 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("kbexpand")
     log.handlers, log.propagate = [Lines()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack the characters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that drafts and Ray go too.
     try:
         from kbexpand.cli.parser import build_parser  # Here, where Ctrl-C is caught.

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 STDIN = Path("/dev/stdin")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 _PACKED = (".gz", ".bz2", ".zst")
-_UNDECODED = re.compile("[\udc80-\udcff\0]")
-"""What stands for a byte that could not be decoded; and what UTF-16 is full of, if read as anything else."""
+_UNDECODED = re.compile("[\udc80-\udcff]")
+"""These stand for bytes that could not be decoded."""
 
 
 def is_stream(path: Path) -> bool:
@@ -95,7 +95,8 @@ def unchecked_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 def checked(text: str, place: str, encoding: str | None = None) -> str:
     """`encoding` is given where the user can name another."""
-    if ("\0" in text or not text.isascii()) and _UNDECODED.search(text):
+    is_utf16 = 4 * text.count("\0") > len(text)
+    if is_utf16 or (not text.isascii() and _UNDECODED.search(text)):
         raise _undecodable(place, encoding)
     return text
 

@@ -82,9 +82,13 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
     heaviest = max((weight or 0 for weight in weights), default=0)
     is_short = any(_analyse(form[:200]).bare[-1:] == surface.bare[-1:] for form in choice.long_forms)
     is_short |= choice.surface.isupper() and bool(choice.long_forms)
+    only_aliases = not choice.variant and all(
+        _analyse(c.name[:200]).bare != surface.bare for c in choice.cards
+    )
     for card, tie, weight in zip(choice.cards, choice.ties, weights, strict=True):
         name = _analyse(card.name[:200])
-        rest = name.words - surface.words
+        rest, inside = name.words - surface.words, _share(surface.words, name.words)
+        is_own = only_aliases and tie.named and card.links is None and not card.is_place
         yield {
             "surface_links": math.log1p(tie.links),
             "prior": tie.links / (links + 1),
@@ -96,7 +100,7 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
             "same_name": card.name[1:] == choice.surface[1:] and name.key == surface.key,
             "same_key": name.key == surface.key,
             "known_name": tie.named,
-            "surface_in_name": _share(surface.words, name.words),
+            "surface_in_name": inside,
             "name_in_surface": _share(frozenset(name.bare), surface.words),
             "ends_name": len(name.bare) > len(surface.bare) and name.bare[-1:] == surface.bare[-1:],
             "acronym": choice.surface.isupper() and surface.key in initials(name.bare),
@@ -121,6 +125,8 @@ def name_signals(choice: Choice, text: Vocabulary) -> Iterator[dict[str, float]]
             "name_links": math.log1p(links),
             "name_words": math.log1p(len(name.bare)),
             "other_long_form": is_short and card.id not in choice.spelt_out,
+            # The other signals compare a mention with the name alone, and no count speaks for this alias.
+            "own_alias": is_own * (1 - inside),
             "evidence": math.log1p(min(card.evidence, 16)),
         }
 

@@ -34,7 +34,9 @@ export async function call(method, path, { body, headers = {}, quiet = false } =
     throw new Error("The service does not answer. Check that it runs, and try again.");
   });
   if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({ detail: `The service answered ${response.status}.` }));
+  const { detail } = await response
+    .json()
+    .catch(() => ({ detail: `The service answered ${response.status}.` }));
   if ([401, 403].includes(response.status) && !quiet) {
     const why = response.status === 403 ? detail : token ? "That token was refused." : "";
     if (await askForToken(why)) return call(method, path, { body, headers });
@@ -50,5 +52,7 @@ export const entityPath = (id) => `entities/${encodeURIComponent(id)}`;
 /** JSON whose numbers are written back as they came: JavaScript would round a long one. */
 export const parseExactly = (text) =>
   JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
+    typeof value === "number" && context && String(value) !== context.source
+      ? JSON.rawJSON(context.source)
+      : value,
   );

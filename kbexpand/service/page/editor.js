@@ -24,11 +24,14 @@ function open(record, tag) {
   $("#editor-title").textContent = etag ? "Edit an entity" : "Register an entity";
   for (const name of ["id", "name", "description"]) fields[name].value = entity[name];
   fields.aliases.value = entity.aliases.join("\n");
-  for (const axis of ["lat", "lon"]) fields[axis].value = entity.location ? JSON.stringify(entity.location[axis]) : "";
+  for (const axis of ["lat", "lon"])
+    fields[axis].value = entity.location ? JSON.stringify(entity.location[axis]) : "";
   fields.attributes.value = JSON.stringify(entity.attributes, null, 2);
   fields.id.readOnly = Boolean(etag);
   fields.erase.hidden = !etag;
-  const boxes = entity.sentences.map(({ text }) => html("label", {}, html("input", { type: "checkbox", checked: "" }), text));
+  const boxes = entity.sentences.map(({ text }) =>
+    html("label", {}, html("input", { type: "checkbox", checked: "" }), text),
+  );
   $("#sentences").replaceChildren(html("legend", {}, "Sentences that mention it"), ...boxes);
   $("#sentences").hidden = !boxes.length;
   tell(problem, "");
@@ -50,7 +53,10 @@ function edited() {
     id: etag ? entity.id : fields.id.value.trim(),
     name: fields.name.value.trim(),
     description: fields.description.value,
-    aliases: fields.aliases.value.split("\n").map((alias) => alias.trim()).filter(Boolean),
+    aliases: fields.aliases.value
+      .split("\n")
+      .map((alias) => alias.trim())
+      .filter(Boolean),
     location: lat.value ? { lat: lat.valueAsNumber, lon: lon.valueAsNumber } : null,
     attributes,
     sentences: entity.sentences.filter((_, index) => boxes[index].checked),
@@ -61,7 +67,11 @@ async function write(method, id, body) {
   const headers = etag ? { "If-Match": etag } : { "If-None-Match": "*" };
   const answer = await json(method, entityPath(id), { body, headers }).catch((error) => {
     if (error.status !== 412) throw error;
-    throw new Error(etag ? "It has changed since you opened it. Cancel, and open it again." : "Another entity has this id. Give a new one.");
+    throw new Error(
+      etag
+        ? "It has changed since you opened it. Cancel, and open it again."
+        : "Another entity has this id. Give a new one.",
+    );
   });
   dialog.close();
   document.dispatchEvent(new CustomEvent("written", { detail: answer }));
@@ -71,7 +81,10 @@ fields.name.oninput = () => {
   if (!etag && fields.id.value === entity.id) entity.id = fields.id.value = fields.name.value;
 };
 fields.cancel.onclick = () => dialog.close();
-fields.erase.onclick = guarded(() => confirm(`Delete ${entity.name}?`) && write("DELETE", entity.id), problem);
+fields.erase.onclick = guarded(
+  () => confirm(`Delete ${entity.name}?`) && write("DELETE", entity.id),
+  problem,
+);
 form.onsubmit = guarded(() => {
   const body = edited();
   return write("PUT", body.id, body);

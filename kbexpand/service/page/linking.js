@@ -6,6 +6,7 @@ import { edit, register } from "./editor.js";
 import { showPlaces } from "./map.js";
 
 const SIGNALS = {
+  own_alias: "it has this alias",
   known_name: "it bears this name",
   same_name: "the name is the same",
   same_key: "the name is the same, but for case",
@@ -36,6 +37,7 @@ let mentions = [];
 let chosen = null;
 
 const surface = ({ start, end }) => characters.slice(start, end).join("");
+const title = ({ id, name }) => (id.includes(name) ? id : name);
 
 export async function link() {
   const text = input.value.toWellFormed();
@@ -63,8 +65,11 @@ function showText() {
   let written = 0;
   for (const mention of mentions) {
     const { link } = mention;
-    const label = `${surface(mention)}: ${link ? `${link.id}, ${percent(link.score)}` : "no link"}`;
-    mention.button = button(surface(mention), () => choose(mention), { class: link ? "link" : "unlinked", title: label });
+    const label = `${surface(mention)}: ${link ? `${title(link)}, ${percent(link.score)}` : "no link"}`;
+    mention.button = button(surface(mention), () => choose(mention), {
+      class: link ? "link" : "unlinked",
+      title: label,
+    });
     mention.button.append(html("small", {}, link ? percent(link.score) : "?"));
     mention.button.ariaLabel = label;
     shown.append(characters.slice(written, mention.start).join(""), mention.button);
@@ -82,25 +87,70 @@ function choose(mention) {
   const name = surface(mention);
   const offer = () => register(name, [sentenceAround(characters, mention)]);
   $("#mention").replaceChildren(
-    html("h2", {}, mention.link ? `${name} → ${mention.link.id}` : `${name} links to nothing`),
-    html("ol", { class: "candidates" }, ...mention.alternatives.map((other) => candidate(other, other.id === mention.link?.id))),
-    button(mention.link ? "Register another of this name" : `Register ${name}`, offer, mention.link ? {} : { class: "primary" }),
+    html("h2", {}, mention.link ? `${name} → ${title(mention.link)}` : `${name} links to nothing`),
+    html(
+      "ol",
+      { class: "candidates" },
+      ...mention.alternatives.map((other) => candidate(other, other.id === mention.link?.id)),
+    ),
+    button(
+      mention.link ? "Register another of this name" : `Register ${name}`,
+      offer,
+      mention.link ? {} : { class: "primary" },
+    ),
   );
 }
 
 function candidate({ id, name, score, explanation = {} }, won) {
-  const terms = Object.entries(explanation).filter(([signal]) => signal !== "base").slice(0, REASONS);
+  const terms = Object.entries(explanation)
+    .filter(([signal]) => signal !== "base")
+    .slice(0, REASONS);
   const reasons = terms.map(([signal, term]) =>
-    html("li", { title: signal }, html("b", { class: term > 0 ? "for" : "against" }, `${term > 0 ? "+" : "−"}${Math.abs(term).toFixed(1)}`), SIGNALS[signal] ?? signal.replaceAll("_", " ")),
+    html(
+      "li",
+      { title: signal },
+      html(
+        "b",
+        { class: term > 0 ? "for" : "against" },
+        `${term > 0 ? "+" : "−"}${Math.abs(term).toFixed(1)}`,
+      ),
+      SIGNALS[signal] ?? signal.replaceAll("_", " "),
+    ),
   );
-  const summary = html("summary", {}, html("meter", { value: score, "aria-hidden": true }), html("b", {}, percent(score)), html("span", {}, name, id !== name && html("small", {}, id)));
-  const details = html("details", won ? { open: "" } : {}, summary, html("ul", { class: "reasons", "aria-label": "Reasons" }, ...reasons));
-  return html("li", {}, details, button("Edit", guarded(() => edit(id)), { "aria-label": `Edit ${id}` }));
+  const summary = html(
+    "summary",
+    {},
+    html("meter", { value: score, "aria-hidden": true }),
+    html("b", {}, percent(score)),
+    html("span", {}, name, id !== name && html("small", {}, id)),
+  );
+  const details = html(
+    "details",
+    won ? { open: "" } : {},
+    summary,
+    html("ul", { class: "reasons", "aria-label": "Reasons" }, ...reasons),
+  );
+  return html(
+    "li",
+    {},
+    details,
+    button(
+      "Edit",
+      guarded(() => edit(id)),
+      { "aria-label": `Edit ${id}` },
+    ),
+  );
 }
 
 function sentenceAround(text, { start, end }) {
-  const before = text.slice(Math.max(0, start - CONTEXT), start).join("").replace(/^.*([.!?]\s+|[。！？\n])/s, "");
-  const after = text.slice(end, end + CONTEXT).join("").match(/^.*?([.!?](?=\s)|[。！？]|$)/m)[0];
+  const before = text
+    .slice(Math.max(0, start - CONTEXT), start)
+    .join("")
+    .replace(/^.*([.!?]\s+|[。！？\n])/s, "");
+  const after = text
+    .slice(end, end + CONTEXT)
+    .join("")
+    .match(/^.*?([.!?](?=\s)|[。！？]|$)/m)[0];
   const offset = [...before].length;
   return { text: before + text.slice(start, end).join("") + after, start: offset, end: offset + end - start };
 }

@@ -10,13 +10,24 @@ const CHANGES = 12;
 const latest = newest();
 let first, version, looking;
 
-const entry = (id, label, note) => html("li", {}, button(label, guarded(() => edit(id))), note && html("small", {}, note));
+const entry = (id, label, note) =>
+  html(
+    "li",
+    {},
+    button(
+      label,
+      guarded(() => edit(id)),
+    ),
+    note && html("small", {}, note),
+  );
 
 async function search() {
   const query = $("#query").value.toWellFormed().trim();
   await latest(json("GET", `search?${new URLSearchParams({ q: query })}`), ({ entities }) => {
     const entries = entities.map(({ id, name }) => entry(id, name, id !== name && id));
-    $("#found").replaceChildren(...(entries.length || !query ? entries : [html("li", {}, "Nothing was found.")]));
+    $("#found").replaceChildren(
+      ...(entries.length || !query ? entries : [html("li", {}, "Nothing was found.")]),
+    );
   });
 }
 
@@ -30,14 +41,22 @@ async function look(quiet) {
     if (now === version) return;
     version = now;
     const list = $("#changes");
-    for (const { id, change } of changes) list.prepend(change === "removed" ? html("li", {}, id, html("small", {}, change)) : entry(id, id, change));
+    for (const { id, change } of changes)
+      list.prepend(
+        change === "removed" ? html("li", {}, id, html("small", {}, change)) : entry(id, id, change),
+      );
     list.replaceChildren(...[...list.children].slice(0, CHANGES));
   }
   const kb = await json("GET", "kb", { quiet });
   first ??= kb.entities;
   version ??= kb.version;
   const growth = (kb.entities - first).toLocaleString("en", { signDisplay: "always" });
-  $("#size").replaceChildren(html("b", {}, kb.entities.toLocaleString("en")), " entities", kb.entities === first ? "" : html("mark", {}, growth), `, version ${kb.version}`);
+  $("#size").replaceChildren(
+    html("b", {}, kb.entities.toLocaleString("en")),
+    " entities",
+    kb.entities === first ? "" : html("mark", {}, growth),
+    `, version ${kb.version}`,
+  );
 }
 
 /** One look at a time, or two would list the same change. */

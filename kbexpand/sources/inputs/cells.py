@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 _GROUPED = {",": re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?"), ".": re.compile(r"\d{1,3}(\.\d{3})+(,\d+)?")}
+_UNKNOWN = ("-", "n/a", "#n/a", "na", "nan", "null")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -35,6 +36,8 @@ def number(cell: Any, small: bool = False) -> Any:
     """With either decimal mark. A `small` one has no thousands. Raises ValueError with the fault."""
     if not isinstance(cell, str):
         return cell
+    if cell.strip().lower() in _UNKNOWN:
+        return None
     digits = re.sub(r"[\s'’]", "", cell).replace("−", "-")
     if not small and _AMBIGUOUS.fullmatch(digits):
         whole, part = re.split("[.,]", digits)

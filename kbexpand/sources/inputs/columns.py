@@ -55,18 +55,20 @@ class Columns:
     def missing(self, keys: Collection[str]) -> list[str]:
         """The required fields, and those named by the user, that these columns do not give."""
         found = {field for key in keys for field in self.fields_of(key)}
-        return self.mistyped(keys) or [field for field in self._required if field not in found]
+        return list(dict.fromkeys([*self.mistyped(keys), *(f for f in self._required if f not in found)]))
 
     def mistyped(self, keys: Collection[str]) -> list[str]:
         return [field for field, wanted in self.given.items() if not set(wanted) <= set(keys)]
 
     def complaint(self, place: object, keys: Collection[str]) -> InputError:
-        field = self.missing(keys)[0]
-        wanted = next((key for key in self.given.get(field, ()) if key not in keys), field)
+        fields = self.missing(keys)
+        wanted = (next((key for key in self.given.get(f, ()) if key not in keys), f) for f in fields)
         seen = ", ".join(repr(key[:40]) for key in [key for key in keys if key][:30]) or "none"
         return InputError(
-            f"{place}: no column is headed {wanted!r}. The headers seem to be: {seen}. "
-            f"Add a header row, or name the column with --column {field}=HEADER."
+            f"{place}: no column is headed {' or '.join(map(repr, wanted))}. The headers seem to be: {seen}. "
+            f"Add a header row, or give {' '.join(f'--column {field}=HEADER' for field in fields)}."
+            + " The column of names can be that of ids too."
+            * ("id" in fields)
         )
 
     def split(self, row: Mapping[str, Any], place: str) -> tuple[dict[str, Any], dict[str, Any]]:

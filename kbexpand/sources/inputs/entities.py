@@ -73,7 +73,8 @@ class _Reader:
         record["sentences"] = [_sentence(one, record, item.place) for one in record.get("sentences", ())]
         numbers = {f: _number(f, fields[f], item.place) for f in ("popularity", "lat", "lon") if f in fields}
         record["popularity"] = numbers.pop("popularity", None)
-        record["location"] = numbers or record.get("location")
+        known = {axis: degrees for axis, degrees in numbers.items() if degrees is not None}
+        record["location"] = known or record.get("location")
         record["attributes"] = self._attributes(others, item) | record.get("attributes", {})
         return record
 
