@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from fit_places import CONTEXT, GEOGRAPHY, Study, dev_studies, fit, read
+from kbexpand.encoding.install import installed_model
 from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.evaluation.places.baselines import baseline_outcomes, exact_name, name_cosine
 from kbexpand.evaluation.places.clustering import clustering_figures
 from kbexpand.evaluation.places.locating import locating_figures
 from kbexpand.evaluation.places.spans import found_spans, span_figures
-from kbexpand.model.storage import load_model
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.store import Store
 
@@ -28,7 +28,7 @@ Rows = Iterator[tuple[str, dict[str, Any]]]
 
 def opened(kb: Path) -> tuple[Any, Any]:
     view = (store := Store(kb)).snapshot()
-    return load_model(store.model_folder(view.model_id)).use_best_device(), view
+    return installed_model(store, view), view
 
 
 class Tables:

@@ -38,6 +38,17 @@ view = whole.only(lambda shard: ~shard.with_fact("id", removed))
 texts = in_batches(Document(text=document.text) for document in labelled)
 linked = [document for batch in texts for document in link(model, view, batch, LinkOptions())]
 
+
+def cause(id_: str) -> str:
+    """Why an entity was missed."""
+    pairs = zip(labelled, linked, strict=True)
+    met = [(m, f) for a, b in pairs for m in a.mentions if m.entity == id_ for f in b.mentions]
+    met = [found for label, found in met if found.start < label.end and label.start < found.end]
+    if any(found.link for found in met):
+        return "linked_to_another"
+    return "drafted_under_another_name" if met else "no_mention_found"
+
+
 for least in sorted(options.min_score):
     suggestions = Suggestions()
     for document in linked:
@@ -51,4 +62,4 @@ for least in sorted(options.min_score):
     found = [rank for rank in best.values() if rank is not None]
     figures = {"min_score": least, "drafts": len(drafts), "proposed": len(found)}
     figures["in_the_first_500"] = sum(rank < 500 for rank in found)
-    print(json.dumps(figures | {"missed": [id_ for id_, rank in best.items() if rank is None]}))
+    print(json.dumps(figures | Counter(cause(id_) for id_, rank in best.items() if rank is None)))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from kbexpand.encoding.editing import edit, merge
-from kbexpand.encoding.install import install
+from kbexpand.encoding.install import install, installed_model
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import Guard, Writer, delete, distinct
 from kbexpand.errors import MORE_DUPLICATES, InputError, warn_of_each
@@ -15,7 +15,7 @@ from kbexpand.linking.linker import link
 from kbexpand.linking.search import search
 from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
-from kbexpand.model.storage import MODEL, load_model
+from kbexpand.model.storage import MODEL
 from kbexpand.options import Edit, LinkOptions
 from kbexpand.records import Document, Entity, Link, Location, Sentence, parse, parse_all
 from kbexpand.s3 import any_path
@@ -156,6 +156,6 @@ class KnowledgeBase:
     def _model(self, snapshot: Snapshot) -> tuple[Model, RowEncoder]:
         with self._loading:
             if self._loaded is None or self._loaded[0] != snapshot.model_id:
-                model = load_model(self._store.model_folder(snapshot.model_id)).use_best_device()
+                model = installed_model(self._store, snapshot)
                 self._loaded = snapshot.model_id, model, RowEncoder(model)
             return self._loaded[1:]

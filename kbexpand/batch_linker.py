@@ -8,8 +8,9 @@ import pyarrow as pa
 from kbexpand.api import KnowledgeBase
 from kbexpand.batches import in_batches
 from kbexpand.errors import InputError
+from kbexpand.linked import flat_link
 from kbexpand.options import LinkKeywords, LinkOptions
-from kbexpand.records import Document, flat_link, load_object, parse
+from kbexpand.records import Document, load_object, parse
 
 _FIELDS = {"start": pa.int64(), "end": pa.int64(), "mention": pa.string(), "id": pa.string()}
 _FIELDS |= {"name": pa.string(), "score": pa.float64(), "lat": pa.float64(), "lon": pa.float64()}

@@ -11,8 +11,9 @@ from pydantic_core import to_json
 
 from kbexpand.batches import in_batches
 from kbexpand.errors import MORE_DUPLICATES, InputError, warn_of_each
+from kbexpand.linked import load_linked
 from kbexpand.options import Edit, LinkKeywords, LinkOptions
-from kbexpand.records import Change, Document, Entity, Link, Sentence, load_linked, parse, parse_all
+from kbexpand.records import Change, Document, Entity, Link, Sentence, parse, parse_all
 
 _TRIES = 4
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from kbexpand.records import Document, Link
+from kbexpand.records import OSM_OBJECTS, Document, Link
 
 _OSM = "© OpenStreetMap contributors, ODbL 1.0, https://www.openstreetmap.org/copyright"
 _GEONAMES = "GeoNames, CC BY 4.0, https://www.geonames.org"
@@ -35,6 +35,6 @@ def to_geojson(documents: Iterable[Document]) -> dict[str, Any]:
 
 
 def _credit(link: Link) -> str | None:
-    if any(member.startswith(("node/", "way/", "relation/")) for member in link.members):
+    if any(member.startswith(OSM_OBJECTS) for member in link.members):
         return _OSM
     return _GEONAMES if link.id.startswith("geonames:") else None

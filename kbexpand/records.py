@@ -184,26 +184,6 @@ def parse_all(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str)
     return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]
 
 
-def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
-    """A linked document from its JSON, as `link` returned it."""
-    document = Document.model_validate_json(text)
-    for extra in (m.model_extra for m in document.mentions or () if with_alternatives and m.model_extra):
-        extra["alternatives"] = list(map(Link.model_validate, extra["alternatives"]))
-    return document
-
-
-def flat_link(document: Document, mention: Mention) -> dict[str, Any]:
-    """A mention and its link as one row of a table."""
-    link, place = mention.link, mention.link and mention.link.location
-    return {
-        "start": mention.start,
-        "end": mention.end,
-        "mention": document.text[mention.start : mention.end],
-        **{name: link and getattr(link, name) for name in ("id", "name", "score")},
-        **{axis: place and getattr(place, axis) for axis in ("lat", "lon")},
-    }
-
-
 def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
     """A JSON object. This parser refuses NaN, lone surrogates and deep nesting, which `json` lets through."""
     try:
@@ -219,6 +199,10 @@ def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
 def to_json(record: Record) -> str:
     """A record as the corpus and the store keep it."""
     return record.model_dump_json(exclude_defaults=True)
+
+
+OSM_OBJECTS = ("node/", "way/", "relation/")
+"""What the `members` of a group from OpenStreetMap begin with."""
 
 
 def popularity_of(entity: Entity) -> float | None:

@@ -65,7 +65,7 @@ def test_links_become_counts_and_a_capped_sample_of_sentences(tmp_path):
 
 
 def test_ray_and_one_process_make_the_same_corpus(ray_node, tmp_path, monkeypatch):
-    monkeypatch.setattr("kbexpand.pipelines.ingest.ENTITIES_PER_PART", 12)
+    monkeypatch.setattr("kbexpand.pipelines.joining.ENTITIES_PER_PART", 12)
     for workers in (None, 2):
         files = [SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"]
         ingest_records(*files, tmp_path / str(workers), "sample", workers)

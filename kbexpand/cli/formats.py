@@ -1,17 +1,14 @@
-"""Linked documents and draft entities, for programs, for spreadsheets and for the eye."""
+"""Linked documents and draft entities, for programs and for spreadsheets."""
 
 import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kbexpand.cli.printing import console, harmless, show_table
+from kbexpand.linked import flat_link
 from kbexpand.options import LinkOptions
-from kbexpand.records import Document, Entity, Link, Mention, flat_link, surface_counts
-
-if TYPE_CHECKING:
-    from kbexpand.sources.inputs.documents import Reject
+from kbexpand.records import Document, Entity, Link, Mention
 
 _COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -23,18 +20,18 @@ def _as_lines(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) 
 
 
 def _as_csv(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
-    return _csv([*row, *stamp.values()] for row in _rows(documents, wanted))
+    return _csv([*row, *stamp.values()] for row in link_rows(documents, wanted))
 
 
 def csv_header(wanted: LinkOptions, *more: str) -> bytes:
-    return _csv([[*_heads(wanted), *more]])
+    return _csv([[*link_heads(wanted), *more]])
 
 
-def _heads(wanted: LinkOptions) -> list[str]:
+def link_heads(wanted: LinkOptions) -> list[str]:
     return [*_COLUMNS, *wanted.include, *["alternatives"] * bool(wanted.top_k), *["reasons"] * wanted.explain]
 
 
-def _rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[list[Any]]:
+def link_rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[list[Any]]:
     """One for each mention."""
     for document in documents:
         for mention in document.mentions or ():
@@ -68,44 +65,8 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _show_table(documents: Sequence[Document], wanted: LinkOptions) -> None:
-    columns = zip(_heads(wanted), *_rows(documents, wanted), strict=True)
-    filled = [
-        column for column in columns if column[0] == "mention" or any(c is not None for c in column[1:])
-    ]
-    heads, *rows = zip(*filled, strict=True)
-    show_table(heads, rows)
-
-
-def _show_text(documents: Sequence[Document], wanted: LinkOptions) -> None:
-    """As `[mention → id score]`, which stands out without colour too."""
-    from rich.text import Text
-
-    for number, document in enumerate(documents):
-        text, written = Text("\n" * bool(number)), 0
-        if document.id is not None:
-            text.append(harmless(f"{document.id}\n"), "bold")
-        for mention in sorted(document.mentions or (), key=lambda mention: (mention.start, -mention.end)):
-            text.append(harmless(document.text[written : mention.start]))
-            link, surface = mention.link, harmless(document.text[mention.start : mention.end])
-            text.append("[", "dim").append(surface, "bold green" if link else "bold yellow")
-            text.append(harmless(f" → {_label(link, surface)}]") if link else " → ?]", "dim")
-            written = max(written, mention.end)
-        console().print(text.append(harmless(document.text[written:].rstrip())), soft_wrap=True)
-
-
-def _label(link: Link, surface: str) -> str:
-    name = "" if link.name == surface or link.name in link.id else f" ({link.name})"
-    return f"{link.id}{name} {link.score:.2f}"
-
-
 WRITERS: dict[str, Callable[..., bytes]] = {"jsonl": _as_lines, "csv": _as_csv}
 """These give each batch by itself, so that a run can stream and resume."""
-VIEWS = {"table": _show_table, "text": _show_text}
-
-
-def rejects_as_lines(rejects: Iterable["Reject"]) -> bytes:
-    return "".join(json.dumps(reject._asdict()) + "\n" for reject in rejects).encode()
 
 
 def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
@@ -122,8 +83,3 @@ def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
 
     heads = ["id", "name", "aliases", "description", "sentences", "counts"]
     return "\ufeff".encode() + _csv([heads, *map(row, drafts)])
-
-
-def show_drafts(drafts: Sequence[Entity]) -> None:
-    rows = [[surface_counts(d).total(), d.name, ", ".join(d.aliases), d.sentences[0].text] for d in drafts]
-    show_table(["mentions", "name", "aliases", "a sentence"], rows)

@@ -94,8 +94,8 @@ def _documents(options: Namespace) -> list[Document]:
 
 
 def _open(kb: AnyPath) -> tuple["Model", "View"]:
-    from kbexpand.model.storage import load_model
+    from kbexpand.encoding.install import installed_model
     from kbexpand.store.store import Store
 
     snapshot = (store := Store(kb)).snapshot()
-    return load_model(store.model_folder(snapshot.model_id)).use_best_device(), snapshot
+    return installed_model(store, snapshot), snapshot

@@ -7,7 +7,7 @@ from itertools import chain
 
 from pydantic_core import to_json as dump
 
-from kbexpand.cli import formats
+from kbexpand.cli import formats, views
 from kbexpand.geojson import to_geojson
 from kbexpand.options import LinkOptions
 from kbexpand.records import parse, to_json
@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 def link(options: Namespace) -> None:
     """Find the mentions in documents, unless they are given, and link them."""
     from kbexpand.cli.feeding import Feed
-    from kbexpand.cli.long_run import Rejects, link_to_file
+    from kbexpand.cli.long_run import link_to_file
+    from kbexpand.cli.writing import Rejects
 
     where: dict[str, list[str]] = {}
     for name, value in options.where:
@@ -39,7 +40,7 @@ def link(options: Namespace) -> None:
         elif form == "geojson":
             sys.stdout.buffer.write(dump(to_geojson(chain.from_iterable(batches))) + b"\n")
         else:
-            formats.VIEWS[form](list(chain.from_iterable(batches)), wanted)
+            views.VIEWS[form](list(chain.from_iterable(batches)), wanted)
 
 
 def suggest(options: Namespace) -> None:
@@ -60,4 +61,4 @@ def suggest(options: Namespace) -> None:
     elif options.format == "csv":
         sys.stdout.buffer.write(formats.drafts_as_csv(drafts))
     else:
-        formats.show_drafts(drafts)
+        views.show_drafts(drafts)

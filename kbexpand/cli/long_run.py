@@ -1,22 +1,22 @@
-"""Linking into a file, so that a run can resume; and the file of the documents that were skipped."""
+"""Linking into a file, so that a run can resume."""
 
 import hashlib
 import logging
-import os
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from kbexpand.cli import formats
-from kbexpand.cli.feeding import Entry, Feed, Step
+from kbexpand.cli.feeding import Entry, Feed
 from kbexpand.cli.printing import show
+from kbexpand.cli.writing import Rejects, append, check_apart
 from kbexpand.errors import InputError
 from kbexpand.folders import whole_file
 from kbexpand.records import Document
@@ -40,34 +40,8 @@ class Run(BaseModel):
     rejects_bytes: int = 0
     complete: bool = False
 
-
-class Rejects:
-    """JSON Lines of each one's place, error and input. The file exists only if there is one."""
-
-    def __init__(self, options: Namespace, feed: Feed) -> None:
-        default = options.out.with_suffix(".rejects.jsonl") if options.out else Path("rejects.jsonl")
-        self.path, self._skips = options.rejects or default, feed.skip
-        self.count = self.size = 0
-        if self._skips:
-            _check_apart(self.path, [*options.documents, *filter(None, [options.out])])
-
-    def __enter__(self) -> Self:
-        if self.size:
-            os.truncate(self.path, self.size)
-        elif self._skips:
-            self.path.unlink(missing_ok=True)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.count:
-            log.warning("Skipped %s: see %s", f"{self.count:,}", self.path)
-
-    def passing(self, step: Step) -> list[Document]:
-        if step.rejects:
-            with self.path.open("ab") as file:
-                self.size = _append(file, formats.rejects_as_lines(step.rejects))
-            self.count += len(step.rejects)
-        return step.documents
+    def save(self, path: Path) -> None:
+        whole_file(path, self.model_dump_json(indent=2).encode())
 
 
 def link_to_file(options: Namespace, feed: Feed) -> None:
@@ -75,7 +49,7 @@ def link_to_file(options: Namespace, feed: Feed) -> None:
     form = options.format or {".csv": "csv", ".geojson": "geojson"}.get(out.suffix.lower(), "jsonl")
     if form not in formats.WRITERS:
         raise InputError(f"--out writes jsonl or csv, which can resume. For {form}, write `> {out}` instead.")
-    _check_apart(out, options.documents)
+    check_apart(out, options.documents)
     rejects, record = Rejects(options, feed), out.with_name(f"{out.name}.run")
     settings = {"kb": str(options.kb.resolve()), "format": form, **feed.wanted.model_dump(mode="json")}
     version, _ = Store(options.kb).last.version, feed.total  # Their faults come before any file is touched.
@@ -83,7 +57,7 @@ def link_to_file(options: Namespace, feed: Feed) -> None:
     with _alone(out.with_name(f".{out.name}.lock")):
         run, entries = _resume(options, feed, Run(settings=settings), record, version, rejects.path)
         rejects.count, rejects.size, run.complete = run.rejected, run.rejects_bytes, False
-        whole_file(record, run.model_dump_json(indent=2).encode())
+        run.save(record)
         digests = deque[str]()
         with rejects, out.open("ab") as file:
             file.truncate(run.out_bytes)
@@ -91,14 +65,15 @@ def link_to_file(options: Namespace, feed: Feed) -> None:
                 file.write("\ufeff".encode() + formats.csv_header(feed.wanted, "kb_version"))
             for step in feed.linked(_noting(entries, run.digest, digests), run.documents + run.rejected):
                 lines = formats.WRITERS[form](rejects.passing(step), feed.wanted, kb_version=step.kb_version)
-                run.out_bytes, run.documents = _append(file, lines), run.documents + len(step.documents)
+                run.out_bytes, run.documents = append(file, lines), run.documents + len(step.documents)
                 run.rejects_bytes, run.rejected = rejects.size, rejects.count
                 for _ in range(len(step.documents) + len(step.rejects)):
                     run.digest = digests.popleft()
                 if step.documents or not run.kb_versions:
                     run.kb_versions = sorted({*run.kb_versions, step.kb_version})
-                whole_file(record, run.model_dump_json(indent=2).encode())
-        whole_file(record, run.model_copy(update={"complete": True}).model_dump_json(indent=2).encode())
+                run.save(record)
+        run.complete = True
+        run.save(record)
     versions = ", ".join(map(str, run.kb_versions))
     show({"documents": run.documents, "rejected": run.rejected, "kb_version": versions})
 
@@ -151,22 +126,6 @@ def _alone(path: Path) -> ExitStack:
         raise InputError("another run is writing this --out. Wait for it, or give another.") from None
     stack.callback(path.unlink, missing_ok=True)
     return stack
-
-
-def _check_apart(written: Path, others: list[Path]) -> None:
-    if written.exists() and not written.is_file():
-        raise InputError(f"{written} is no ordinary file. Give the name of a file to write.")
-    for other in (other for other in others if written.resolve().is_relative_to(other.resolve())):
-        raise InputError(
-            f"{written} would be written into {other}, which this command uses. Name another file."
-        )
-
-
-def _append(file: BinaryIO, content: bytes) -> int:
-    file.write(content)
-    file.flush()
-    os.fsync(file.fileno())
-    return os.fstat(file.fileno()).st_size
 
 
 def _size(path: Path) -> int:

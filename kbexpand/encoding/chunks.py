@@ -8,9 +8,9 @@ from functools import cached_property
 import pyarrow.compute as pc
 from pydantic import Field
 
+from kbexpand.encoding.install import installed_model
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.encoding.writer import Writer
-from kbexpand.model.storage import load_model
 from kbexpand.records import Record
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import Corpus, count_rows, parse_entities, read_part
@@ -75,7 +75,7 @@ class ChunkWriter:
     def _writer(self) -> Writer:
         store = Store(self.kb)
         store.upkeep = compact  # The job merges the shards once, at its end.
-        model = load_model(store.model_folder(store.last.model_id)).use_best_device()
+        model = installed_model(store)
         return Writer(store, RowEncoder(model), self.source, self.overwrite)
 
     def __call__(self, chunk: Chunk) -> Tally:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from kbexpand.encoding.install import installed_model
 from kbexpand.encoding.row_encoder import RowEncoder
 from kbexpand.errors import InputError
-from kbexpand.model.storage import load_model
 from kbexpand.records import Record
 from kbexpand.s3 import AnyPath
 from kbexpand.store.history import at_version, rows_at
@@ -68,7 +68,7 @@ class RowCopier:
 
     @cached_property
     def _encoder(self) -> RowEncoder:
-        return RowEncoder(load_model(self._store.model_folder(self._store.last.model_id)).use_best_device())
+        return RowEncoder(installed_model(self._store))
 
     def __call__(self, chunk: Chunk) -> Replayed:
         versions, changes, newest = chunk.versions, chunk.changes, open_table(self.origin)

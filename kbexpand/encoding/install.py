@@ -10,6 +10,7 @@ from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.s3 import AnyPath, S3Path, any_path, copy_tree
 from kbexpand.store.creation import create, install_model
+from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import MODEL_KEY, open_table
 
@@ -30,6 +31,11 @@ def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
             )
         if not dry_run and open_table(kb).config()[MODEL_KEY] != manifest["id"]:
             install_model(store, folder, manifest["id"])
+
+
+def installed_model(store: Store, snapshot: Snapshot | None = None) -> Model:
+    """That of this version or of the last one seen, on a GPU if there is one."""
+    return load_model(store.model_folder((snapshot or store.last).model_id)).use_best_device()
 
 
 @contextmanager

@@ -7,9 +7,10 @@ import pyarrow as pa
 import ray.data
 
 from kbexpand.batch_linker import Linker
+from kbexpand.linked import load_linked
 from kbexpand.options import LinkOptions
 from kbexpand.pipelines.cluster import connected, share_out
-from kbexpand.records import Document, load_linked
+from kbexpand.records import Document
 from kbexpand.s3 import AnyPath
 from kbexpand.store.store import Store
 

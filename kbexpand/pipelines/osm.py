@@ -11,7 +11,7 @@ import pyarrow as pa
 import ray
 
 from kbexpand.errors import InputError
-from kbexpand.pipelines.ingest import Tasks, corpus_draft, join_in_buckets
+from kbexpand.pipelines.joining import Tasks, corpus_draft, join_in_buckets
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.corpus import CORPUS, parts
 from kbexpand.sources.grouping import Joined

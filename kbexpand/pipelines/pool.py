@@ -3,7 +3,6 @@
 import gc
 import logging
 import math
-import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import partial
@@ -14,7 +13,7 @@ import ray.data
 import torch
 from ray.exceptions import RayError
 
-from kbexpand.errors import InputError
+from kbexpand.pipelines.carrying import Row, as_rows, carry_out, result_of
 from kbexpand.pipelines.cluster import Connection, is_cluster, share_out
 from kbexpand.progress import counting
 from kbexpand.s3 import AnyPath
@@ -76,7 +75,7 @@ def _until_done(
 
 def _map(worker: Callable[[Any], Any], work: list[Any], workers: int, cpus: int, gpus: int) -> Iterator[Any]:
     # Actors get names of things and return counts. No task reads or writes, so they can take every CPU.
-    items = [{"work": pickle.dumps(chunk)} for chunk in work]
+    items = as_rows(work)
     reports = ray.data.from_items(items, override_num_blocks=len(items)).map(
         _Actor,
         fn_constructor_args=(worker, cpus),
@@ -86,10 +85,7 @@ def _map(worker: Callable[[Any], Any], work: list[Any], workers: int, cpus: int,
         runtime_env={"env_vars": _KEEP_MEMORY},
         max_restarts=0,  # Ray would wait for a lost node's replacement, with its chunk in hand.
     )
-    for report in reports.iter_rows():
-        if isinstance(result := pickle.loads(report["result"]), Exception):
-            raise result
-        yield result
+    yield from map(result_of, reports.iter_rows())
 
 
 class _Actor:
@@ -98,11 +94,8 @@ class _Actor:
         gc.freeze()  # A chunk's many records would have the collector walk all of torch again and again.
         self._worker = worker
 
-    def __call__(self, row: dict[str, Any]) -> dict[str, bytes]:
-        try:
-            return {"result": pickle.dumps(self._worker(pickle.loads(row["work"])))}
-        except (InputError, OSError) as error:  # Returned as data: Ray would wrap it in a traceback.
-            return {"result": pickle.dumps(error)}
+    def __call__(self, row: Row) -> Row:
+        return carry_out(row, self._worker)
 
 
 def finish(connection: Connection, store: Store) -> None:

@@ -1,16 +1,16 @@
 """Ingesting MediaWiki exports: Ray Data parses and groups their pages, and unpacks multistream dumps."""
 
-import pickle
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import ray.data
 
-from kbexpand.errors import InputError
-from kbexpand.pipelines.ingest import Tasks, corpus_draft, finish_corpus
+from kbexpand.pipelines.carrying import as_rows, carry_out, result_of
+from kbexpand.pipelines.joining import Tasks, corpus_draft, finish_corpus
 from kbexpand.progress import counting
 from kbexpand.s3 import AnyPath
 from kbexpand.sources.files import open_bytes
@@ -49,19 +49,11 @@ def ingest_wikipedia(
 def _for_each(
     tasks: Tasks, function: Callable[[Part], Result], parts: Sequence[Part], verb: str
 ) -> Iterator[Result]:
-    def run(row: dict[str, Any]) -> dict[str, bytes]:
-        try:
-            return {"result": pickle.dumps(function(pickle.loads(row["part"])))}
-        except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
-            return {"result": pickle.dumps(error)}
-
-    work = [{"part": pickle.dumps(part)} for part in parts]
+    work, run = as_rows(parts), partial(carry_out, worker=function)
     reports = map(run, work)
     if work and tasks.on_ray(len(work)):
         reports = ray.data.from_items(work, override_num_blocks=len(work)).map(run).iter_rows()
     with counting(f"parts {verb}", len(work)) as advance:
         for report in reports:
-            if isinstance(result := pickle.loads(report["result"]), InputError):
-                raise result
+            yield result_of(report)
             advance(1)
-            yield result

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import JsonValue
 
-from kbexpand.records import Entity, popularity_of, surface_counts
+from kbexpand.records import OSM_OBJECTS, Entity, popularity_of, surface_counts
 from kbexpand.store.hash_index import attribute_texts, build_hash_index, look_up
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.rows import Row, hash64
@@ -66,7 +66,7 @@ def _facts(row: Row) -> dict[str, object]:
 
 def _is_place(entity: Entity) -> bool:
     """Some areas of GeoNames, and some groups of OpenStreetMap, have no location."""
-    of_osm = any(member.startswith(("node/", "way/", "relation/")) for member in entity.members[:1])
+    of_osm = any(member.startswith(OSM_OBJECTS) for member in entity.members[:1])
     return bool(entity.location) or of_osm or entity.attributes.get("kind") in ("country", "admin1", "admin2")
 
 

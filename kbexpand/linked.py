@@ -1,0 +1,25 @@
+"""Linked documents as other programs get them."""
+
+from typing import Any
+
+from kbexpand.records import Document, Link, Mention
+
+
+def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
+    """A linked document from its JSON, as `link` returned it."""
+    document = Document.model_validate_json(text)
+    for extra in (m.model_extra for m in document.mentions or () if with_alternatives and m.model_extra):
+        extra["alternatives"] = list(map(Link.model_validate, extra["alternatives"]))
+    return document
+
+
+def flat_link(document: Document, mention: Mention) -> dict[str, Any]:
+    """A mention and its link as one row of a table."""
+    link, place = mention.link, mention.link and mention.link.location
+    return {
+        "start": mention.start,
+        "end": mention.end,
+        "mention": document.text[mention.start : mention.end],
+        **{name: link and getattr(link, name) for name in ("id", "name", "score")},
+        **{axis: place and getattr(place, axis) for axis in ("lat", "lon")},
+    }
