@@ -52,7 +52,7 @@ def storage_errors(path: object) -> Iterator[None]:
 def warn_of_each(warnings: Sequence[str], rest: str) -> None:
     """Log the first few. `rest` has a %d for the number of the others."""
     for warning in warnings[:_WARNINGS]:
-        log.warning("%s", warning)
+        log.warning(warning)
     if len(warnings) > _WARNINGS:
         log.warning(rest, len(warnings) - _WARNINGS)
 

@@ -117,12 +117,5 @@ def served(sample_path):
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that neither of `make test`'s two workers ends long after the other."""
-    slowest = [
-        "test_cluster",
-        "test_training",
-        "test_faults",
-        "test_packaging",
-        "test_service",
-        "test_manual",
-    ]
+    slowest = ["test_packaging", "test_training", "test_faults", "test_manual", "test_service"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

@@ -84,7 +84,11 @@ def test_bash_completes_commands_and_flags(run):
 def test_a_terminal_gets_a_bar_with_the_time_left_and_ctrl_c_no_traceback(empty_kb, tmp_path):
     documents = write_lines(tmp_path / "d.jsonl", [document("name1 filler2", "name1")] * 20_000)
     ours, theirs = pty.openpty()
-    command, shown = [*PROGRAM, "link", documents, "--kb", tmp_path / "kb"], b""
+    # A shell starts its background jobs, such as a run of these tests, with Ctrl-C ignored.
+    command, shown = (
+        ["env", "--default-signal=INT", *PROGRAM, "link", documents, "--kb", tmp_path / "kb"],
+        b"",
+    )
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as process:
         os.close(theirs)
         while b" left" not in shown:

@@ -42,12 +42,14 @@ def kb(cluster, tiny_base, tmp_path_factory):
     return KB
 
 
+@pytest.mark.slow
 def test_the_jobs_build_a_knowledge_base_and_copy_it(cluster, kb):
     infos = [KnowledgeBase(address).info() for address in (kb, COPY)]
     assert [(i["sources"], i["model"]["trained"]) for i in infos] == [({"c": 31}, True), ({"c": 31}, False)]
     assert list(cluster.cache(1).glob("*/models/*/model.json"))
 
 
+@pytest.mark.slow
 def test_both_nodes_talk_only_on_loopback(cluster, kb):
     for process in (process for node in cluster.nodes for process in descendants(node, "")):
         with suppress(psutil.NoSuchProcess):
@@ -66,6 +68,7 @@ def test_the_command_line_submits_follows_and_stops_a_job(cluster, kb, tmp_path)
     assert "kbexpand job list" in cluster.run("kbexpand", "job", "follow", "absent").stderr
 
 
+@pytest.mark.slow
 def test_two_linkers_answer_freshly_and_scale_apart_from_the_registrar(cluster, kb):
     with cluster.deployed("laptop", kb, **replicas.QUICK) as client:
         assert client.get("/kb", headers={"Host": "evil.example"}).status_code == 421

@@ -75,7 +75,13 @@ def test_nothing_to_count_gives_no_figure():
 
 
 @pytest.mark.parametrize(
-    "saved", [AIDA, "\ufeff" + AIDA.replace("\n", "\r\n"), AIDA.replace("The\n", "The\t\t\n")]
+    "saved",
+    [
+        AIDA,
+        "\ufeff" + AIDA.replace("\n", "\r\n"),
+        AIDA.replace("\n", "\r"),
+        AIDA.replace("The\n", "The\t\t\n"),
+    ],
 )
 def test_aida_is_read_with_its_titles(tmp_path, saved):
     (path := tmp_path / "AIDA.TSV").write_bytes(saved.encode())
@@ -88,7 +94,6 @@ def test_aida_is_read_with_its_titles(tmp_path, saved):
     [
         (AIDA.replace("\t", ","), "line 3: the columns are not separated by tabs"),
         (AIDA.replace("Amazon\tB", "Amazon\tI"), "line 3: an I token"),
-        (AIDA.replace("\n", "\r"), "line 1: the lines end in a bare carriage return"),
         ("text\tlabel\n", "line 1: an AIDA-CoNLL file starts with"),
     ],
 )

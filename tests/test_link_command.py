@@ -44,6 +44,8 @@ def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(run, sample_kb, s
     guarded = {"document": "'-d", "mention": f"'{name}", "id": "'@z", "a": "'+1", "lat": "-1.0"}
     assert linked.items() >= guarded.items()
     assert (unlinked["mention"], unlinked["id"]) == ("now", "")
+    given = run("link", "--kb", sample_path, "--format", "csv", "--text", "", "--text", PLANET, "d.jsonl")[1]
+    assert [row[0] for row in csv.reader(given.splitlines())][:4] == ["document", "2", "2", "'-d"]
     for form, expected in (("table", "@z"), ("text", "[now → ?].")):
         out = run(*flags, form)[1]
         assert ("=Zorb[bold]�[2J" in out, expected in out) == (True, True)

@@ -79,6 +79,20 @@ def test_by_keyboard_alone_an_unlinked_name_is_registered_and_links(visit, sampl
     assert dict(sentence) == {"text": "😀 It was mapped by Zorblax from orbit.", "start": 19, "end": 26}
 
 
+def test_selected_words_are_registered_but_never_over_another_entity(visit):
+    page = visit()
+    page.evaluate("token => sessionStorage.token = token", TOKEN)
+    link(page, "😀 We sell the blue widget now.")
+    page.locator("#text").evaluate("box => box.setSelectionRange(14, 27)")
+    page.get_by_role("button", name="Register selected words").click()
+    page.get_by_label("Id", exact=True).fill("Sun")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#editor .problem")).to_contain_text("Another entity has this id")
+    page.get_by_label("Id", exact=True).fill("007")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#mention h2")).to_have_text("blue widget → blue widget")
+
+
 def test_an_edit_keeps_the_rest_and_overwrites_nobody_and_markup_stays_text(visit, sample_kb):
     page = visit()
     page.evaluate("token => sessionStorage.token = token", TOKEN)

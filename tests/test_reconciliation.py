@@ -109,7 +109,7 @@ def test_openrefine_reconciles_a_column(service, tmp_path):
         "-x",
         "refine.headless=true",
     ]
-    process = subprocess.Popen(command, env=os.environ | {"JAVA": str(REFINE / "bin" / "java")})
+    process = subprocess.Popen(command, env=os.environ | {"JAVA_HOME": str(REFINE)})
     try:
         wait_until(lambda: listens(port), process)
         refine = httpx.Client(base_url=f"http://127.0.0.1:{port}/command/core", trust_env=False, timeout=60)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from kbexpand.batches import in_batches
@@ -35,11 +36,13 @@ def document_paths(options: Namespace) -> list[Path]:
 
 
 class Feed:
-    def __init__(self, options: Namespace, wanted: LinkOptions, skip: bool = False) -> None:
-        """Without `skip`, a bad document is an error."""
+    def __init__(
+        self, options: Namespace, wanted: LinkOptions, skip: bool = False, numbered: bool = False
+    ) -> None:
+        """Without `skip`, a bad document is an error. If `numbered`, one with no id gets its number."""
         if not (options.documents or options.text or not sys.stdin.isatty()):
             raise InputError("there is nothing to link. Name files or folders, or give --text.")
-        self._options, self.wanted, self.skip = options, wanted, skip
+        self._options, self.wanted, self.skip, self._numbered = options, wanted, skip, numbered
         self.files = document_files(document_paths(options) or [STDIN] * (not options.text))
         self.repeatable = not any(map(is_stream, self.files))
 
@@ -53,9 +56,11 @@ class Feed:
         return None
 
     def entries(self) -> Iterator[Entry]:
-        for text in self._options.text:
-            yield parse(Document, {"text": text}, "--text")
-        yield from self._read(self.files)
+        given = (parse(Document, {"text": text}, "--text") for text in self._options.text)
+        for number, entry in enumerate(chain(given, self._read(self.files)), 1):
+            if self._numbered and isinstance(entry, Document) and entry.id is None:
+                entry.id = number
+            yield entry
 
     def _read(self, files: list[Path]) -> Iterator[Entry]:
         for entry in read_documents(files, layout(self._options)):

@@ -26,13 +26,16 @@ def link(options: Namespace) -> None:
         where.setdefault(name, []).append(value)
     flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where}
     wanted = parse(LinkOptions, flags, "the flags")
-    feed = Feed(options, wanted, skip=options.on_error == "skip" or bool(options.rejects))
+    ending = options.out.suffix.lower() if options.out else ""
+    form = options.format or {".csv": "csv", ".geojson": "geojson"}.get(ending, "jsonl")
+    skip = options.on_error == "skip" or bool(options.rejects)
+    feed = Feed(options, wanted, skip, numbered=form in ("csv", "table"))
     if options.out:
-        link_to_file(options, feed)
+        link_to_file(options, feed, form)
         return
     with Rejects(options, feed) as rejects:
         first = next(steps := feed.linked())  # A fault so far leaves nothing on stdout.
-        batches, form = map(rejects.passing, chain([first], steps)), options.format or "jsonl"
+        batches = map(rejects.passing, chain([first], steps))
         if form in formats.WRITERS:
             sys.stdout.buffer.write(formats.csv_header(wanted) * (form == "csv"))
             for documents in batches:

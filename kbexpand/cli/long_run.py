@@ -44,9 +44,8 @@ class Run(BaseModel):
         whole_file(path, self.model_dump_json(indent=2).encode())
 
 
-def link_to_file(options: Namespace, feed: Feed) -> None:
+def link_to_file(options: Namespace, feed: Feed, form: str) -> None:
     out: Path = options.out
-    form = options.format or {".csv": "csv", ".geojson": "geojson"}.get(out.suffix.lower(), "jsonl")
     if form not in formats.WRITERS:
         raise InputError(f"--out writes jsonl or csv, which can resume. For {form}, write `> {out}` instead.")
     check_apart(out, options.documents)

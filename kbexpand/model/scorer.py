@@ -105,7 +105,7 @@ SIGNALS = {
     "around_town": 0.0,
     "respelt": 0.0,
     "own_place": 0.0,
-    "own_alias": 3.5,
+    "own_alias": 4.5,
 }
 _NONE = 6.7
 _HIDDEN = 48

@@ -26,6 +26,7 @@ _LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 def serve_forever(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
     token = "" if Tokens.from_environment().writers else secrets.token_urlsafe(24)
+    log.info("Starting the service")
     with serving(settings, token, host, port) as url:
         if token:
             print(f"{TOKEN_VARIABLE}={token}", flush=True)

@@ -57,7 +57,7 @@ export async function link() {
   });
 }
 
-export const linkAgain = () => characters.length && link();
+export const linkAgain = () => input.value.trim() && link();
 
 function showText() {
   const shown = $("#linked");
@@ -164,6 +164,6 @@ $("#register-selection").onclick = guarded(() => {
   const name = selected.trim();
   if (!name) throw new Error("First select a name in the text box.");
   const start = [...input.value.slice(0, input.selectionStart + selected.indexOf(name))].length;
-  [characters, chosen] = [[...input.value], { start, end: start + [...name].length }];
-  register(name, [sentenceAround(characters, chosen)]);
+  chosen = { start, end: start + [...name].length };
+  register(name, [sentenceAround([...input.value], chosen)]);
 });

@@ -22,8 +22,6 @@ def read_aida(path: Path) -> Iterator[tuple[str, Document]]:
     document: dict[str, Any] | None = None
     began, gap, inside = "", "", False
     for place, line in read_lines(path):
-        if "\r" in line.strip():
-            raise InputError(f"{place}: the lines end in a bare carriage return. Save them with LF or CRLF.")
         token, *columns = [column.strip() for column in line.strip().split("\t")]
         if start := _START.fullmatch(token):
             if document is not None:
