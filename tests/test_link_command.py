@@ -110,6 +110,8 @@ def test_a_run_records_each_version_and_does_not_resume_on_other_input(long_run,
     long_run("out.jsonl")  # A complete run is made again only for a newer version.
     assert [d["kb_version"] for d in read_lines(Path("out.jsonl"))] == [second] * 6
     assert "Resuming after 8" in long_run("out.jsonl")[2]
+    Path("out.jsonl").write_text("my own notes")
+    assert (long_run("out.jsonl")[0], Path("out.jsonl").read_text()) == (2, "my own notes")
 
 
 def test_the_batch_linker_adds_columns_of_one_type(sample_path):

@@ -86,8 +86,8 @@ def _resume(
         run = Run.model_validate_json(record.read_bytes())
     if options.overwrite or not _size(out):
         return fresh, feed.entries()
-    if run is None:
-        raise InputError(f"{out} exists, and no run of `link --out` is recorded in {record.name}. {_AFRESH}")
+    if run is None or (run.complete and _size(out) != run.out_bytes):
+        raise InputError(f"{out} exists, and is not as a run of `link --out` left it. {_AFRESH}")
     if not (done := run.documents + run.rejected):
         return fresh, feed.entries()
     if run.complete and (run.kb_versions != [version] or not feed.repeatable):
