@@ -39,9 +39,9 @@ def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(run, sample_kb, s
         [{"id": "@z", "name": name, "location": {"lat": -1, "lon": 2}, "attributes": {"a": "+1"}}]
     )
     write_lines(Path("d.jsonl"), [{"id": "-d", **document(f"See {name} now.", name, "now")}])
-    flags = "link", "d.jsonl", "--kb", sample_path, "--include", "a", "--format"
+    flags = "link", "d.jsonl", "--kb", sample_path, "--include", "A", "--format"
     linked, unlinked = csv.DictReader(run(*flags, "csv")[1].splitlines())
-    guarded = {"document": "'-d", "mention": f"'{name}", "id": "'@z", "a": "'+1", "lat": "-1.0"}
+    guarded = {"document": "'-d", "mention": f"'{name}", "id": "'@z", "A": "'+1", "lat": "-1.0"}
     assert linked.items() >= guarded.items()
     assert (unlinked["mention"], unlinked["id"]) == ("now", "")
     given = run("link", "--kb", sample_path, "--format", "csv", "--text", "", "--text", PLANET, "d.jsonl")[1]

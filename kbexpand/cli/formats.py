@@ -37,7 +37,9 @@ def link_rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[li
         for mention in document.mentions or ():
             link, others = mention.link, _alternatives(mention)
             included = {**(link.attributes or {}), "same_as": link.same_as} if link else {}
-            row = [document.id, *flat_link(document, mention).values(), *map(included.get, wanted.include)]
+            folded = {name.casefold(): value for name, value in included.items()}
+            row = [document.id, *flat_link(document, mention).values()]
+            row += [included.get(name, folded.get(name.casefold())) for name in wanted.include]
             row += [" | ".join(f"{other.id} {other.score:.2f}" for other in others)] * bool(wanted.top_k)
             yield row + [link and _reasons(link)] * wanted.explain
 

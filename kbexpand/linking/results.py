@@ -53,7 +53,10 @@ def _include(link: Link, card: Card, names: list[str]) -> None:
     if "same_as" in names:
         link.same_as = extras["same_as"]
     if set(names) - {"same_as"}:
-        link.attributes = {name: value for name, value in extras["attributes"].items() if name in names}
+        wanted = set(map(str.casefold, names))
+        link.attributes = {
+            name: value for name, value in extras["attributes"].items() if name.casefold() in wanted
+        }
 
 
 def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
