@@ -52,16 +52,13 @@ def _at_the_limit(service: Service) -> Iterator[dict]:
         "one name": "Item 7, " * 125_000,
         "no spaces": "東京a1" * 250_000,
     }.items():
-        bodies = (
-            json.dumps({"documents": [{"text": text[:size]}]}).encode() for size in (10**5, 10**5, 10**6)
-        )
-        _, tenth, whole = (_timed(service, "POST /link", body) for body in bodies)
-        assert tenth[0] == whole[0] == 200
-        yield {
-            "1M characters of": shape,
-            "seconds": round(whole[1], 1),
-            "over a tenth": round(whole[1] / tenth[1], 1),
-        }
+        short, long = (json.dumps({"documents": [{"text": text[:size]}]}).encode() for size in (10**5, 10**6))
+        # After one to warm up, ten short ones stand around the long one, so both sides meet the same noise.
+        timed = [_timed(service, "POST /link", body) for body in [*[short] * 6, long, *[short] * 5]]
+        assert {status for status, _ in timed} == {200}
+        whole = (seconds := [seconds for _, seconds in timed[1:]]).pop(5)
+        ratio = whole / (sum(seconds) / len(seconds))
+        yield {"1M characters of": shape, "seconds": round(whole, 1), "over a tenth": round(ratio, 1)}
 
 
 def _overload(service: Service) -> dict:

@@ -78,12 +78,14 @@ def read_documents(
     """Read each window once with every slot masked, find the candidates, and set their signals."""
     method, texts, opened = model.config.method, [document.text for document in documents], []
     options = options or LinkOptions()
-    for document, tokens in zip(documents, model.tokenizer.encode(texts), strict=True):
+    for document in documents:
         labelled = trusted and any(field(m, "cluster") is not None for m in document.mentions or ())
-        slots = open_slots(model, view, document, labelled)
-        windows = cut_windows(tokens, [(s.span.start, s.span.end) for s in slots], model.tokenizer, method)
-        open_windows = [OpenWindow(w.passage, [slots[index] for index in w.mentions]) for w in windows]
-        opened.append(OpenDocument(slots, open_windows, labelled))
+        opened.append(OpenDocument(open_slots(model, view, document, labelled), [], labelled))
+    wanted = [text if state.slots else "" for text, state in zip(texts, opened, strict=True)]
+    for state, tokens in zip(opened, model.tokenizer.encode(wanted), strict=True):
+        spans = [(slot.span.start, slot.span.end) for slot in state.slots]
+        windows = cut_windows(tokens, spans, model.tokenizer, method)
+        state.windows = [OpenWindow(w.passage, [state.slots[index] for index in w.mentions]) for w in windows]
     read(model, [window for state in opened for window in state.windows])
     find_choices([(t, state.slots) for t, state in zip(texts, opened, strict=True)], view, method, options)
     for text, state in zip(texts, opened, strict=True):

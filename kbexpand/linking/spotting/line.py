@@ -28,12 +28,11 @@ class Word(NamedTuple):
 
 def lines(text: str) -> Iterator[list[Word]]:
     for line in regex.finditer(r"[^\n\r\t]+", text):
-        found, words = list(WORD.finditer(text, *line.span())), list[Word]()
+        found, words = WORD.findall(text, *line.span()), list[Word]()
         shouted = len(found) >= _HEADLINE and line[0].isupper()
-        headline = len(found) >= _HEADLINE and not any(
-            len(m[0]) >= _HEADLINE and m[0].islower() for m in found
-        )
-        for match in found:
+        headline = len(found) >= _HEADLINE and not any(len(w) >= _HEADLINE and w.islower() for w in found)
+        # Found again, since holding every match of a very long line costs more.
+        for match in WORD.finditer(text, *line.span()):
             gap = text[words[-1].end : match.start()] if words else ""
             opens = not words or bool(_BREAK.search(gap) and not _abbreviates(words[-1].text, gap))
             doubtful = shouted or ((opens or headline) and match[0].istitle())
