@@ -42,7 +42,7 @@ class Linker:
                 f"Linker: no column is named {self._column!r}. Give one of {table.column_names}."
             )
         links, versions = list[Any](), list[int]()
-        for documents in in_batches(self._documents(table)):
+        for documents in filter(None, in_batches(self._documents(table))):
             linked, version = self._kb._link(documents, self._options)
             links += map(self._cell, linked)
             versions += [version] * len(linked)

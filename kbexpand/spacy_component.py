@@ -11,6 +11,7 @@ from spacy.util import filter_spans
 from kbexpand.batches import in_batches
 from kbexpand.client import Client
 from kbexpand.errors import InputError
+from kbexpand.mention_types import field
 from kbexpand.records import Mention
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def _set_found(doc: Doc, mentions: list[Mention]) -> list[tuple[Span, Mention]]:
     """They take the place of the entities that they overlap. One that ends inside a token gets all of it."""
     found = {}
     for mention in mentions:
-        label = getattr(mention, "type", None) or "ENTITY"
+        label = field(mention, "type") or "ENTITY"
         if span := doc.char_span(mention.start, mention.end, label, alignment_mode="expand"):
             found[span] = mention
     spans = filter_spans(found)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from kbexpand.linked import flat_link
+from kbexpand.mention_types import field
 from kbexpand.options import LinkOptions
 from kbexpand.records import Document, Entity, Link, Mention
 
@@ -45,7 +46,7 @@ def link_rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[li
 
 
 def _alternatives(mention: Mention) -> list[Link]:
-    listed = getattr(mention, "alternatives", None)
+    listed = field(mention, "alternatives")
     others = [link for link in listed if isinstance(link, Link)] if isinstance(listed, list) else []
     return [other for other in others if not (mention.link and mention.link.id == other.id)]
 

@@ -56,7 +56,7 @@ def suggest(options: Namespace) -> None:
     suggestions = Suggestions()
     for document in (document for step in feed.linked() for document in step.documents):
         suggestions.add(document)
-    drafts = suggestions.drafts(Store(options.kb).snapshot(), options.min_mentions)[: options.limit]
+    drafts = suggestions.drafts(Store(options.kb).snapshot(), options.min_mentions, options.limit)
     if not drafts:
         log.info("No name that links to nothing is that frequent.")
     if options.format == "jsonl":

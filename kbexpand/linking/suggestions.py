@@ -37,7 +37,7 @@ class Suggestions:
             self._groups[key] = _joined(evidence, self._groups.get(key, Evidence()))
             self._documents[key] += 1
 
-    def drafts(self, view: View, at_least: int = 1) -> list[Entity]:
+    def drafts(self, view: View, at_least: int = 1, limit: int | None = None) -> list[Entity]:
         """The most mentioned first. No draft has an id that `view` has, so none replaces an entity."""
         groups, documents, owners = dict(self._groups), self._documents.copy(), defaultdict(set)
         for key, evidence in groups.items():
@@ -49,7 +49,7 @@ class Suggestions:
                 documents[owner] += documents[short]
         frequent = [key for key, evidence in groups.items() if evidence.counts.total() >= at_least]
         frequent.sort(key=lambda key: (-groups[key].counts.total(), -documents[key], key))
-        return [_draft(key, groups[key], view) for key in frequent]
+        return [_draft(key, groups[key], view) for key in frequent[:limit]]
 
 
 def _name(text: str, mention: Mention) -> str | None:

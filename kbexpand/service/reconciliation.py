@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from kbexpand.mention_types import field
 from kbexpand.names import normalise
 from kbexpand.options import LinkOptions
 from kbexpand.records import Document, Entity, Link, Mention, Text
@@ -74,7 +75,7 @@ def reconcile(link: Linking, snapshot: Snapshot, queries: Mapping[str, Query]) -
         view = _of_types(snapshot, types, every)
         linked = link(view, [queries[key].document() for key in keys], LinkOptions(top_k=_MOST))
         for key, document in zip(keys, linked, strict=True):
-            links = [link for mention in document.mentions or () for link in mention.alternatives]  # type: ignore[attr-defined]
+            links = [link for mention in document.mentions or () for link in field(mention, "alternatives")]
             results[key] = {"result": _ranked(queries[key], links, snapshot)}
     return {key: results[key] for key in queries}
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from kbexpand.errors import InputError
@@ -45,8 +46,9 @@ class Columns:
                 raise InputError(f"--column names two columns for {field}. Keep one.")
             self.given.setdefault(field, []).extend(filter(None, [column_key(header)]))
         self._usual = {h: field for field, own in headers.items() if field not in self.given for h in own}
+        self.fields_of = lru_cache(1000)(self._fields_of)  # It is asked of every cell.
 
-    def fields_of(self, key: str) -> list[str]:
+    def _fields_of(self, key: str) -> list[str]:
         """The fields that the column with this key gives."""
         named = [field for field, keys in self.given.items() if key in keys]
         usual = self._usual.get(re.sub("[ -]", "_", key))

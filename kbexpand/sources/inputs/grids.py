@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, time
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def workbook(path: Path) -> Iterator[dict[str, Callable[[], Iterator[Row]]]]:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(book):
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            yield {sheet.title: lambda sheet=sheet: rows(sheet) for sheet in visible}  # type: ignore[misc]
+            yield {sheet.title: partial(rows, sheet) for sheet in visible}
 
 
 def _shown(cell: Any) -> Any:
