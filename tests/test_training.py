@@ -15,11 +15,12 @@ from kbexpand.kb.row_encoder import static_key
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
+from kbexpand.pipelines.prepare import withhold_pages
 from kbexpand.pipelines.train import train
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.evidence import gather
 from kbexpand.store.store import Store
-from kbexpand.training.material import EntityFilter, withhold_pages
+from kbexpand.training.material import EntityFilter
 from kbexpand.training.namesakes import claims, contested_ids
 from kbexpand.training.recipe import load_recipe
 from kbexpand.training.schedule import Clock, Position
@@ -190,7 +191,10 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
 
 @pytest.mark.slow
 def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path, float32):
-    recipe, out = write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0), tmp_path / "model"
+    recipe, out = (
+        write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0, checkpoint_share=1),
+        tmp_path / "model",
+    )
     progress = tmp_path / "model.training" / "progress.jsonl"
     command = ["train", corpus, "--out", out, "--config", recipe, "--workers", 2]
     with running(*command, stderr=subprocess.DEVNULL) as job:
@@ -222,9 +226,9 @@ def test_the_scorers_pages_are_withheld_from_counts_and_sentences(corpus):
 
 
 def test_stages_share_the_time_that_is_left(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1000.0)
+    clock = Clock(minutes=10, resumed=Position(spent=100))
     monkeypatch.setattr("time.time", lambda: 1200.0)
-    # 100 s were spent before a pause, and 200 s since. Of 615 s, 15 are kept for closing.
-    clock = Clock(minutes=10.25, launched=1000, resumed=Position(spent=100, saved_at=400))
     assert (clock.spent, clock.left) == (300, 300)
     assert clock.used(Position(stage=1, stage_began=200), shares=[5, 2, 1, 1]) == 0.5
 

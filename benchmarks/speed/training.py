@@ -13,9 +13,9 @@ from kbexpand.model.model import Model
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
-from kbexpand.sources.corpus import CORPUS, Corpus, parse_entities
+from kbexpand.sources.corpus import CORPUS, Corpus
+from kbexpand.training.frequent import Frequent
 from kbexpand.training.recipe import load_recipe
-from kbexpand.training.run_folder import map_table
 from kbexpand.training.worker import Worker
 from speed.workshop import Ratios, Workshop
 
@@ -26,8 +26,8 @@ def both_loops(result: Path, worker: Worker) -> None:
     from kbexpand.training.ed_objective import EDObjective
     from kbexpand.training.loop import optimise
 
-    model, recipe, windows = worker.model, worker.recipe, map_table(worker.folder.windows)
-    frequent = parse_entities(map_table(worker.folder.frequent))
+    model, recipe, windows = worker.model, worker.recipe, worker.folder.table("windows")
+    frequent = Frequent(worker.folder.table("frequent"))
     torch.manual_seed(0)  # Encoding B′ is an earlier stage, and random rows cost this one the same.
     model.rows = torch.nn.functional.normalize(torch.randn(len(frequent), model.config.shape.width))
     (stage,), worker.shares, calls = recipe.pretraining.stages, [1], []
@@ -75,5 +75,5 @@ def measure(workshop: Workshop) -> Ratios:
         job = Job(
             {}, recipe, recipe.pretraining.stages[0].batch, fill, partial(both_loops, folder / "result")
         )
-        fit(job, folder / "model", None, None, None)
+        fit(job, folder / "model", None, None)
         yield "tokens a second, and a bare loop", *json.loads((folder / "result").read_text())

@@ -68,7 +68,7 @@ def train(options: Namespace) -> None:
     from kbexpand.training.recipe import load_recipe
 
     recipe = load_recipe(options.config)
-    train.train(options.corpus, options.out, recipe, options.minutes, options.workers, launched, options.gpus)
+    train.train(options.corpus, options.out, recipe, options.minutes, options.workers, options.gpus)
     show({"model": options.out, "seconds": round(time.time() - launched)})
 
 
@@ -80,7 +80,7 @@ def train_places(options: Namespace) -> None:
     from kbexpand.training.recipe import load_recipe
 
     documents = read_labelled(options.documents, options.split, options.texts)
-    settings = load_recipe(options.config), options.minutes, options.workers, launched, options.gpus
+    settings = load_recipe(options.config), options.minutes, options.workers, options.gpus
     count = train.train_places(documents, options.out, options.model, *settings)
     show({"model": options.out, "documents": count, "seconds": round(time.time() - launched)})
 

@@ -1,7 +1,7 @@
 """A job on Ray Train: prepare its run's folder, start the workers, and publish their model."""
 
+import json
 import logging
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from kbexpand.pipelines.following import following
 from kbexpand.records.core import parse
 from kbexpand.records.errors import ClusterError, InputError
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RUN, RunFolder, RunOutput
+from kbexpand.training.run_folder import RUN, RunDraft, RunFolder, RunOutput
 from kbexpand.training.schedule import Clock, Position
 from kbexpand.training.worker import Worker
 
@@ -32,7 +32,7 @@ class Job:
     """What identifies its data. Only a run with the same data and recipe is resumed."""
     recipe: Recipe
     smallest_batch: int
-    fill: Callable[[RunFolder], None]
+    fill: Callable[[RunDraft], None]
     work: Callable[[Worker], None]
 
 
@@ -41,10 +41,8 @@ def fit(
     out: AnyPath,
     minutes: float | None,
     workers: int | None,
-    launched: float | None,
     gpus: int | None = None,
 ) -> None:
-    launched = launched or time.time()
     MODEL.check_target(out)
     home = out.resolve().with_name(out.resolve().name + ".training")
     identity = {**job.data, "recipe": job.recipe.model_dump()}
@@ -59,9 +57,8 @@ def fit(
         if resuming:
             log.info("Resuming the run in %s", home)
         else:
-            with RUN.writing(home) as draft:
-                job.fill(RunFolder(draft))
-                RUN.write(draft, identity=identity)
+            with RunDraft.of(home, identity) as draft:
+                job.fill(draft)
         log.info("Starting %d workers", workers)
         trainer = ray.train.torch.TorchTrainer(
             _work,
@@ -70,7 +67,6 @@ def fit(
                 "recipe": job.recipe,
                 "work": job.work,
                 "minutes": minutes,
-                "launched": launched,
                 "threads": cpus,
             },
             scaling_config=ray.train.ScalingConfig(
@@ -92,10 +88,24 @@ def fit(
                 trainer.fit()
             except ray.train.TrainingFailedError as error:
                 raise ClusterError.of("training stopped", error) from error
+    _check_steps(output, home)
     with MODEL.writing(out) as draft:
         copy_tree(MODEL.content(output.trained), draft)
         (draft / "training.jsonl").write_bytes(output.events())
     remove_tree(home)
+
+
+def _check_steps(output: RunOutput, home: AnyPath) -> None:
+    """Refuse a run that made no step, and warn of each stage that made none."""
+    events = [json.loads(line) for line in output.events().splitlines()]
+    stepped = {event["stage"] for event in events if event.get("step")}
+    if not stepped:
+        remove_tree(home)
+        raise InputError(
+            "the time ran out before the first step, so no model was written. Give more --minutes."
+        )
+    for stage in sorted({event["stage"] for event in events if event.get("out_of_time")} - stepped):
+        log.warning("The %s had no time for a step, and stays untrained. Give more --minutes.", stage)
 
 
 def _identity(home: AnyPath) -> dict[str, Any]:
@@ -121,7 +131,7 @@ def _work(config: dict[str, Any]) -> None:
             folder=folder,
             output=RunOutput(home),
             position=position,
-            clock=Clock(config["minutes"], config["launched"], position),
+            clock=Clock(config["minutes"], position),
             device=ray.train.torch.get_device(),
             keep=keep,
             resumed_from=saved,

@@ -1,67 +1,132 @@
-"""Filling a training run's folder from a corpus, with Ray Data."""
+"""Filling a training run's folder from a corpus, with Ray Data.
 
+Each task reads one part of the corpus and writes one part of the run. The driver sees only ids and counts,
+and the few pages that are withheld.
+"""
+
+import heapq
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import ray.data
 
-from kbexpand.files.s3 import AnyPath, any_path
+from kbexpand.files.s3 import AnyPath
 from kbexpand.model.model import Model
-from kbexpand.model.storage import save_model
-from kbexpand.sources.corpus import DOCUMENTS, ENTITIES, Corpus, entity_table, parse_entities, read_part
+from kbexpand.pipelines.carrying import as_rows, carry_out, result_of
+from kbexpand.records.errors import InputError
+from kbexpand.sources.corpus import DOCUMENTS, Corpus, Page, entity_table, parse_entities, read_part
+from kbexpand.sources.staging import uncollected
+from kbexpand.training.frequent import frequent_table
 from kbexpand.training.material import (
-    WINDOWS,
+    KNOWN_ROWS,
     EntityFilter,
     WindowCutter,
     frequent_ids,
     page_key,
-    withhold_pages,
+    pages_to_withhold,
+    rows_of,
 )
 from kbexpand.training.namesakes import CLAIMS, claims, contested_ids
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RunFolder, write_table
+from kbexpand.training.run_folder import RunDraft
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 _CUTTING_SHARE = 0.05
 """Of `--minutes`. A run cannot read more windows than can be cut in this time, so the rest are left."""
+_FEW_PARTS = 2
+"""These many are read sooner than Ray's workers start."""
 
 
-def prepare(corpus: Corpus, model: Model, recipe: Recipe, folder: RunFolder, minutes: float | None) -> None:
-    folder.base.mkdir()
-    save_model(model, folder.base)
+def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minutes: float | None) -> None:
+    draft.write_base(model)
     pages = withhold_pages(corpus, recipe)
-    write_table(folder.withheld, pa.Table.from_pylist(pages, DOCUMENTS))
+    draft.write("withheld", 0, pa.Table.from_pylist(pages, DOCUMENTS))
 
     choose = EntityFilter.of(pages, corpus.name, recipe.unseen)
     ids = frequent_ids(corpus, choose.withheld, recipe)
     frequent = len(ids)
     if recipe.pretraining.namesakes and frequent == recipe.rows:
-        found = _map_parts(corpus.entity_parts, lambda part: claims(choose.visible(parse_entities(part))))
+        found = _map_parts(corpus.entity_parts, partial(_claims, choose))
         everything = pa.concat_tables([CLAIMS.empty_table(), *found])
-        ids += contested_ids(everything, recipe.pretraining.namesakes, besides=set(ids))
-    choose.ids.update(ids)
-    chosen = _map_parts(corpus.entity_parts, lambda part: entity_table(choose(parse_entities(part))))
-    entities = pa.concat_tables([ENTITIES.empty_table(), *chosen])
-    write_table(folder.frequent, entities.take(pc.index_in(pa.array(ids), entities["id"])))
-    write_table(folder.rivals, entities.filter(pc.invert(pc.is_in(entities["id"], pa.array(ids)))))
+        namesakes = contested_ids(everything, recipe.pretraining.namesakes, besides=set(ids.to_pylist()))
+        ids = pa.concat_arrays([ids, pa.array(namesakes, ids.type)])
+    list(_map_parts(corpus.entity_parts, partial(_write_entities, draft, ids, choose, recipe)))
 
-    rows = {entity_id: row for row, entity_id in enumerate(ids)}
-    cut = WindowCutter(rows, set(map(page_key, pages)), model.tokenizer, recipe.method)
-    began, windows = time.monotonic(), 0
-    with pa.ipc.new_file(str(folder.windows), WINDOWS) as writer:
-        for table in _map_parts(corpus.document_parts, lambda part: cut(part.to_pylist())):
-            writer.write(table.cast(WINDOWS))
-            windows += len(table)
-            if minutes is not None and time.monotonic() - began > 60 * minutes * _CUTTING_SHARE:
-                break
+    cut = WindowCutter(ids, set(map(page_key, pages)), model.tokenizer, recipe)
+    deadline = time.time() + 60 * (minutes or math.inf) * _CUTTING_SHARE
+    if not (windows := sum(_map_parts(corpus.document_parts, partial(_write_windows, draft, cut, deadline)))):
+        raise InputError(
+            f"none of the documents that were read of {corpus.path} links to an entity of B′, so there is "
+            "nothing to train on. Give more --minutes, or ingest more labelled --documents."
+        )
     log.info("B′ has %s rows; %s windows; %s pages withheld", f"{frequent:,}", f"{windows:,}", len(pages))
 
 
-def _map_parts(parts: Sequence[AnyPath], function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
-    files = ray.data.from_items([{"path": str(part)} for part in parts], override_num_blocks=len(parts))
-    results = files.map_batches(lambda batch: function(read_part(any_path(batch["path"][0]))), batch_size=1)
-    return (table for table in results.iter_batches(batch_size=None, batch_format="pyarrow") if len(table))
+def withhold_pages(corpus: Corpus, recipe: Recipe) -> list[Page]:
+    """The linked pages with the lowest hashes. Counted like the others, their answers would look familiar."""
+    if not (wanted := pages_to_withhold(corpus, recipe)):
+        return []
+    lowest = _map_parts(corpus.document_parts, partial(_lowest_keys, wanted))
+    keys = set(heapq.nsmallest(wanted, chain.from_iterable(lowest)))
+    found = chain.from_iterable(_map_parts(corpus.document_parts, partial(_pages_with, keys)))
+    pages, unseen = heapq.nsmallest(wanted, found, page_key), set(recipe.unseen)
+    return [page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages]
+
+
+def _linked_pages(part: AnyPath) -> Iterator[Page]:
+    return (page for page in read_part(part).to_pylist() if page["mentions"])
+
+
+def _lowest_keys(count: int, number: int, part: AnyPath) -> list[int]:
+    return heapq.nsmallest(count, map(page_key, _linked_pages(part)))
+
+
+def _pages_with(keys: set[int], number: int, part: AnyPath) -> list[Page]:
+    return [page for page in _linked_pages(part) if page_key(page) in keys]
+
+
+def _claims(choose: EntityFilter, number: int, part: AnyPath) -> pa.Table:
+    return claims(choose.visible(parse_entities(read_part(part))))
+
+
+def _write_entities(
+    draft: RunDraft, ids: pa.Array, choose: EntityFilter, recipe: Recipe, number: int, part: AnyPath
+) -> None:
+    table = read_part(part)
+    rows = rows_of(table["id"].to_pylist(), ids)
+    entities = parse_entities(
+        table if choose.ids else table.filter([id_.as_py() in rows for id_ in table["id"]])
+    )
+    frequent = ((rows[e.id], e) for e in choose.visible(entities) if e.id in rows)
+    draft.write("frequent", number, frequent_table(frequent, recipe.pretraining.rivals_weight > 0))
+    others = (entity for entity in entities if rows.get(entity.id, KNOWN_ROWS) >= KNOWN_ROWS)
+    draft.write("rivals", number, entity_table(choose(others) if choose.ids else []))
+
+
+def _write_windows(draft: RunDraft, cut: WindowCutter, deadline: float, number: int, part: AnyPath) -> int:
+    if number >= _FEW_PARTS and time.time() > deadline:
+        return 0
+    draft.write("windows", number, windows := cut(_linked_pages(part)))
+    return len(windows)
+
+
+def _map_parts(parts: Sequence[AnyPath], function: Callable[[int, AnyPath], Result]) -> Iterator[Result]:
+    """The function's result for each part and its number, in their order."""
+
+    def on_part(numbered: tuple[int, AnyPath]) -> Result:
+        with uncollected():
+            return function(*numbered)
+
+    if len(parts) <= _FEW_PARTS:
+        return map(on_part, enumerate(parts))
+    tasks = ray.data.from_items(as_rows(enumerate(parts)), override_num_blocks=len(parts))
+    return map(result_of, tasks.map(lambda row: carry_out(row, on_part)).iter_rows())

@@ -9,7 +9,7 @@ from kbexpand.kb.base import default_base
 from kbexpand.kb.install import model_folder
 from kbexpand.model.model import Model
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
-from kbexpand.model.storage import load_model, save_model
+from kbexpand.model.storage import load_model
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
 from kbexpand.records.core import Document
@@ -17,7 +17,7 @@ from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.training.places.lessons import check_labels
 from kbexpand.training.recipe import Recipe
-from kbexpand.training.run_folder import RunFolder
+from kbexpand.training.run_folder import RunDraft
 from kbexpand.training.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -29,23 +29,22 @@ def train(
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
-    launched: float | None = None,
     gpus: int | None = None,
 ) -> None:
     """Train a model into `out`. After an interruption, the same call resumes from the last checkpoint.
 
-    `minutes` counts from `launched`, a wall-clock time, or else from now.
+    `minutes` counts from the start of the workers, once the corpus has been prepared.
     """
     corpus = Corpus.open(corpus_path)
 
-    def fill(folder: RunFolder) -> None:
+    def fill(draft: RunDraft) -> None:
         model = Model.untrained(recipe.base or default_base(corpus), recipe.method)
         log.info("Training on %s", model.config.base)
-        prepare(corpus, model, recipe, folder, minutes)
+        prepare(corpus, model, recipe, draft, minutes)
 
     stages = (*recipe.pretraining.stages, recipe.description, recipe.hyperlink)
     job = Job({"corpus": CORPUS.read(corpus_path)}, recipe, min(s.batch for s in stages), fill, _train_all)
-    fit(job, out, minutes, workers, launched, gpus)
+    fit(job, out, minutes, workers, gpus)
 
 
 def _train_all(worker: Worker) -> None:
@@ -61,7 +60,6 @@ def train_places(
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
-    launched: float | None = None,
     gpus: int | None = None,
 ) -> int:
     """Write `base` with trained place heads into `out`, and return how many documents taught them."""
@@ -74,17 +72,16 @@ def train_places(
     lines = "".join(document.model_dump_json(exclude_unset=True) + "\n" for document in labelled).encode()
     base = base or recipe.base or MULTILINGUAL_BASE
 
-    def fill(folder: RunFolder) -> None:
+    def fill(draft: RunDraft) -> None:
         with model_folder(base) as path:
             model = load_model(path)
             if model.places is None:
                 model.add_place_heads()
-            folder.base.mkdir()
-            save_model(model, folder.base)
-        folder.labelled.write_bytes(lines)
+            draft.write_base(model)
+        draft.write_labelled(lines)
 
     data = {"base": base, "documents": hashlib.sha256(lines).hexdigest()}
-    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, launched, gpus)
+    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, gpus)
     return len(labelled)
 
 

@@ -1,7 +1,7 @@
 """Pretraining the ED model: predict the entities of masked links."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +15,8 @@ from torch.nn import functional as F
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.matrix import row_logits
 from kbexpand.model.model import WARM_SHARPNESS, Model
-from kbexpand.records.core import Entity, surface_counts
-from kbexpand.store.name_index import name_keys
-from kbexpand.text.folding import folded_key
+from kbexpand.model.precision import half_precision
+from kbexpand.training.frequent import Frequent
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import EDStage, Recipe
 
@@ -39,17 +38,20 @@ class EDObjective(Objective[MaskedWindow]):
     popularity: Tensor
 
     def __init__(
-        self, model: Model, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Sequence[Entity]
+        self, model: Model, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Frequent
     ) -> None:
         self.settings, self.windows = recipe.pretraining, windows
-        self.rivals = _rivals(frequent) if self.settings.rivals_weight else {}
+        self.rivals = frequent.rivals() if self.settings.rivals_weight else {}
         contested = [key for key, links in self.rivals.items() if _is_contested(links)]
-        richness = _richness(windows, len(frequent), contested)
-        super().__init__(model.ed, stage, recipe, (richness + 1e-3) ** self.settings.density_power)
+        power = self.settings.density_power
+        weights = (
+            (_richness(windows, len(frequent), contested) + 1e-3) ** power if power else np.ones(len(windows))
+        )
+        super().__init__(model.ed, stage, recipe, weights)
         self._model, self._rows_rate = [model], stage.rows_rate
         self.unit_rows = recipe.method.warm_rows
         self.rows = nn.Parameter(model.rows.clone(), requires_grad=stage.rows_rate > 0)
-        links = torch.tensor([float(surface_counts(entity).total()) for entity in frequent])
+        links = torch.from_numpy(frequent.column("links")).float()
         self.register_buffer("popularity", links.log1p() * self.settings.popularity_offset)
 
     def example(self, index: int, random: np.random.Generator) -> MaskedWindow:
@@ -70,14 +72,17 @@ class EDObjective(Objective[MaskedWindow]):
         batch = Batch.of([example.passage for example in examples]).to(device)
         reading = self.part(batch, matrix[rows.clamp(min=0)], asked | (rows < 0))
 
-        answers, logits = rows[asked], row_logits(reading.mentions[asked], matrix).float()
-        loss = F.cross_entropy(logits + self.popularity, answers, reduction="sum")
+        answers, logits = rows[asked], _over_all_rows(reading.mentions[asked], matrix)
+        offset = logits + self.popularity if self.settings.popularity_offset else logits
+        loss = F.cross_entropy(offset, answers, reduction="sum")
         if self.rivals:
             keys = [key for e in examples for key, on in zip(e.keys, e.asked, strict=True) if on]
             loss = loss + self.settings.rivals_weight * self._rivals_loss(logits, answers, keys)
         if self.settings.context_weight:
             owners = np.repeat(np.arange(len(examples)), [self.labels(example) for example in examples])
-            topics = (WARM_SHARPNESS * reading.contexts @ matrix.T + self.popularity).float().log_softmax(-1)
+            topics = (
+                _over_all_rows(WARM_SHARPNESS * reading.contexts, matrix) + self.popularity
+            ).log_softmax(-1)
             loss = loss - self.settings.context_weight * topics[torch.from_numpy(owners), answers].sum()
         return loss
 
@@ -101,15 +106,10 @@ class EDObjective(Objective[MaskedWindow]):
         self._model[0].rows = self._matrix().detach().cpu().clone()
 
 
-def _rivals(frequent: Sequence[Entity]) -> dict[str, Counter[int]]:
-    """For each name that several rows of B′ have, their links under it."""
-    namesakes: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for row, entity in enumerate(frequent):
-        for key in name_keys(entity):
-            namesakes[key][row] += 0
-        for surface, count in surface_counts(entity).items():
-            namesakes[folded_key(surface)][row] += count
-    return {key: rows for key, rows in namesakes.items() if len(rows) > 1}
+def _over_all_rows(vectors: Tensor, matrix: Tensor) -> Tensor:
+    """[vectors, rows]. With a million rows, this product costs more than the transformer does."""
+    with half_precision(matrix.device, True):
+        return row_logits(vectors, matrix).float()
 
 
 def _is_contested(links: Counter[int]) -> bool:
@@ -120,7 +120,9 @@ def _is_contested(links: Counter[int]) -> bool:
 def _richness(windows: pa.Table, rows: int, ambiguous_keys: list[str]) -> np.ndarray:
     """How much each window can teach: its links into B′, above all those from a contested name."""
     targets = pc.list_flatten(windows["rows"]).to_numpy()
-    ambiguous = pc.is_in(pc.list_flatten(windows["keys"]), pa.array(ambiguous_keys, pa.string())).to_numpy()
+    ambiguous = pc.is_in(
+        pc.list_flatten(windows["keys"]), pa.array(ambiguous_keys, pa.large_string())
+    ).to_numpy()
     worth = ((targets >= 0) & (targets < rows)) * (0.25 + 0.75 * ambiguous)
     owners = pc.list_parent_indices(windows["rows"]).to_numpy()
     return np.bincount(owners, worth, len(windows)).clip(max=_RICH)

@@ -9,7 +9,7 @@ from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.encoders import Encoder
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
-from kbexpand.records.core import Entity
+from kbexpand.training.frequent import Frequent
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
 
@@ -22,19 +22,19 @@ Pair = tuple[Passage, int]
 class EncoderObjective(Objective[Pair]):
     part: Encoder
 
-    def __init__(self, model: Model, name: str, recipe: Recipe, frequent: Sequence[Entity]) -> None:
+    def __init__(self, model: Model, name: str, recipe: Recipe, frequent: Frequent) -> None:
         """`name` is 'description' or 'hyperlink'."""
         self.hyperlinks = name == "hyperlink"
-        usable = [row for row, entity in enumerate(frequent) if entity.sentences or not self.hyperlinks]
+        usable = np.flatnonzero(frequent.column("sentences")) if self.hyperlinks else np.arange(len(frequent))
         random = np.random.default_rng(recipe.seed)
-        shuffled, unseen = random.permutation(usable).tolist(), min(_DEV_ENTITIES, len(usable) // 10)
+        shuffled, unseen = random.permutation(usable), min(_DEV_ENTITIES, len(usable) // 10)
         stage: Stage = getattr(recipe, name)
         encoder: Encoder = getattr(model, name)
         super().__init__(encoder, stage, recipe, np.ones(len(usable) - unseen))
         self.part.transformer.slots.requires_grad_(self.hyperlinks)
         self.frequent, self.targets = frequent, model.rows
         self.tokenizer, self.method = model.tokenizer, model.config.method
-        self.seen = shuffled[unseen:]
+        self.seen, self.few_sentences = shuffled[unseen:], recipe.hyperlink.few_sentences
         self.dev = [self._pair(row, random) for row in shuffled[:unseen]]
 
     def example(self, index: int, random: np.random.Generator) -> Pair:
@@ -44,8 +44,9 @@ class EncoderObjective(Objective[Pair]):
         entity = self.frequent[row]
         if not self.hyperlinks:
             return description_passages([description_text(entity)], self.tokenizer, self.method)[0], row
+        most = self.method.sentences
         # Entities of B′ have many sentences, but those that the encoder will meet mostly have one or two.
-        count = min(random.geometric(0.5), self.method.sentences)
+        count = min(random.geometric(0.5), most) if self.few_sentences else most
         sentences = [entity.sentences[index] for index in random.permutation(len(entity.sentences))[:count]]
         return hyperlink_passages([sentences], self.tokenizer, self.method)[0], row
 

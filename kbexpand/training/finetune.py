@@ -6,11 +6,12 @@ import math
 import random
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.evaluation.answers import Answers, is_labelled
@@ -28,11 +29,13 @@ from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
+from kbexpand.training.schedule import rate_factor
 
 log = logging.getLogger(__name__)
 
 _MASK_RATE = 0.9
 _RATE, _SCORER_RATE = 2e-5, 0.02
+_PAPER_DROPOUT = 0.1
 _WINDOWS = 8
 """In one step."""
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 200
@@ -46,8 +49,12 @@ Lesson = tuple[Window, dict[Slot, int]]
 def finetune(
     model: Model, view: View, documents: Sequence[Document], epochs: int, minutes: float | None
 ) -> dict[str, Any]:
-    """Train the ED model and the scorer's weights in place, and keep the best epoch."""
-    deadline, draw = time.monotonic() + 60 * (minutes or math.inf), random.Random(0)
+    """Train the ED model and the scorer's weights in place, and keep the best epoch.
+
+    A model of the `paper` recipe is tuned as BERT is: with dropout, and a rate that rises and then falls.
+    """
+    seconds, as_in_paper = 60 * (minutes or math.inf), not model.config.method.scorer
+    deadline, draw = (began := time.monotonic()) + seconds, random.Random(0)
     labelled = [d for d in documents if any(map(is_labelled, d.mentions or ()))]
     draw.shuffle(labelled)
     count = min(_MOST_HELD_OUT, math.ceil(_HELD_OUT * len(labelled)))
@@ -61,9 +68,13 @@ def finetune(
     optimiser, best_epoch, best = _optimiser(model), 0, _state(model)
     for epoch in range(1, epochs + 1):
         draw.shuffle(taught)
-        for lessons in _steps(model, view, taught, draw):
+        for done, lessons in _steps(model, view, taught, draw):
+            if as_in_paper:
+                progress = max((epoch - 1 + done) / epochs, (time.monotonic() - began) / seconds)
+                optimiser.param_groups[0]["lr"] = _RATE * rate_factor(min(1, progress), 0)
             optimiser.zero_grad()
-            _loss(model, lessons, draw).backward()
+            with _dropping_out(model.ed, _PAPER_DROPOUT if as_in_paper else 0, draw):
+                _loss(model, lessons, draw).backward()
             torch.nn.utils.clip_grad_norm_(model.ed.parameters(), 1.0)
             optimiser.step()
             if time.monotonic() > deadline:
@@ -85,6 +96,21 @@ def finetune(
         "accuracy_before": before["accuracy"],
         "accuracy_after": after["accuracy"],
     }
+
+
+@contextmanager
+def _dropping_out(part: nn.Module, rate: float, draw: random.Random) -> Iterator[None]:
+    """Only within the block, since the same model finds the candidates between steps."""
+    for module in part.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = rate
+    part.train(rate > 0)
+    if rate:
+        torch.manual_seed(draw.getrandbits(32))
+    try:
+        yield
+    finally:
+        part.eval()
 
 
 def _state(model: Model) -> list[dict[str, Tensor]]:
@@ -120,10 +146,15 @@ def _lessons(model: Model, view: View, documents: list[Document]) -> list[Lesson
 
 def _steps(
     model: Model, view: View, documents: list[Document], draw: random.Random
-) -> Iterator[list[Lesson]]:
+) -> Iterator[tuple[float, list[Lesson]]]:
+    """Each step's lessons, and the fraction of the documents that is done halfway through it."""
+    done = 0
     for batch in in_batches(documents):
         draw.shuffle(lessons := _lessons(model, view, batch))
-        yield from (lessons[start : start + _WINDOWS] for start in range(0, len(lessons), _WINDOWS))
+        for start in range(0, len(lessons), _WINDOWS):
+            own = lessons[start : start + _WINDOWS]
+            yield (done + len(batch) * (start + len(own) / 2) / len(lessons)) / len(documents), own
+        done += len(batch)
 
 
 def _loss(model: Model, lessons: list[Lesson], draw: random.Random) -> Tensor:

@@ -1,14 +1,12 @@
 """B′ before training."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from kbexpand.kb.row_encoder import RowEncoder, static_key
+from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.passages import description_text
-from kbexpand.records.core import Entity
+from kbexpand.training.frequent import Frequent
 from kbexpand.training.worker import Worker
 
 _CHUNK = 512
@@ -16,7 +14,7 @@ _STEADYING = 20
 """The centre is shrunk as if this many more rows were zero: a few entities have no reliable centre."""
 
 
-def start_rows(worker: Worker, frequent: Sequence[Entity]) -> None:
+def start_rows(worker: Worker, frequent: Frequent) -> None:
     model = worker.model
     if worker.recipe.method.warm_rows:
         embeddings = _embed(worker, frequent)
@@ -26,11 +24,11 @@ def start_rows(worker: Worker, frequent: Sequence[Entity]) -> None:
         model.hyperlink.head.bias = nn.Parameter(-centre.clone())
     else:
         random = torch.Generator().manual_seed(worker.recipe.seed)
-        model.rows = 0.02 * torch.randn(len(frequent), model.config.shape.width, generator=random)
-    model.row_keys = torch.tensor([static_key(entity) for entity in frequent[: len(model.rows)]])
+        model.rows = torch.randn(len(frequent), model.config.shape.width, generator=random).mul_(0.02)
+    model.row_keys = torch.from_numpy(frequent[: len(model.rows)].column("key"))
 
 
-def _embed(worker: Worker, frequent: Sequence[Entity]) -> torch.Tensor:
+def _embed(worker: Worker, frequent: Frequent) -> torch.Tensor:
     """The descriptions' embeddings, of as many entities as the stage has time for."""
     encoder, chunks = RowEncoder(worker.model), []
     worker.model.description.to(worker.device)

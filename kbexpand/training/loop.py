@@ -25,7 +25,7 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
         math.ceil(stage.batch / worker.peers / stage.micro_batch), stage.batch // worker.peers
     )
     rates = [group["lr"] for group in objective.parameter_groups()]
-    engine = _engine(worker, objective, micro_batches)
+    engine = _engine(worker, objective)
     order = ExampleOrder(objective.weights, (worker.recipe.seed, position.stage))
     if position.step == 0:
         _keep_if_best(worker, objective, name)
@@ -57,6 +57,8 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
             if position.best_loss is None:
                 objective.publish()
             worker.checkpoint(save_optimiser)
+    if position.step == 0:
+        worker.note(stage=name, step=0, out_of_time=True)
     engine.destroy()
 
 
@@ -69,11 +71,12 @@ def _step(worker: Worker, engine: Any, order: ExampleOrder, micro_batches: int) 
     examples = [objective.example(*order.draw(turn)) for turn in turns]
     labels = max(1, sum(worker.gather(sum(map(objective.labels, examples)))))
     total = 0.0
-    for start in range(micro_batches):
-        loss = engine(examples[start::micro_batches]) / labels
-        engine.backward(loss * worker.peers * micro_batches)  # DeepSpeed averages over both.
-        engine.step()
-        total += loss.item()
+    with engine.coalesce_grad_reduction():  # ZeRO-2 would send all of B′'s gradient for each micro-batch.
+        for start in range(micro_batches):
+            loss = engine(examples[start::micro_batches]) / labels
+            engine.backward(loss * worker.peers)  # DeepSpeed averages over the workers.
+            total += loss.item()
+    engine.step()
     return sum(worker.gather(total))
 
 
@@ -86,7 +89,7 @@ def _keep_if_best(worker: Worker, objective: Objective[Any], name: str) -> None:
         objective.publish()
 
 
-def _engine(worker: Worker, objective: Objective[Any], micro_batches: int) -> Any:
+def _engine(worker: Worker, objective: Objective[Any]) -> Any:
     # On a CPU, DeepSpeed would compile a shared-memory operator that ZeRO does not use.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     objective.to(worker.device).train()
@@ -95,7 +98,6 @@ def _engine(worker: Worker, objective: Objective[Any], micro_batches: int) -> An
         optimizer=torch.optim.AdamW(objective.parameter_groups(), weight_decay=0.01, eps=1e-6, fused=True),
         config={
             "train_micro_batch_size_per_gpu": objective.stage.micro_batch,
-            "gradient_accumulation_steps": micro_batches,
             "gradient_clipping": 1.0,
             "zero_optimization": {"stage": worker.recipe.zero_stage, "reduce_bucket_size": 25_000_000},
         },

@@ -1,6 +1,5 @@
 """Choosing from a corpus what training reads: B′'s entities, the windows, and the scorer's pages."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.linking.windows import cut_windows
-from kbexpand.model.config import Method
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.core import Entity, surface_counts
 from kbexpand.records.errors import InputError
@@ -27,32 +25,38 @@ WINDOWS = pa.schema(
         "words": pa.list_(pa.int32()),
         "spans": pa.list_(pa.list_(pa.int32(), 2)),
         "rows": pa.list_(pa.int32()),  # Each link's row of B′, or -1.
-        "keys": pa.list_(pa.string()),  # Its surface, folded.
+        "keys": pa.list_(pa.large_string()),  # Its surface, folded.
     }
 )
+KNOWN_ROWS = 50_000
+"""The withheld pages are linked against this many of B′'s entities, and any others that they could mean."""
 
 
 def page_key(page: Page) -> int:
     return mmh3.hash64(page["text"], signed=False)[0]
 
 
-def withhold_pages(corpus: Corpus, recipe: Recipe) -> list[Page]:
-    """The scorer's pages. Counted like the others, their right answers would always look familiar."""
+def pages_to_withhold(corpus: Corpus, recipe: Recipe) -> int:
     wanted = min(recipe.scorer.max_pages, round(recipe.scorer.withheld * corpus.documents))
-    linked = (page for page in corpus.read_pages() if page["mentions"])
-    pages, unseen = heapq.nsmallest(wanted if recipe.method.scorer else 0, linked, page_key), {*recipe.unseen}
-    return [page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages]
+    return wanted if recipe.method.scorer else 0
 
 
-def frequent_ids(corpus: Corpus, withheld: dict[str, Evidence], recipe: Recipe) -> list[str]:
+def rows_of(wanted: Iterable[str], ids: pa.Array) -> dict[str, int]:
+    """The place among `ids` of each wanted id that is there."""
+    rows = pc.indices_nonzero(pc.is_in(ids, pa.array(wanted, ids.type)))
+    return dict(zip(ids.take(rows).to_pylist(), rows.to_pylist(), strict=True))
+
+
+def frequent_ids(corpus: Corpus, withheld: dict[str, Evidence], recipe: Recipe) -> pa.Array:
     """The most linked entities, most linked first, not counting the withheld pages."""
-    table = corpus.entity_columns("id", "links").sort_by([("links", "descending"), ("id", "ascending")])
-    table, count = table.filter(~pc.field("id").isin(pa.array(recipe.unseen, pa.string()))), recipe.rows
-    links = {row["id"]: row["links"] for row in table.slice(0, count + len(withheld)).to_pylist()}
-    for entity_id in links.keys() & withheld.keys():
-        links[entity_id] -= withheld[entity_id].counts.total()
-    ids = sorted((id_ for id_, total in links.items() if total > 0), key=lambda id_: -links[id_])[:count]
-    if not ids or not corpus.documents:
+    table = corpus.entity_columns("id", "links")
+    ids, links = table["id"].cast(pa.large_string()).combine_chunks(), table["links"].to_numpy().copy()
+    for entity_id, row in rows_of(list(withheld), ids).items():
+        links[row] -= withheld[entity_id].counts.total()
+    links[list(rows_of(recipe.unseen, ids).values())] = 0
+    ranked = pa.table({"id": ids, "links": links}).filter(pc.field("links") > 0)
+    ids = ranked.sort_by([("links", "descending"), ("id", "ascending")])["id"][: recipe.rows].combine_chunks()
+    if not len(ids) or not corpus.documents:
         raise InputError(
             f"{corpus.path} has no document with a mention whose `entity` is one of its entities, so there "
             "is nothing to train on. Ingest labelled --documents, or run `kbexpand expand` with no model."
@@ -111,18 +115,21 @@ class EntityFilter:
 class WindowCutter:
     """Cuts pages into the ED model's examples."""
 
-    rows: dict[str, int]
+    ids: pa.Array
+    """Those of B′, in its order."""
     withheld: set[int]
     tokenizer: Tokenizer
-    method: Method
+    recipe: Recipe
 
     def __call__(self, pages: Iterable[Page]) -> pa.Table:
-        pages = [page for page in pages if page["mentions"] and page_key(page) not in self.withheld]
-        examples = []
+        pages = [page for page in pages if page_key(page) not in self.withheld]
+        known = rows_of({m["entity"] for page in pages for m in page["mentions"]}, self.ids)
+        examples, every_link = [], self.recipe.pretraining.slots_outside_rows
         for page, tokens in zip(pages, self.tokenizer.encode([page["text"] for page in pages]), strict=True):
-            spans = [(mention["start"], mention["end"]) for mention in page["mentions"]]
-            for window in cut_windows(tokens, spans, self.tokenizer, self.method):
-                rows = [self.rows.get(page["mentions"][index]["entity"], -1) for index in window.mentions]
+            links = [link for link in page["mentions"] if every_link or link["entity"] in known]
+            spans = [(link["start"], link["end"]) for link in links]
+            for window in cut_windows(tokens, spans, self.tokenizer, self.recipe.method):
+                rows = [known.get(links[index]["entity"], -1) for index in window.mentions]
                 if max(rows) >= 0:
                     keys = [folded_key(page["text"][slice(*spans[index])]) for index in window.mentions]
                     passage = window.passage

@@ -10,7 +10,7 @@ from kbexpand.records.core import Entity, surface_counts
 from kbexpand.text.folding import folded_key
 from kbexpand.text.names import unqualified
 
-CLAIMS = pa.schema({"key": pa.string(), "id": pa.string(), "links": pa.float64()})
+CLAIMS = pa.schema({"key": pa.large_string(), "id": pa.large_string(), "links": pa.float64()})
 _TITLE = 0.3
 """What having a name is worth, in links from it."""
 

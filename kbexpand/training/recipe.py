@@ -37,6 +37,11 @@ class EDStage(Stage):
     """The learning rate of B′."""
 
 
+class HyperlinkStage(Stage):
+    few_sentences: bool = True
+    """Read two sentences of an entity on average, as new entities have, and not all that the encoder can."""
+
+
 class Pretraining(Record):
     """The ED model's data and loss."""
 
@@ -52,6 +57,8 @@ class Pretraining(Record):
     """Above zero, windows that are rich in links come earlier in each epoch."""
     namesakes: int = Field(default=0, ge=0)
     """This many rarer entities that compete for a name have rows too, until pretraining ends."""
+    slots_outside_rows: bool = True
+    """A link to an entity outside B′ has a slot too, which stays masked. Otherwise it is plain text."""
 
 
 class ScorerStage(Record):
@@ -71,7 +78,7 @@ class Recipe(Record):
     """If warm rows take more than this share of the time, B′ stops at the entities encoded by then."""
     pretraining: Pretraining
     description: Stage
-    hyperlink: Stage
+    hyperlink: HyperlinkStage
     scorer: ScorerStage = ScorerStage()
     places: Stage = Stage(
         epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"
@@ -80,6 +87,9 @@ class Recipe(Record):
     dropout: float = Field(ge=0, lt=1)
     zero_stage: Literal[1, 2] = 2
     checkpoint_seconds: float = Field(default=300, ge=0)
+    """The shortest time between two checkpoints of a stage."""
+    checkpoint_share: float = Field(default=0.05, gt=0, le=1)
+    """They are further apart if they would otherwise take more than this share of the time."""
     seed: int = Field(default=0, ge=0)
     unseen: list[Id] = Field(default_factory=list)
     """Entities that training must not see, so that their registration can be measured."""

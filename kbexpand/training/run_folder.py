@@ -2,18 +2,58 @@
 
 import json
 import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from filelock import FileLock
 
 from kbexpand.files.folders import Format, whole_folder
 from kbexpand.files.s3 import AnyPath, copy_tree
+from kbexpand.model.model import Model
+from kbexpand.model.storage import MODEL, save_model
 
-RUN = Format("training run", "run.json", version=1, made_by="kbexpand train")
+RUN = Format("training run", "run.json", version=2, made_by="kbexpand train")
 _SECONDS_BETWEEN_UPLOADS = 10
+
+Table = Literal["windows", "frequent", "withheld", "rivals"]
+"""The ED model's examples; the entities of B′, and their namesakes; the pages that pretraining must not
+see; and the other entities that those pages could link to."""
+
+
+@dataclass(frozen=True)
+class RunDraft:
+    """A run's folder while it is prepared. Any node of a cluster may write to it."""
+
+    path: AnyPath
+
+    @classmethod
+    @contextmanager
+    def of(cls, home: AnyPath, identity: dict[str, Any]) -> Iterator["RunDraft"]:
+        """`home` holds a run only once the block has succeeded."""
+        if isinstance(home, Path):
+            with RUN.writing(home) as draft:
+                yield cls(draft)
+                RUN.write(draft, identity=identity)
+        else:
+            yield cls(home / (name := RUN.unfinished[0] + uuid.uuid4().hex[:12]))
+            RUN.write(home, identity=identity, content=name)
+
+    def write_base(self, model: Model) -> None:
+        with MODEL.writing(self.path / "base") as folder:
+            save_model(model, folder)
+
+    def write(self, name: Table, part: int, table: pa.Table) -> None:
+        with pa.ipc.new_file(content := pa.BufferOutputStream(), table.schema) as writer:
+            writer.write(table)
+        (self.path / f"{name}-{part:06}.arrow").write_bytes(content.getvalue().to_pybytes())
+
+    def write_labelled(self, lines: bytes) -> None:
+        (self.path / "labelled.jsonl").write_bytes(lines)
 
 
 @dataclass(frozen=True)
@@ -36,26 +76,11 @@ class RunFolder:
     @property
     def base(self) -> Path:
         """The untrained model, so that workers need no hub."""
-        return self.path / "base"
+        return self.path / "base" / MODEL.read(self.path / "base").get("content", "")
 
-    @property
-    def windows(self) -> Path:
-        return self.path / "windows.arrow"
-
-    @property
-    def frequent(self) -> Path:
-        """The entities of B′, in its order, and then their namesakes."""
-        return self.path / "frequent.arrow"
-
-    @property
-    def withheld(self) -> Path:
-        """The scorer's pages."""
-        return self.path / "withheld.arrow"
-
-    @property
-    def rivals(self) -> Path:
-        """The entities that the scorer's pages could link to."""
-        return self.path / "rivals.arrow"
+    def table(self, name: Table) -> pa.Table:
+        """All its parts, mapped: only what is read takes memory, which a machine's workers share."""
+        return pa.concat_tables(map(_mapped, sorted(self.path.glob(f"{name}*.arrow"))))
 
     @property
     def labelled(self) -> Path:
@@ -89,10 +114,6 @@ class RunOutput:
         return content[: content.rfind(b"\n") + 1]
 
 
-def write_table(path: Path, table: pa.Table) -> None:
-    with pa.ipc.new_file(str(path), table.schema) as writer:
-        writer.write(table)
-
-
-def map_table(path: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+def _mapped(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()

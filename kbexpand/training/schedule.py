@@ -5,33 +5,32 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from pydantic import ConfigDict
 
 from kbexpand.records.core import Record
 
 _WARM_UP = 0.06
-_CLOSING_SECONDS = 15
-"""Kept back from `--minutes` for saving the model and stopping Ray."""
 
 
 class Position(Record):
     """Where a run stands. Times are seconds of training, summed over its resumptions."""
+
+    model_config = ConfigDict(extra="ignore")  # An earlier release's checkpoint says more.
 
     stage: int = 0
     step: int = 0
     stage_began: float = 0
     best_loss: float | None = None
     spent: float = 0
-    saved_at: float = 0
-    """The wall-clock time of the checkpoint."""
     workers: int = 0
 
 
 class Clock:
-    def __init__(self, minutes: float | None, launched: float, resumed: Position) -> None:
-        """`launched` is the wall-clock time at which the command started."""
-        self._limit = None if minutes is None else max(0.0, 60 * minutes - _CLOSING_SECONDS)
-        # The time between a checkpoint and a later command is not training time.
-        self._origin = max(launched, resumed.saved_at) - resumed.spent
+    """It starts with the workers, so neither preparing a run nor a pause in it counts against `--minutes`."""
+
+    def __init__(self, minutes: float | None, resumed: Position) -> None:
+        self._limit = None if minutes is None else 60 * minutes
+        self._origin = time.time() - resumed.spent
 
     @property
     def spent(self) -> float:
@@ -49,6 +48,11 @@ class Clock:
             (self._limit - position.stage_began) * shares[position.stage] / sum(shares[position.stage :])
         )
         return (self.spent - position.stage_began) / allowed if allowed > 0 else 1.0
+
+
+def checkpoint_interval(least: float, cost: float, share: float) -> float:
+    """The seconds of training between two checkpoints, so that those take at most this share of the time."""
+    return max(least, cost * (1 / share - 1))
 
 
 def rate_factor(progress: float, step: int) -> float:

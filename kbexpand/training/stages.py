@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 import torch
 
-from kbexpand.records.core import Entity
 from kbexpand.sources.corpus import parse_entities
 from kbexpand.training.ed_objective import EDObjective
 from kbexpand.training.encoder_objective import EncoderObjective
 from kbexpand.training.first_rows import start_rows
+from kbexpand.training.frequent import Frequent
 from kbexpand.training.loop import optimise
+from kbexpand.training.material import KNOWN_ROWS
 from kbexpand.training.recipe import EDStage
-from kbexpand.training.run_folder import map_table
 from kbexpand.training.schedule import Position
 from kbexpand.training.scorer_examples import Example, ExampleMaker
 from kbexpand.training.scorer_fit import adapt_scorer
@@ -29,10 +29,10 @@ _PAGES = 4
 class Run:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.model, self.recipe = worker, worker.model, worker.recipe
-        self._frequent = parse_entities(map_table(worker.folder.frequent))
+        self._frequent = Frequent(worker.folder.table("frequent"))
 
     @property
-    def frequent(self) -> list[Entity]:
+    def frequent(self) -> Frequent:
         return self._frequent[: len(self.model.rows)]
 
     def train(self) -> None:
@@ -44,7 +44,7 @@ class Run:
             (recipe.description.share, partial(self._train_encoder, "description")),
             (recipe.hyperlink.share, partial(self._train_encoder, "hyperlink")),
         ]
-        if len(map_table(worker.folder.withheld)):
+        if len(worker.folder.table("withheld")):
             stages.append((recipe.scorer.share, self._train_scorer))
         worker.shares = [share for share, _ in stages]
         for number in range(worker.position.stage, len(stages)):
@@ -54,12 +54,12 @@ class Run:
             worker.position = Position(stage=number + 1)
             if number + 1 < len(stages):
                 worker.checkpoint()
-        self.model.config.trained = True
         worker.finish()
 
     def _pretrain(self, stage: EDStage) -> None:
-        windows = map_table(self.worker.folder.windows)
+        windows = self.worker.folder.table("windows")
         optimise(self.worker, EDObjective(self.model, stage, self.recipe, windows, self.frequent), "ED model")
+        self.model.config.trained |= self.worker.position.step > 0
         if stage is self.recipe.pretraining.stages[-1]:  # The namesakes get estimated rows, like any other.
             kept = slice(self.recipe.rows)
             self.model.rows, self.model.row_keys = self.model.rows[kept], self.model.row_keys[kept]
@@ -79,10 +79,10 @@ class Run:
         optimise(self.worker, objective, f"{name} encoder")
 
     def _train_scorer(self) -> None:
-        worker, pages = self.worker, map_table(self.worker.folder.withheld).to_pylist()
-        rivals = parse_entities(map_table(worker.folder.rivals))
+        worker, pages = self.worker, self.worker.folder.table("withheld").to_pylist()
+        rivals = parse_entities(worker.folder.table("rivals"))
         self.model.ed.transformer.fast = True
-        maker = ExampleMaker(self.model.use_best_device(), self._frequent, rivals)
+        maker = ExampleMaker(self.model.use_best_device(), self._frequent[:KNOWN_ROWS], rivals)
         made: dict[int, list[Example]] = {}
         for number in range(worker.rank * _PAGES, len(pages), worker.peers * _PAGES):
             if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:

@@ -14,7 +14,7 @@ from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, save_model
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RunFolder, RunOutput
-from kbexpand.training.schedule import Clock, Position
+from kbexpand.training.schedule import Clock, Position, checkpoint_interval
 
 T = TypeVar("T")
 
@@ -34,6 +34,7 @@ class Worker:
     shares: Sequence[float] = ()
     """Each stage's share of the time."""
     _last_checkpoint: float = field(default_factory=time.monotonic)
+    _checkpoint_cost: float = 0
 
     @property
     def rank(self) -> int:
@@ -65,16 +66,22 @@ class Worker:
                 save_model(self.model, draft)
 
     def checkpoint_is_due(self) -> bool:
-        return self.gather(time.monotonic() - self._last_checkpoint >= self.recipe.checkpoint_seconds)[0]
+        recipe = self.recipe
+        interval = checkpoint_interval(
+            recipe.checkpoint_seconds, self._checkpoint_cost, recipe.checkpoint_share
+        )
+        return self.gather(time.monotonic() - self._last_checkpoint >= interval)[0]
 
     def checkpoint(self, save_optimiser: Callable[[Path], None] | None = None) -> None:
+        began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="kbexpand-") as name:
             folder = Path(name)
             if save_optimiser:
                 save_optimiser(folder)
             if self.rank == 0:
                 save_model(self.model, folder)
-                now = {"spent": self.clock.spent, "saved_at": time.time(), "workers": self.peers}
+                now = {"spent": self.clock.spent, "workers": self.peers}
                 (folder / "position.json").write_text(self.position.model_copy(update=now).model_dump_json())
             self.keep(folder)
         self._last_checkpoint = time.monotonic()
+        self._checkpoint_cost = self._last_checkpoint - began

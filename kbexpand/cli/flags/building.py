@@ -97,5 +97,5 @@ def add_train(commands: Any) -> None:
         add = parser.add_argument
         add("--out", type=stored, required=True, metavar="MODEL", help="the folder to write")
         add("--config", default="warm", metavar="NAME_OR_FILE", help="warm (default), paper or a YAML recipe")
-        add("--minutes", type=positive(float), metavar="N", help="fit all stages into this time")
+        add("--minutes", type=positive(float), metavar="N", help="of training, after the data is prepared")
         add_workers(parser)

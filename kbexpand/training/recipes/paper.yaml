@@ -23,8 +23,9 @@ pretraining:
   rivals_weight: 0.0
   context_weight: 0.0
   density_power: 0.0
+  slots_outside_rows: false
   stages:
     - {epochs: 1, share: 0.12, batch: 2048, micro_batch: 8, learning_rate: 5.0e-4, rows_rate: 5.0e-4, frozen: base}
     - {epochs: 6, share: 0.75, batch: 2048, micro_batch: 8, learning_rate: 5.0e-5, rows_rate: 5.0e-5}
 description: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5}
-hyperlink: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5}
+hyperlink: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5, few_sentences: false}
