@@ -1,6 +1,8 @@
 """Merged shards, with the sizes at which they start brought down."""
 
+import errno
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,7 +62,6 @@ def answers(snapshot):
             for name in ("Kin 0", "Item 300", "Item 5", "Item 600", "renamed")
         ],
         "shelf": len(snapshot.only(lambda shard: shard.with_attribute("shelf", 3))),
-        "cases": snapshot.cases("thing"),
     }
 
 
@@ -159,3 +160,25 @@ def test_the_service_acknowledges_a_write_while_the_shards_merge(store, small_si
         threading.Event().wait(0.01)
     assert linked_ids(kb, document("During, Item 8", "During", "Item 8")) == ["e7", "e8"]
     assert store.snapshot().name_matches("Item 7") == {}
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+@pytest.mark.parametrize(
+    "failing", [(Path, "open"), (np, "load"), (Path, "iterdir")], ids=lambda pair: pair[1]
+)
+def test_a_merged_shard_that_cannot_be_read_is_not_damaged(store, small_sizes, caplog, thorough, failing):
+    def fail_in_a_shard(path, *arguments, **options):
+        if "merged.v" in str(path):
+            raise OSError(errno.EIO, "Input/output error")
+        return real(path, *arguments, **options)
+
+    reader, real = Store(store.path, thorough), getattr(*failing)
+    expected = answers(reader.snapshot())
+    upkeep.merge_shards(store)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(*failing, fail_in_a_shard)
+        for attempt in (reader.snapshot, lambda: list(repair(store.path))):
+            with pytest.raises(OSError, match="Input/output error"):
+                attempt()
+    assert "damaged" not in caplog.text
+    assert reader.snapshot().merged and answers(reader.last) == expected

@@ -45,7 +45,7 @@ class Fragment:
 
 
 def saved_shard(shelf: Shelf, folder: Path) -> Shard | None:
-    """None if it is lost or damaged."""
+    """None if it is lost, damaged or unreadable. It is small enough to build again."""
     shelf.fetch(folder)
     with suppress(*UNREADABLE):
         if is_intact(folder):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.name_table import NameTable
 from kbexpand.store.shard import Shard, entity_embeddings, save_facts
-from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder
+from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder, unreadable
 from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
 
@@ -35,11 +34,15 @@ class Merged:
 
     @classmethod
     def load(cls, shelf: Shelf, folder: Path, check: bool) -> "Merged | None":
+        """None if it is gone or damaged. One that is whole but cannot be read now raises `Unavailable`."""
         shelf.fetch(folder)
-        with suppress(*UNREADABLE):
-            if not check or is_intact(folder):
+        if not check or is_intact(folder):
+            try:
                 members = json.loads((folder / _MANIFEST).read_bytes())["fragments"]
                 return cls(Shard.load(folder), {name: start for _, name, start in members})
+            except UNREADABLE as error:
+                if is_intact(folder):  # FAISS and marisa-trie do not say why they failed.
+                    raise unreadable(folder, error) from error
         if folder in shelf.merged(fresh=True):
             log.warning("The shard %s is damaged, so it is not used. Run `kbexpand repair`.", folder)
         return None

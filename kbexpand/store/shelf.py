@@ -1,5 +1,6 @@
 """Where saved shards are kept: beside the table, and for a table in S3 also in each machine's cache."""
 
+import errno
 import hashlib
 import json
 import shutil
@@ -14,6 +15,7 @@ import mmh3
 
 from kbexpand.files.folders import whole_folder
 from kbexpand.files.s3 import S3Path, copy_file
+from kbexpand.records.errors import Unavailable
 
 SHARD_VERSION = 4
 """Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
@@ -34,15 +36,28 @@ def sealed_folder(folder: Path) -> Iterator[Path]:
 
 
 def is_intact(folder: Path) -> bool:
+    """Whether its files are those that were sealed. A disk that fails to say raises `Unavailable`."""
     try:
         return json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder)
-    except (OSError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return False
+    except OSError as error:
+        raise unreadable(folder, error) from error
+
+
+def unreadable(folder: Path, error: Exception) -> Unavailable:
+    advice = "Check its disk, its permissions and the limit on open files."
+    return Unavailable(errno.EIO, f"the shard {folder} cannot be read ({error}). {advice}")
+
+
+def _visible(folder: Path) -> list[Path]:
+    """Unlike `glob`, this does not take a folder that cannot be listed for an empty one."""
+    return [path for path in folder.iterdir() if not path.name.startswith(".")]
 
 
 def _checksums(folder: Path) -> dict[str, str]:
     checksums = {}
-    for path in sorted(set(folder.glob("[!.]*")) - {folder / _CHECKSUMS}):
+    for path in sorted(set(_visible(folder)) - {folder / _CHECKSUMS}):
         with path.open("rb") as file:
             checksums[path.name] = hashlib.file_digest(file, mmh3.mmh3_x64_128).digest().hex()  # type: ignore[type-var]
     return checksums
@@ -67,7 +82,10 @@ class Shelf:
 
     def merged(self, fresh: bool = False) -> frozenset[Path]:
         """The merged shards. Drafts are hidden. Unless `fresh`, the list may be some seconds old."""
-        return frozenset(self.merged_root.glob("[!.]*"))
+        try:
+            return frozenset(_visible(self.merged_root))
+        except FileNotFoundError:
+            return frozenset()
 
     def fetch(self, folder: Path) -> None:
         """Bring a shard to this machine, if there is a whole one."""

@@ -201,12 +201,6 @@ class View:
         key = folded_key(text)
         return any(part.shard.names.has_prefix(key) for part in self.parts.values())
 
-    def cases(self, word: str) -> tuple[int, int]:
-        """How often descriptions and sentences write a word in lower case, and how often otherwise."""
-        key = word.lower()
-        counts = [pair for part in self.parts.values() for pair in part.shard.words.cases.get(key) or ()]
-        return sum(lower for lower, _ in counts), sum(other for _, other in counts)
-
     def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
         """For each of [queries, width], the rows of B‴ with the largest inner product, best first."""
         indexes = {number: (part.shard.index, part.searched) for number, part in self.parts.items()}
