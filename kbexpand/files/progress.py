@@ -44,10 +44,28 @@ def status(log_every: float = 0) -> Iterator[Callable[[float, str], None]]:
         yield show
 
 
+class _Pace:
+    """The rate since the first result, which had to wait for workers to start and models to load."""
+
+    def __init__(self) -> None:
+        self._began = self._first_at = time.monotonic()
+        self._first_done = 0
+
+    def seconds_left(self, done: int, total: int) -> float | None:
+        """None while it is too early to tell."""
+        if not self._first_done:
+            self._first_done, self._first_at = done, time.monotonic()
+        since, more = time.monotonic() - self._first_at, done - self._first_done
+        # Workers that start together finish their first chunks together, which says nothing of the rate.
+        if not more or 5 * since < self._first_at - self._began:
+            return None
+        return since * (total - done) / more
+
+
 @contextmanager
 def counting(noun: str, total: int | None, log_every: float = 10) -> Iterator[Callable[[int], None]]:
     """Gives a function that counts so many more as done."""
-    began, done = time.monotonic(), 0
+    done, pace = 0, _Pace()
     with status(log_every) as show:
 
         def advance(count: int) -> None:
@@ -56,7 +74,8 @@ def counting(noun: str, total: int | None, log_every: float = 10) -> Iterator[Ca
             if not total:
                 show(0, f"{done:,} {noun}")
                 return
-            left = f", {duration((time.monotonic() - began) * (total / done - 1))} left" if done else ""
+            seconds = pace.seconds_left(done, total)
+            left = "" if seconds is None else f", {duration(seconds)} left"
             show(done / total, f"{done:,} of {total:,} {noun}{left}")
 
         if log_every or sys.stderr.isatty():
