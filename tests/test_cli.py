@@ -155,3 +155,26 @@ def test_bad_input_exits_2_with_its_place_and_changes_nothing(
     assert (status, out) == (2, "")
     assert message in error
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_commands_that_need_no_model_import_neither_torch_nor_ray(sample_path, tmp_path):
+    linked = write_lines(tmp_path / "linked.jsonl", [document(PLANET, "Sun", link=None)])
+    on_kb = [
+        "info",
+        "verify",
+        "repair",
+        "compact",
+        "versions",
+        "changes --since 0",
+        "export",
+        "export --edits",
+    ]
+    commands = [[*words.split(), "--kb", str(sample_path)] for words in on_kb]
+    commands += [["diff", str(linked), str(linked)], ["completion", "bash"]]
+    program = (
+        "import sys; from kbexpand.cli.main import main\n"
+        f"for command in {commands}:\n"
+        "    assert (main(command), {'torch', 'ray'} & sys.modules.keys()) == (0, set()), command"
+    )
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr

@@ -1,6 +1,7 @@
 """Merged shards, with the sizes at which they start brought down."""
 
 import errno
+import shutil
 import threading
 from pathlib import Path
 
@@ -36,15 +37,21 @@ def small_sizes(monkeypatch):
     monkeypatch.setattr(vector_index, "_FEW", 50)
 
 
-@pytest.fixture
-def store(empty_kb, tmp_path):
+@pytest.fixture(scope="module")
+def unmerged(tiny_base, tmp_path_factory):
     """Three fragments that are not yet merged, with a replaced row, a deletion and a redirect."""
+    kb = KnowledgeBase.create(path := tmp_path_factory.mktemp("unmerged") / "kb", tiny_base)
     for number in range(3):
-        empty_kb.register(batch(number))
-    empty_kb.register([{"id": "e300", "name": "Renamed"}])
-    empty_kb.delete("e5")
-    empty_kb.merge("e600", "e601")
-    return Store(tmp_path / "kb")
+        kb.register(batch(number))
+    kb.register([{"id": "e300", "name": "Renamed"}])
+    kb.delete("e5")
+    kb.merge("e600", "e601")
+    return path
+
+
+@pytest.fixture
+def store(unmerged, tmp_path):
+    return Store(shutil.copytree(unmerged, tmp_path / "kb"))
 
 
 def answers(snapshot):
@@ -75,18 +82,19 @@ def test_a_merge_changes_no_answer_and_no_version(store, small_sizes):
     assert list(faults(store)) == []
 
 
-def test_merged_rows_can_be_replaced_and_merged_again(store, empty_kb, small_sizes):
+def test_merged_rows_can_be_replaced_and_merged_again(store, small_sizes):
+    kb = KnowledgeBase(store.path)
     upkeep.merge_shards(store)
-    empty_kb.register(batch(1, popularity=1))  # A whole fragment of the merged shard goes.
-    empty_kb.register([{"id": "e700", "name": "Other"}])
+    kb.register(batch(1, popularity=1))  # A whole fragment of the merged shard goes.
+    kb.register([{"id": "e700", "name": "Other"}])
     for number in (3, 4):
-        empty_kb.register(batch(number))
+        kb.register(batch(number))
     snapshot = Store(store.path).snapshot()
     assert [len(merged.shard.facts) for merged in snapshot.merged.values()] == [4 * SIZE]
     assert len(snapshot) == 5 * SIZE - 2
     text = "Item 261, Item 700, Other, Item 1299"
-    assert linked_ids(empty_kb, document(text, "Item 261", "Other", "Item 1299")) == ["e261", "e700", "e1299"]
-    assert (empty_kb.get("e261").popularity, snapshot.name_matches("Item 700")) == (1, {})
+    assert linked_ids(kb, document(text, "Item 261", "Other", "Item 1299")) == ["e261", "e700", "e1299"]
+    assert (kb.get("e261").popularity, snapshot.name_matches("Item 700")) == (1, {})
     assert list(faults(store)) == []
 
 

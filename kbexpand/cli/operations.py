@@ -29,14 +29,14 @@ def _store(options: Namespace) -> "Store":
 
 def info(options: Namespace) -> None:
     """Describe a knowledge base."""
-    from kbexpand.kb.api import KnowledgeBase
+    from kbexpand.kb.describing import describe_kb
 
-    show(KnowledgeBase(str(options.kb)).info(), options.json)
+    show(describe_kb(store := _store(options), store.last), options.json)
 
 
 def verify(options: Namespace) -> int:
     """Check every row, index and weight of a knowledge base. Exits 1 if any is damaged."""
-    from kbexpand.model.storage import model_faults
+    from kbexpand.model.manifest import model_faults
     from kbexpand.store.verify import faults
 
     snapshot = (store := _store(options)).last
@@ -132,7 +132,7 @@ def export(options: Namespace) -> None:
         pages = (read_labels(snapshot, ids[at : at + _PAGE]) for at in range(0, len(ids), _PAGE))
         lines = (label.model_dump_json(exclude_unset=True) for page in pages for label in page)
     elif options.edits:
-        from kbexpand.kb.editing import describe_edits
+        from kbexpand.kb.describing import describe_edits
 
         edited = (row for row in rows if row.layers and row.layers.is_edited)
         lines = (json.dumps(describe_edits(row), ensure_ascii=False) for row in edited)

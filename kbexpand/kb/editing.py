@@ -86,18 +86,6 @@ def merge(store: Store, installed: InstalledModel, old_id: str, into_id: str) ->
     return write(store, change)
 
 
-def describe_edits(row: Row) -> dict[str, Any]:
-    """An entity's edits beside what lies under them."""
-    layers = row.layered
-    return {
-        "id": row.id,
-        "source": row.source,
-        "edits": layers.edits.as_request(),
-        "imported": layers.imported and layers.imported.model_dump(exclude_defaults=True),
-        "merged": [entity.id for entity in layers.merged],
-    }
-
-
 def stored(snapshot: Snapshot, entity_id: str) -> Row:
     if (row := snapshot.entity_row(entity_id)) is None:
         raise KeyError(entity_id)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kbexpand.kb.editing import describe_edits, edit, merge, stored
+from kbexpand.kb.describing import describe_edits, describe_kb
+from kbexpand.kb.editing import edit, merge, stored
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.labels import Taught, forget, teach
 from kbexpand.kb.rollback import roll_back
@@ -11,7 +12,6 @@ from kbexpand.kb.writer import Guard, Writer, delete
 from kbexpand.linking.duplicates import duplicates
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.search import search
-from kbexpand.model.storage import MODEL
 from kbexpand.records.core import Document, Entity, Link
 from kbexpand.records.options import Edit, LinkOptions
 from kbexpand.store.replay import Replayed
@@ -41,18 +41,7 @@ class Engine:
         return row.entity if row else None
 
     def info(self, snapshot: Snapshot) -> dict[str, Any]:
-        sources = snapshot.entities("source")["source"].value_counts().to_pylist()
-        manifest = MODEL.read(self.store.model_folder(snapshot.model_id))
-        return {
-            "entities": len(snapshot),
-            "version": snapshot.version,
-            "sources": dict(sorted((source["values"], source["counts"]) for source in sources)),
-            "model": {
-                "base": manifest["config"]["base"],
-                "trained": manifest["config"]["trained"],
-                "fingerprint": manifest["fingerprint"],
-            },
-        }
+        return describe_kb(self.store, snapshot)
 
     def register(
         self, entities: list[Entity], guard: Guard | None = None
