@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     logging.getLogger("kbexpand").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+    with tempfile.TemporaryDirectory() as name:
         os.environ["TMPDIR"] = name  # A killed Ray leaves its files.
         base = Workshop(Path(), Path(name)).tiny_base()
         for trial in options.only:

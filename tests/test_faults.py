@@ -100,11 +100,4 @@ def test_no_fault_at_a_file_operation_breaks_an_invariant(tmp_path):
 
 def test_no_kill_loses_an_acknowledged_write(tiny_base, tmp_path):
     (figures,) = kills.run(tmp_path, tiny_base, rounds=5)
-    assert figures["kills"].keys() == {
-        "Registrar",
-        "Linker",
-        "LightLinker",
-        "service",
-        "expand",
-        "compaction",
-    }
+    assert figures["kills"].keys() == {"Registrar", "Linker", "service", "expand", "compaction"}

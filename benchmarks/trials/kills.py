@@ -1,6 +1,7 @@
 """SIGKILL at random moments, while clients write. The ledger is compared with the table after each."""
 
 import random
+import re
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ from rig.processes import PROGRAM, descendants, kill_tree, wait_until
 from rig.serving import Service, is_ready
 from trials.ledger import Ledger, editions, write_corpus
 
-_OF_SERVICE = {"Registrar": 5, "Linker": 1, "LightLinker": 1, "service": 1}
+_OF_SERVICE = {"Registrar": 5, "Linker": 2, "service": 1}
 _OF_JOBS = {"expand": 2, "compaction": 10}
 """Of every twenty kills. The two kinds go on side by side."""
 
@@ -66,7 +67,7 @@ def _kill_expand(corpus: Path, kb: Path, draw: random.Random) -> None:
     """Some time after one of its first two chunks, of four."""
     job = subprocess.Popen([*PROGRAM, "expand", corpus, "--kb", kb, "--workers", "1"], stderr=subprocess.PIPE)
     with job:
-        reports = (line for line in job.stderr if b" entities, " in line)
+        reports = (line for line in job.stderr if re.search(rb" of [\d,]+ entities", line))
         for _ in range(draw.randint(1, 2)):
             assert next(reports, None), "expand failed"
         time.sleep(draw.uniform(0, 0.6))

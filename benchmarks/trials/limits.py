@@ -30,9 +30,7 @@ def run(folder: Path, base: Path) -> Iterator[dict]:
     with Service(folder / "kb") as service:
         yield from _at_the_limit(service)
         yield _overload(service)
-        for process in descendants(service.process, "ray::Serve") + descendants(
-            service.process, "ray::Proxy"
-        ):
+        for process in (psutil.Process(service.process.pid), *descendants(service.process, "ray::Serve")):
             process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + _ROOM, psutil.RLIM_INFINITY))
         yield from _past_the_limits(service)
         assert linked(service.client, "Item 7")[0] in ("e14", "e15")

@@ -7,8 +7,6 @@ each of their many small steps would wait for Python's global lock.
 
 import asyncio
 import math
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,29 +19,26 @@ from ray.serve.context import _get_global_client
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
-from kbexpand.records.abandoning import unless
 from kbexpand.records.core import parse
 from kbexpand.records.errors import InputError
 from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
+from kbexpand.service.in_process import AT_ONCE, LIGHT_AT_ONCE, InProcess, load_libraries
+from kbexpand.service.listening import AT_GATEWAY, SECONDS_TO_FINISH
 from kbexpand.service.metrics import Metrics, ReplicaState
-from kbexpand.service.replies import Reply, problem
+from kbexpand.service.replies import TOO_MANY, Reply, problem
 from kbexpand.service.routes import build_routes
 from kbexpand.service.settings import Settings
 
 _WAITING = 64
 """Requests that may wait for a deployment. Further ones get 503."""
-_GROUPED = 32
-"""Requests that a replica takes at once. Each waits in a thread for the commit or batch that it shares."""
-_AT_GATEWAY = 512
 _COMMON = {
     # By default nothing reserves a CPU, so that a job can run beside the service on a laptop's Ray.
     "ray_actor_options": {"num_cpus": 0},
     "max_queued_requests": _WAITING,
     "backpressure_config": BackpressureConfig(retry_after_s=1),
-    "graceful_shutdown_timeout_s": 600,  # A replica that is scaled away first answers what it has taken.
+    "graceful_shutdown_timeout_s": SECONDS_TO_FINISH,
 }
-_LIGHT = {"max_ongoing_requests": 8, "max_queued_requests": 8}
-"""Further light reads go to the linkers, which then scale as for any other load."""
+_LIGHT = {"max_ongoing_requests": LIGHT_AT_ONCE // 2, "max_queued_requests": LIGHT_AT_ONCE // 2}
 _SECONDS_FOR_STATES = 5
 
 
@@ -55,51 +50,41 @@ def build(args: dict[str, Any]) -> serve.Application:
 
 
 def application(settings: Settings, tokens: Tokens) -> serve.Application:
-    linker, registrar = (
-        serve.deployment(Replica, name, max_ongoing_requests=_GROUPED, **_COMMON).bind(settings)
-        for name in ("Linker", "Registrar")
-    )
+    linker, registrar = deployments(settings)
     # A sentence gains little from a second thread, which would wait for a core that a heavy request has.
     single = settings.model_copy(update={"threads": 1})
     light = serve.deployment(Replica, "LightLinker", **_COMMON | _LIGHT).bind(single)
-    gateway = serve.deployment(Gateway, max_ongoing_requests=_AT_GATEWAY, **_COMMON)
+    gateway = serve.deployment(Gateway, max_ongoing_requests=AT_GATEWAY, **_COMMON)
     return gateway.bind(settings, tokens, linker, registrar, light)
+
+
+def deployments(settings: Settings) -> list[serve.Application]:
+    """The linker and the registrar."""
+    return [
+        serve.deployment(Replica, name, max_ongoing_requests=AT_ONCE, **_COMMON).bind(settings)
+        for name in ("Linker", "Registrar")
+    ]
 
 
 class Replica:
     def __init__(self, settings: Settings) -> None:
-        import torch  # The gateway imports this module too, and needs no torch.
-
-        from kbexpand.service.handlers import Handlers
-
         reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
-        torch.set_num_threads(settings.threads or max(1, math.floor(reserved)))
-        self._handlers, self._requests = Handlers(settings), 0
-        self._threads = ThreadPoolExecutor(_GROUPED)  # Serve's own pool has only four more than its CPUs.
+        load_libraries(settings.threads or max(1, math.floor(reserved)))
+        context = serve.get_replica_context()
+        self._own = InProcess(settings, context.deployment, context.replica_tag)
 
     async def handle(self, action: str, *arguments: Any) -> Reply:
-        """Serve cancels this call when the client leaves or the gateway gives up."""
+        return await self._own(action, *arguments)
 
-        def work() -> Reply:
-            with unless(left.is_set):
-                return self._handlers.handle(action, *arguments)
+    async def staleness(self) -> list[bool]:
+        return await self._own.staleness()
 
-        self._requests, left = self._requests + 1, threading.Event()
-        try:
-            return await asyncio.wrap_future(self._threads.submit(work))
-        finally:
-            left.set()
-
-    async def is_stale(self) -> bool:
-        return self._handlers.fresh.is_stale
-
-    async def state(self) -> ReplicaState:
-        context, gauges = serve.get_replica_context(), await asyncio.to_thread(self._handlers.fresh.gauges)
-        return context.deployment, context.replica_tag, gauges | {"replica_requests": self._requests}
+    async def states(self) -> list[ReplicaState]:
+        return await self._own.states()
 
     async def check_health(self) -> None:
-        """Serve calls this every ten seconds, so an idle replica keeps up. A stale one is healthy."""
-        self._threads.submit(self._handlers.fresh.snapshot)
+        """Serve calls this every ten seconds. A stale replica is healthy."""
+        self._own.catch_up()
 
 
 @serve.ingress()
@@ -112,8 +97,8 @@ class Gateway:
         registrar: DeploymentHandle,
         light: DeploymentHandle,
     ) -> None:
-        backends = _Deployment(linker, tries=2), _Deployment(registrar, tries=1)
-        light_reads = _Deployment(light, tries=1, reserve=backends[0])
+        backends = OnRay(linker, tries=2), OnRay(registrar, tries=1)
+        light_reads = OnRay(light, tries=1, reserve=backends[0])
         metrics, host = (
             Metrics(serve.get_replica_context().replica_tag),
             _get_global_client().http_config.host,
@@ -127,30 +112,36 @@ class Gateway:
 
 
 @dataclass(frozen=True)
-class _Deployment:
+class OnRay:
+    """A `Backend` on Ray Serve."""
+
     replicas: DeploymentHandle
     tries: int
     """A read may be sent again. A write that was stored would then undo any that came in between."""
-    reserve: "_Deployment | None" = None
+    reserve: "OnRay | None" = None
     """It takes what these replicas cannot."""
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
         refusal = "The replica stopped before it answered. Try again: repeating a write is safe."
         for _ in range(self.tries):
+            call = self.replicas.handle.remote(action, *arguments)
             try:
-                return await self.replicas.handle.remote(action, *arguments)
+                return await call
+            except asyncio.CancelledError:
+                call.cancel()
+                raise
             except BackPressureError:
-                refusal = "Too many requests are waiting. Try again shortly."
+                refusal = TOO_MANY
                 break
             except (RayActorError, DeploymentUnavailableError):
                 continue
         return await self.reserve(action, *arguments) if self.reserve else problem(503, refusal)
 
     async def states(self) -> list[ReplicaState]:
-        return await self._ask_each("state")
+        return await self._ask_each("states")
 
     async def staleness(self) -> list[bool]:
-        own = await self._ask_each("is_stale")
+        own = await self._ask_each("staleness")
         return await self.reserve.staleness() if self.reserve and not own else own
 
     async def _ask_each(self, method: str) -> list[Any]:
@@ -161,4 +152,4 @@ class _Deployment:
                 answers = await asked.results_async(timeout_s=_SECONDS_FOR_STATES, return_exceptions=True)
         except (TimeoutError, DeploymentUnavailableError):
             return []
-        return [answer for answer in answers if not isinstance(answer, BaseException)]
+        return [item for answer in answers if not isinstance(answer, BaseException) for item in answer]

@@ -4,6 +4,8 @@ import json
 from http import HTTPStatus
 from typing import NamedTuple
 
+TOO_MANY = "Too many requests are waiting. Try again shortly."
+
 
 class Conditions(NamedTuple):
     """A request's headers of these names."""

@@ -1,0 +1,91 @@
+"""A replica's work, with no Ray: the handlers, and the threads that run them."""
+
+import asyncio
+import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from kbexpand.records.abandoning import unless
+from kbexpand.service.gate import Backend
+from kbexpand.service.metrics import ReplicaState
+from kbexpand.service.replies import Reply
+from kbexpand.service.settings import Settings
+
+AT_ONCE = 32
+"""Requests that a replica takes at once. Each waits in a thread for the commit or batch that it shares."""
+LIGHT_AT_ONCE = 16
+"""Further light reads go to the linkers, which then scale as for any other load."""
+
+
+class InProcess:
+    """A `Backend` whose one replica is this process."""
+
+    def __init__(self, settings: Settings, deployment: str, replica: str) -> None:
+        from kbexpand.service.handlers import Handlers  # A cluster's gateway needs no torch.
+
+        self._handlers, self._names, self._requests = Handlers(settings), (deployment, replica), 0
+        self._threads = ThreadPoolExecutor(AT_ONCE)  # The default pool has only four more than the CPUs.
+
+    async def __call__(self, action: str, *arguments: Any) -> Reply:
+        """This call is cancelled when the client leaves or the gateway gives up."""
+
+        def work() -> Reply:
+            with unless(left.is_set):
+                return self._handlers.handle(action, *arguments)
+
+        self._requests, left = self._requests + 1, threading.Event()
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work))
+        finally:
+            left.set()
+
+    async def staleness(self) -> list[bool]:
+        return [self._handlers.fresh.is_stale]
+
+    async def states(self) -> list[ReplicaState]:
+        gauges = await asyncio.to_thread(self._handlers.fresh.gauges)
+        return [(*self._names, gauges | {"replica_requests": self._requests})]
+
+    def catch_up(self) -> None:
+        """Begin to load the newest version, so that an idle replica keeps up."""
+        self._threads.submit(self._handlers.fresh.snapshot)
+
+
+class Overflowing:
+    """A `Backend` that passes to `reserve` what comes while `own` has its fill of light reads."""
+
+    def __init__(self, own: Backend, reserve: Backend) -> None:
+        self._own, self._reserve, self._in_progress = own, reserve, 0
+
+    async def __call__(self, action: str, *arguments: Any) -> Reply:
+        if self._in_progress >= LIGHT_AT_ONCE:
+            return await self._reserve(action, *arguments)
+        self._in_progress += 1
+        try:
+            return await self._own(action, *arguments)
+        finally:
+            self._in_progress -= 1
+
+    async def staleness(self) -> list[bool]:
+        return await self._own.staleness()
+
+    async def states(self) -> list[ReplicaState]:
+        return await self._own.states()
+
+
+def load_libraries(threads: int) -> None:
+    """Import what the handlers need, and give torch so many threads.
+
+    The imports make a million objects that last for ever. Hiding them from the garbage collector shortens
+    the start, and each later collection, during which no request moves.
+    """
+    gc.disable()
+    try:
+        import torch
+
+        import kbexpand.service.handlers  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+    torch.set_num_threads(threads)
