@@ -10,7 +10,7 @@ from trials import starts
 
 SLOW_AGENT = """
 import os, sys, time
-if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.orig_argv):
+if any(word.endswith("agent/main.py") for word in sys.orig_argv):
     time.sleep(float(os.environ["DELAY"]))
 """
 TWO_NODES = """
@@ -19,14 +19,20 @@ from pathlib import Path
 from kbexpand.pipelines.cluster import connected
 from kbexpand.records.errors import ClusterError
 import ray
+from ray.util.state import get_task
 
 class Dying:
     def die(self):
         os._exit(1)
 
-os.environ["DELAY"] = "17"  # Ray by itself gives its agents up after 15 seconds.
+os.environ["DELAY"] = "17"  # Ray by itself gives its agent up after 15 seconds.
 with connected():
-    print(ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0))
+    task = ray.remote(lambda: os.nice(0)).options(runtime_env={"env_vars": {"NEEDS": "the agent"}})
+    print(ray.get(task.remote()) == os.nice(0))
+    try:
+        get_task("0", ray.get_runtime_context().gcs_address)  # As Ray Data does about a slow task.
+    except Exception as error:
+        print(type(error).__name__)
 print(list(Path(os.environ["TMPDIR"]).glob("ray*")))
 os.environ["DELAY"] = "0"
 try:
@@ -45,11 +51,11 @@ def test_it_waits_for_a_slow_agent_and_keeps_its_folder_only_after_a_failure(tmp
         ran = subprocess.run(
             [sys.executable, "-c", TWO_NODES], env=environment, capture_output=True, text=True
         )
-        assert ran.stdout.startswith("True\n[]\n"), ran.stderr
+        assert ran.stdout.startswith("True\nServerUnavailable\n[]\n"), ran.stderr
         message = ran.stdout.splitlines()[-1]
         assert message.startswith("Ray lost one of its processes")
         assert Path(message.split()[-1].removesuffix("."), "raylet.out").is_file()
 
 
 def test_ctrl_c_during_its_start_leaves_no_process_and_no_folder(empty_kb, tmp_path):
-    assert starts.interrupted(tmp_path / "kb", "agent.py")
+    assert starts.interrupted(tmp_path / "kb", "agent/main.py")

@@ -183,6 +183,11 @@ def test_the_page_and_reconciliation_are_served_too(client):
     assert answer.json()["q"]["result"][0]["id"] == "Mercury (element)"
 
 
+def test_it_runs_no_daemon_that_would_ask_cloud_metadata_addresses(service):
+    assert descendants(service[3], "gcs_server")
+    assert not descendants(service[3], "dashboard.py") + descendants(service[3], "DashboardAgent")
+
+
 def test_a_port_in_use_is_named(sample_original):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another --port"):
         serving(Settings(kb=str(sample_original)), "token", "127.0.0.1", taken.getsockname()[1]).__enter__()

@@ -32,7 +32,8 @@ class Cluster:
     def __init__(self, home: str) -> None:
         self._home, self._gcs, self._dashboard = home, free_port(), free_port()
         self.nodes: list[subprocess.Popen] = []
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")  # See `private_node._start`.
+        # Without this file, a head asks cloud metadata addresses which provider it runs on.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         self.environment = (inherited | LOOPBACK) | {
             "HOME": home,

@@ -22,7 +22,7 @@ _LOOPS, _STARTS = 16, 5
 
 def run(folder: Path, base: Path) -> Iterator[dict]:
     KnowledgeBase.create(kb := folder / "kb", base).register([{"id": "a", "name": "Alpha"}])
-    for awaited in ("gcs_server", "agent.py", ":Linker"):
+    for awaited in ("gcs_server", "agent/main.py", ":Linker"):
         yield {"Ctrl-C at": awaited, **interrupted(kb, awaited)}
     with ExitStack() as stack:
         for _ in range(_LOOPS):

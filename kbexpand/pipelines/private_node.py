@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import DEFAULT, patch
 
 import psutil
 
@@ -30,13 +31,15 @@ PATIENCE = 600
 """Seconds for each of Ray's processes to start or to answer. Ray's own defaults suit an idle machine."""
 _SETTINGS = {
     "RAY_worker_niceness": 0,  # At Ray's 15, a worker gets a thirtieth of the time of any busy program.
+    # Most of our workers have variables of their own, so none that Ray starts beforehand can become one.
+    "RAY_enable_worker_prestart": 0,
+    "RAY_prestart_worker_first_driver": 0,
     "RAY_agent_register_timeout_ms": 1000 * PATIENCE,
     "RAY_health_check_timeout_ms": 1000 * PATIENCE,
     "RAY_gcs_server_port_wait_time_s": PATIENCE,
     "RAY_worker_register_timeout_seconds": PATIENCE,
-    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": PATIENCE,
-    "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": PATIENCE,
-    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": PATIENCE,
+    "RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S": 30,
+    "RAY_SERVE_MAX_QUEUE_LENGTH_RESPONSE_DEADLINE_S": 30,
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": PATIENCE,
 }
 if not os.environ.get("RAY_ADDRESS"):
@@ -46,9 +49,10 @@ if not os.environ.get("RAY_ADDRESS"):
 
 import ray  # noqa: E402
 from ray import _raylet  # noqa: E402
+from ray._private import ray_constants, services  # noqa: E402
 from ray._private.node import Node  # noqa: E402
 
-_start_raylet = Node.start_raylet
+_start_raylet, _start_process = Node.start_raylet, services.start_ray_process
 _LONGEST_PARENT = 28
 """Ray's sockets lie deep in its folder, and a socket's path has at most about a hundred bytes."""
 
@@ -78,16 +82,14 @@ def private_node(cpus: int) -> Iterator[None]:
 
 
 def _start(folder: Path, cpus: int) -> None:
-    # Even with usage statistics off, a head asks cloud metadata addresses which provider it runs on,
-    # unless ~/ray_bootstrap_config.yaml exists. So Ray's daemons get a home that has one, and its
-    # workers get the user's own back, with the credentials and caches in it.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    # Ray's own token would be filed under that home, where the workers cannot find it.
+    # Otherwise Ray would file a token of its own in the user's home.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs.
-    users_home = str(Path.home())
-    os.environ["HOME"], Node.start_raylet = str(folder), _start_raylet_at_once
-    try:
+    with (
+        patch.multiple(Node, start_raylet=_start_raylet_at_once, start_api_server=_start_no_dashboard),
+        patch.multiple(Node, start_monitor=DEFAULT, start_log_monitor=DEFAULT),  # For autoscaling and logs.
+        patch.object(services, "start_ray_process", _start_without_dashboard_agent),
+    ):
         ray.init(
             address="local",
             num_cpus=cpus if cpus > (os.cpu_count() or 1) else None,
@@ -95,11 +97,24 @@ def _start(folder: Path, cpus: int) -> None:
             object_store_memory=2**30,  # Jobs pass file names; only ingest's shuffle holds data, and spills.
             logging_level=logging.ERROR,
             log_to_driver=False,
-            runtime_env={"env_vars": {"HOME": users_home}},
             _temp_dir=str(folder),
         )
-    finally:
-        os.environ["HOME"], Node.start_raylet = users_home, _start_raylet
+
+
+def _start_no_dashboard(node: Node, **options: Any) -> None:
+    """Ray runs this daemon even with no dashboard or usage statistics, and it asks cloud metadata addresses.
+
+    Ray Data would wait 40 seconds for its address whenever a task is slow, so it gets an invalid one.
+    """
+    key, namespace = ray_constants.DASHBOARD_ADDRESS.encode(), ray_constants.KV_NAMESPACE_DASHBOARD
+    node.get_gcs_client().internal_kv_put(key, b"127.0.0.1:none", True, namespace)
+
+
+def _start_without_dashboard_agent(command: list[str], *arguments: Any, **options: Any) -> Any:
+    """The raylet insists on this agent, and ends with it. `cat` stands in, and waits on the raylet's pipe."""
+    flag = "--dashboard_agent_command="
+    command = [f"{flag}/bin/sh -c cat" if word.startswith(flag) else word for word in command]
+    return _start_process(command, *arguments, **options)
 
 
 def _start_raylet_at_once(node: Node, *arguments: Any, **options: Any) -> None:
