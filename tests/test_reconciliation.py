@@ -58,6 +58,8 @@ def test_a_name_is_a_match_only_once_nothing_else_fits(service):
     assert best(service, query="Mercury", properties=context)[0] == "Mercury (god)"
     assert best(service, query="Coventri")[0] == "Coventry"
     assert best(service, query=" ") is None
+    assert best(service, query="007") == ("007", True)
+    assert best(service, query="007", type="town") != ("007", True)
 
 
 def test_the_manifests_addresses_complete_and_preview(service):
@@ -96,11 +98,12 @@ def test_data_extension_proposes_attributes_and_gives_their_values(service, samp
 
     assert proposed(type="town", limit=3) == ["Land", "kind", "id"]
     assert proposed(type="entity", prefix="s") == ["SKU", "same_as"]
+    assert proposed(prefix="s", cursor=1) == ["same_as"]
     expected = {
         "sku": [{"int": 4471}],
         "tags": [{"str": "a"}, {"str": "b"}],
         "gone": [],
-        "new": [{"bool": True}],
+        "new": [{"str": "true"}],
         "big": [{"str": str(2**60)}],
         "box": [{"str": '{"w": 2}'}],
         "lat": [{"float": 1.5}],

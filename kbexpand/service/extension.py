@@ -50,8 +50,11 @@ def _cells(value: JsonValue) -> list[dict[str, Any]]:
 
 
 def _cell(value: JsonValue) -> dict[str, Any]:
-    """An integer that JavaScript would round goes as text, and so does an object."""
-    if isinstance(value, str | bool | float) or (isinstance(value, int) and abs(value) <= 2**53):
+    """The specification has no cell for a boolean or an object, so they go as text.
+
+    So does an integer that JavaScript would round.
+    """
+    if isinstance(value, str | float) or (type(value) is int and abs(value) <= 2**53):
         return {type(value).__name__: value}
     return {"str": json.dumps(value, ensure_ascii=False)}
 

@@ -118,9 +118,9 @@ class Handlers:
         self._check_count("extend.ids", asked.ids)
         return extend(self._reading()[0], asked)
 
-    def properties(self, kind: str, prefix: str, limit: int) -> dict[str, Any]:
+    def properties(self, kind: str, prefix: str, limit: int, skipped: int) -> dict[str, Any]:
         """Proposals and suggestions differ only in the name of their list."""
-        found = properties(self._reading()[0], kind, prefix)[:limit]
+        found = properties(self._reading()[0], kind, prefix)[skipped : skipped + limit]
         return {"type": kind, "limit": limit, "properties": found, "result": found}
 
     def upload(self, name: str, content: bytes) -> list[dict[str, Any]]:

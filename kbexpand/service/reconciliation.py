@@ -84,7 +84,7 @@ def reconcile(link: Linking, snapshot: Snapshot, queries: Mapping[str, Query]) -
         linked = link(view, [queries[key].document() for key in keys], LinkOptions(top_k=_MOST))
         for key, document in zip(keys, linked, strict=True):
             links = [link for mention in document.mentions or () for link in field(mention, "alternatives")]
-            results[key] = {"result": _ranked(queries[key], links, snapshot)}
+            results[key] = {"result": _ranked(queries[key], _with_id(queries[key], links, view), snapshot)}
     return {key: results[key] for key in queries}
 
 
@@ -120,6 +120,19 @@ def _holds(given: _Property, view: View, part: int) -> np.ndarray:
         if address.part == part:
             marked[address.row] = True
     return marked
+
+
+def _with_id(query: Query, links: list[Link], view: View) -> list[Link]:
+    """The specification asks that a query which is an entity's id give that entity a high score.
+
+    Where the id is also a name, as 'Paris' may be, the entity's namesakes keep their chances.
+    """
+    text = query.query.strip()
+    if not (address := view.resolve([text]).get(text)) or address in view.name_matches(text):
+        return links
+    own = Link(id=view.fact(address, "id"), name=view.fact(address, "name"), score=1.0)
+    others = [link for link in links if link.id != own.id]
+    return [own, *(others if view.name_matches(text) else ())]
 
 
 def _ranked(query: Query, links: list[Link], snapshot: Snapshot) -> list[dict[str, Any]]:

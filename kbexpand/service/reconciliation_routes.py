@@ -83,8 +83,9 @@ def reconciliation_routes(gate: Gate) -> APIRouter:
         type: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
         prefix: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
         limit: Annotated[int, Query(ge=1)] = 100,
+        cursor: Annotated[int, Query(ge=0)] = 0,
     ) -> Response:
-        return await gate.read("properties", type, prefix, limit)
+        return await gate.read("properties", type, prefix, limit, cursor)
 
     @router.get("/preview", dependencies=reading)
     async def preview(id: str) -> Response:
