@@ -1,6 +1,7 @@
 """What labels teach, and what relinking only some documents saves.
 
     PYTHONPATH=benchmarks python -m teaching DATA CACHE curve [--sets NAME...] [--split test] [--raw]
+        [--sizes N...] [--finetune EPOCHS]
     PYTHONPATH=benchmarks python -m teaching DATA CACHE relink [--documents N]
     PYTHONPATH=benchmarks python -m teaching DATA CACHE fit > kbexpand/model/defaults/labels.json
 
@@ -56,12 +57,15 @@ def curve(cache: Cache, options: argparse.Namespace) -> None:
         labels = [Document(text=d.text, mentions=[mention]) for d in train for mention in d.mentions]
         random.Random(0).shuffle(labels)
         with copy_of(cache, name) as engine:
+            if options.finetune:
+                path, kb = str(cache.data / f"catalogues/{name}/train.jsonl.zst"), str(engine.store.path)
+                main(["finetune", path, "--kb", kb, "--install", "--epochs", str(options.finetune)])
             model, untaught, done = engine.installed.model(engine.store.snapshot()), None, 0
             for size in (min(size, len(labels)) for size in options.sizes):
                 began = time.process_time()
                 if size:
                     engine.teach(labels[done:size])
-                teaching, done, view = time.process_time() - began, size, engine.store.snapshot()
+                teaching, view = time.process_time() - began, engine.store.snapshot()
                 found = list(outcomes(model, view, scored))
                 linking, untaught = time.process_time() - began - teaching, untaught or found
                 taught = {document.mentions[0].entity for document in labels[:size]}
@@ -75,12 +79,13 @@ def curve(cache: Cache, options: argparse.Namespace) -> None:
                     ),
                     "those with no labels": np.mean([untaught[n].correct for n in others]),
                 }
-                if options.raw:
+                if options.raw and size in (0, len(labels)):
                     raw = score(list(outcomes(model, view, scored, find=True)))
                     figures |= {f"raw {figure}": raw[f"overall_{figure}"] for figure in ("precision", "f1")}
                 shown = ", ".join(f"{figure} {100 * value:.1f}" for figure, value in figures.items())
-                seconds = f"teaching {teaching:.1f} s, linking {len(found)} mentions {linking:.1f} s"
-                print(f"{name} | {size} labels | {shown} | {seconds}", flush=True)
+                costs = f"teaching {size - done} more {teaching:.1f} s, linking {len(found)} {linking:.1f} s"
+                print(f"{name} | {size} labels | {shown} | {costs}", flush=True)
+                done = size
 
 
 def relink(cache: Cache, options: argparse.Namespace) -> None:
@@ -151,7 +156,8 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=("ncbi-disease", "ror-affiliations"))
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--sizes", nargs="+", type=int, default=(0, 50, 500, 10**6), help="of labels")
-    parser.add_argument("--raw", action="store_true", help="also link the raw text")
+    parser.add_argument("--raw", action="store_true", help="also link the raw text, with no labels and all")
+    parser.add_argument("--finetune", type=int, metavar="EPOCHS", help="on the train split, before teaching")
     parser.add_argument("--documents", type=int, default=10_000, help="to link again")
     options = parser.parse_args()
     globals()[options.task](Cache(options.data, options.cache), options)

@@ -5,6 +5,8 @@ import json
 import pytest
 from helpers import document, write_lines
 
+from kbexpand.kb.reach import Reach
+
 TEXTS = [
     document("The Sun is a star.", "Sun"),
     document("=A flight to Zorvania,\nsoon.", "Zorvania"),
@@ -59,6 +61,16 @@ def test_only_touched_documents_are_linked_again(sample_kb, sample_path, run, tm
     changed = {e["id"]: (e["gained"] > 0, e["lost"]) for e in diff("old", "updated")["entities"]}
     assert (changed["-z"], changed["Sun"]) == ((True, 0), (False, 1))
     assert "Zorvania" in run("diff", tmp_path / f"old.{form}", tmp_path / f"full.{form}")[1]
+
+
+def test_a_change_reaches_only_names_that_stand_together_and_mentions_without_an_exact_link(sample_kb):
+    engine, since = sample_kb._engine, sample_kb.info()["version"]
+    sample_kb.register([{"id": "new", "name": "Gold Coast Railway"}])
+    reach = Reach(engine.installed, engine.store.snapshot(), since)
+    texts = "the railways of the Gold Coast", f"Gold was found on the coast, {'far ' * 9}from any railway."
+    assert [reach.is_named_in(text) for text in (*texts, *texts, "a coast")] == [1, 0, 1, 0, 0]
+    mentions = ("Gold", "Gold"), ("Gold", None), ("Gold Cost", "Gold")
+    assert [reach.is_settled(*mention) for mention in mentions] == [True, False, False]
 
 
 def test_diff_tells_a_changed_link_and_refuses_what_is_not_linked(run, tmp_path):

@@ -29,7 +29,7 @@ def touched(options: Namespace, feed: Feed, form: str, count: int, now: Snapshot
         if not reach.ids.isdisjoint(ids) or reach.is_named_in(document.text):
             found.add(number)
         else:
-            for mention in written.mentions:
+            for mention in (m for m in written.mentions if not reach.is_settled(m.surface, m.id)):
                 by_surface[mention.surface].append(number)
     return found.union(*(by_surface[surface] for surface in reach.alike(by_surface)))
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,7 @@ from kbexpand.text.grams import terms
 from kbexpand.text.names import unqualified
 from kbexpand.text.words import WORD
 
-_MOST_CHANGES, _AT_ONCE = 20_000, 256
+_MOST_CHANGES, _AT_ONCE, _REMEMBERED = 20_000, 256, 200_000
 _SPELT_ALIKE, _MEANT_ALIKE = 0.5, 0.7
 """A mention whose cosine to a changed name is above one of these is linked again."""
 
@@ -35,19 +36,38 @@ class Reach:
             raise InputError(f"{len(changes):,} entities and labels have changed.")
         rows = [*rows_at(old, changes["before"]).values(), *rows_at(now.dataset, changes["after"]).values()]
         self._installed, self._now = installed, now
+        self._bearers = lru_cache(_REMEMBERED)(
+            lambda surface: {now.fact(address, "id") for address in now.name_matches(surface)}
+        )
         self.ids = {row.id for row in rows}
         self._names = sorted({name for row in rows for name in _names(row)})
         self._by_word: defaultdict[str, list[set[str]]] = defaultdict(list)
         self._acronyms = {name for name in self._names if name.isalpha() and name.isupper() and len(name) < 5}
         for words in filter(None, (set(stems(name)) for name in self._names if name not in self._acronyms)):
             self._by_word[max(words, key=len)].append(words)
+        self._passed: set[str] = set()
+        """Words as they were written, which are known to lead to no name in `_by_word`."""
 
     def is_named_in(self, text: str) -> bool:
-        """Whether the text has every word of a changed name. An acronym needs its capitals."""
-        if not self._acronyms.isdisjoint(written := set(WORD.findall(text))):
+        """Whether the words of a changed name stand close together in it. An acronym needs its capitals."""
+        if not self._acronyms.isdisjoint(written := WORD.findall(text)):
             return True
-        words = {stem(piece) for word in written for piece in fold(word)}
-        return any(name <= words for word in words & self._by_word.keys() for name in self._by_word[word])
+        if len(self._passed) > _REMEMBERED:
+            self._passed.clear()
+        fresh = set(written) - self._passed
+        self._passed.update(word for word in fresh if self._by_word.keys().isdisjoint(map(stem, fold(word))))
+        if fresh <= self._passed:
+            return False
+        words = [stem(piece) for word in written for piece in fold(word)]
+        return any(
+            name.issubset(words[max(0, at - 2 * len(name)) : at + 2 * len(name) + 1])
+            for at, word in enumerate(words)
+            for name in self._by_word.get(word, ())
+        )
+
+    def is_settled(self, surface: str, entity_id: str | None) -> bool:
+        """Whether a mention is linked by its entity's own name, which a merely similar one will not take."""
+        return entity_id is not None and entity_id in self._bearers(surface)
 
     def alike(self, surfaces: Collection[str]) -> set[str]:
         """Those that are spelt or meant like a changed name."""
