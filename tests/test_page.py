@@ -173,12 +173,43 @@ def test_a_mention_is_given_a_searched_entity_or_none_and_no_twin_is_urged(page)
     expect(panel.locator("h2")).to_contain_text("Seattle → Seattle")
 
 
-def test_words_that_are_called_no_name_are_no_longer_marked(page):
+def test_what_is_not_a_name_is_no_longer_marked_but_what_is_none_of_ours_is(page):
     link(page, "NASA wrote to Wendel Harrowby last week.")
     click(page, "Wendel Harrowby: no link")
-    click(page, "None of ours, or not a name")
+    click(page, "None of ours")
+    expect(latest := page.locator("#changes li").first).to_contain_text("taught as none of ours")
+    page.reload()
+    click(page, "Wendel Harrowby: no link")
+    page.keyboard.press("x")
+    expect(latest).to_contain_text("“Wendel Harrowby” taught as not a name")
     expect(page.locator("#linked button")).to_have_count(1)
     expect(page.locator("#linked")).to_contain_text("wrote to Wendel Harrowby last week.")
+
+
+def test_a_name_that_was_none_of_ours_links_once_it_is_registered(page):
+    select(page, "We buy from Tessaly Mills.", "Tessaly Mills")
+    click(page, "None of ours")
+    expect(page.locator("#mention .reasons")).to_contain_text("Why not")
+    expect(page.locator("#changes li").first).to_contain_text("“Tessaly Mills” taught as none of ours")
+    expect(page.locator("#summary")).not_to_contain_text("Linking")
+    click(page, "Register Tessaly Mills")
+    click(page, "Save")
+    expect(page.locator("#linked .link")).to_contain_text("Tessaly Mills")
+
+
+def test_edited_fields_are_listed_and_withdrawn_without_losing_what_is_typed(page, kb):
+    kb.register([{"id": "k1", "name": "Kettle", "description": "Old.", "attributes": {"price": 9}}])
+    kb.edit("k1", description=MARKUP, attributes={"price": 7}, add_aliases=["Boiler"])
+    editor, edits = edit(page, "k1"), page.locator("#layer span")
+    expect(edits).to_have_text([f"description: Old. {MARKUP}", "attribute price: 9 7", "aliases: Boiler"])
+    editor.get_by_label("Name").fill("Kettle Two")
+    click(editor, "Withdraw description")
+    expect(editor.get_by_role("textbox", name="Description")).to_have_value("Old.")
+    click(editor, "Withdraw attribute price")
+    expect(edits).to_have_text(["aliases: Boiler"])
+    click(editor, "Save")
+    expect(editor).to_be_hidden()
+    assert kb.edits("k1") == {"name": "Kettle Two", "add_aliases": ["Boiler"]}
 
 
 def test_by_keyboard_alone_an_unlinked_name_is_registered_and_links(browser, address, kb):

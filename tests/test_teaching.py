@@ -80,6 +80,22 @@ def test_labels_tell_apart_namesakes_of_which_nothing_else_is_known(kb):
     assert linked_ids(kb, *(document(text, "Falcon") for text in texts)) == ["a", "b"]
 
 
+def test_a_defined_abbreviation_is_tipped_by_its_labels_but_keeps_its_definition(kb):
+    kb.register([{"id": id_, "name": "Chronic kidney disease"} for id_ in "ab"])
+    kb.register([{"id": "c", "name": "Completely knocked down"}])
+    text = "Patients with CKD need dialysis."
+    texts = (
+        "Patients with CKD often need dialysis. We study chronic kidney disease (CKD).",
+        "The plant needs CKD kits. Its cars come completely knocked down (CKD).",
+    )
+    asked = [document(text, "CKD") for text in texts]
+    for id_ in "ab":
+        kb.teach([document(text, "CKD", entity=id_)])
+        (kidney, cars) = kb.link(asked, explain=True)
+        assert (kidney.mentions[0].link.id, cars.mentions[0].link.id) == (id_, "c")
+        assert kidney.mentions[0].link.explanation["labels"] > 0
+
+
 def test_a_taught_surface_is_found_and_linked_but_is_no_part_of_the_entity(kb):
     text = "We ordered it from the everything store on Monday."
     kb.teach([document(text, "everything store", entity="shop")])
@@ -94,6 +110,23 @@ def test_a_null_label_keeps_what_is_no_name_out_of_raw_text_and_suggestions(kb, 
     assert "Zorvan Quillfeather" in found(kb, text) and "Zorvan" in run(*suggest)[1]
     kb.teach([document("Signed, Zorvan Quillfeather", "Zorvan Quillfeather", entity=None)])
     assert "Zorvan Quillfeather" not in found(kb, text) and "Zorvan" not in run(*suggest)[1]
+
+
+def test_a_name_that_is_none_of_ours_stays_a_mention_and_is_suggested(kb, run, sample_path):
+    text = "We sent it by the blue courier on Monday."
+    kb.teach([document(text, "blue courier", entity=None, is_name=True)])
+    assert found(kb, text)["blue courier"] is None
+    assert "blue courier" in run("suggest", "--text", text, "--kb", sample_path)[1]
+    assert kb.labels()[0].mentions[0].is_name is True
+    kb.teach([document(text, "blue courier", entity=None, is_name=False)])
+    assert "blue courier" not in found(kb, text)
+    assert "blue courier" not in run("suggest", "--text", text, "--kb", sample_path)[1]
+
+
+def test_an_entitys_name_that_is_no_name_in_one_context_goes_only_there(kb):
+    kb.teach([document(FOREST, "Amazon", entity=None, is_name=False)])
+    texts = FOREST, "Deforestation of the Amazon rose again.", "Amazon raised its prices."
+    assert [found(kb, text).get("Amazon", "gone") for text in texts] == ["gone", "gone", "shop"]
 
 
 def test_a_mention_of_a_filtered_out_entity_is_null(kb):
@@ -133,6 +166,8 @@ def test_bad_labels_change_nothing(empty_kb):
     for documents, message in (
         ([document("A b", "A")], "no mention has a label"),
         ([document("A b", "A", entity=None), document("A b", " ", entity=None)], "1..2 is blank"),
+        ([document("A b", "A", entity=None, is_name="no")], "neither true nor false"),
+        ([document("A b", "A", entity="a", is_name=False)], "has an entity, though"),
     ):
         with pytest.raises(InputError, match=message):
             empty_kb.teach(documents)

@@ -12,10 +12,10 @@ from kbexpand.kb.label_ids import use_own_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.writer import write
 from kbexpand.linking.memory import sentences_around
-from kbexpand.records.core import Document
+from kbexpand.records.core import Document, Mention
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX, Label, check_entity_id
-from kbexpand.records.mention_types import listed_ids
+from kbexpand.records.mention_types import field, listed_ids
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
@@ -66,20 +66,36 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
 
 
 def _differs(held: Label | None, label: Label) -> bool:
-    return held is None or (held.entity, held.also) != (label.entity, label.also)
+    return held is None or held.model_dump(exclude={"label"}) != label.model_dump(exclude={"label"})
 
 
 def _labels_of(document: Document) -> list[Label]:
     text = document.text
     mentions = [mention for mention in document.mentions or () if "entity" in mention.model_fields_set]
-    for mention in (mention for mention in mentions if text[mention.start : mention.end].isspace()):
-        place = "documents" if document.id is None else f"the document {document.id!r}"
-        raise InputError(f"{place}: the labelled span {mention.start}..{mention.end} is blank. Check it.")
+    for mention in mentions:
+        if fault := _fault(text, mention):
+            place = "documents" if document.id is None else f"the document {document.id!r}"
+            raise InputError(f"{place}: the labelled span {mention.start}..{mention.end} {fault}")
     sentences = sentences_around(text, [(mention.start, mention.end) for mention in mentions])
     return [
-        Label(label=sentence, entity=mention.entity, also=listed_ids(mention, "also"))
+        Label(
+            label=sentence,
+            entity=mention.entity,
+            also=listed_ids(mention, "also"),
+            is_name=None if mention.entity else field(mention, "is_name"),
+        )
         for mention, sentence in zip(mentions, sentences, strict=True)
     ]
+
+
+def _fault(text: str, mention: Mention) -> str | None:
+    if text[mention.start : mention.end].isspace():
+        return "is blank. Check it."
+    if not isinstance(is_name := field(mention, "is_name"), bool | None):
+        return "has an `is_name` that is neither true nor false. Give one of those, without quotation marks."
+    if mention.entity and is_name is False:
+        return 'has an entity, though its `is_name` is false. Give "entity": null, or leave `is_name` out.'
+    return None
 
 
 def _resolved(snapshot: Snapshot, labels: Sequence[Label]) -> list[Label]:

@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -56,7 +56,9 @@ class Recalled:
     taught: bool = False
     """Whether this span of this sentence has a label. Its answer is then the only one."""
     refused: bool = False
-    """Whether its surface has a null label in any context."""
+    """Whether a null label, in any context, asks that its surface be ignored."""
+    is_name: bool | None = None
+    """What the nearest label that applies says of that, if it is a null one."""
 
 
 class _Labels(NamedTuple):
@@ -64,7 +66,20 @@ class _Labels(NamedTuple):
 
     answers: list[Answer]
     contexts: np.ndarray
-    by_id: dict[str, Answer]
+    numbers: dict[str, int]
+    """By the id of each label's row, its place in the lists."""
+    are_names: list[bool | None]
+    refused: bool
+
+
+def is_name(view: View, label: Address) -> bool | None:
+    """A label's `is_name`."""
+    return json.loads(view.fact(label, "extras") or "{}").get("is_name")
+
+
+def is_ignored(view: View, surface: str) -> bool:
+    """Whether it has a null label, other than one that says that it is a name."""
+    return any(not entity and not is_name(view, label) for label, entity in view.labels_of(surface).items())
 
 
 class Memory:
@@ -82,15 +97,21 @@ class Memory:
         }
         if not answers:
             return None
-        by_id = {view.fact(address, "id"): answer for address, answer in answers.items()}
-        return _Labels(list(answers.values()), contexts(view.vectors(answers)), by_id)
+        return _Labels(
+            list(answers.values()),
+            contexts(view.vectors(answers)),
+            {view.fact(address, "id"): number for number, address in enumerate(answers)},
+            [is_name(view, address) for address in answers],
+            is_ignored(view, surface),
+        )
 
     def recall(
         self, text: str, spans: Sequence[Span], embeddings: np.ndarray, names: Sequence[str] = ()
     ) -> list[Recalled]:
         """`embeddings` are the spans' `sentence_embeddings`, and `names` their surfaces spelt out.
 
-        Where a document defines an abbreviation, it is the labels of the long form that apply.
+        Where a document defines an abbreviation, it is the labels of the long form that apply. Those of the
+        abbreviation itself only tip the odds, since it may have stood for something else there.
         """
         surfaces, recalled = [text[start:end] for start, end in spans], []
         for surface, name, sentence, context in zip(
@@ -98,18 +119,18 @@ class Memory:
         ):
             stop_if_abandoned()
             own = self._of(surface)
-            refused = own is not None and None in own.answers
-            if own and (id_ := LABEL_PREFIX + label_id(sentence)) in own.by_id:
-                recalled.append(Recalled({own.by_id[id_]: 1.0}, taught=True, refused=refused))
+            if own and (number := own.numbers.get(LABEL_PREFIX + label_id(sentence))) is not None:
+                found = Recalled({own.answers[number]: 1.0}, taught=True, is_name=own.are_names[number])
             else:
-                recalled.append(Recalled(*self._weigh(self._of(name), context), False, refused))
+                found = self._weigh(self._of(name), context)
+                for answer, factor in self._weigh(own if name != surface else None, context).factors.items():
+                    found.factors[answer] = max(found.factors.get(answer, 1.0), factor)
+            recalled.append(replace(found, refused=bool(own and own.refused)))
         return recalled
 
-    def _weigh(
-        self, labels: _Labels | None, context: np.ndarray
-    ) -> tuple[dict[Answer, float], dict[Answer, float]]:
+    def _weigh(self, labels: _Labels | None, context: np.ndarray) -> Recalled:
         if labels is None:
-            return {}, {}
+            return Recalled()
         even, slope, alike = default_likeness()
         weights, factors = dict[Answer, float](), dict[Answer, float]()
         cosines = stretched(labels.contexts @ context, "meaning", self._model)
@@ -118,7 +139,7 @@ class Memory:
             factors[answer] = max(factors.get(answer, 1.0), math.exp(slope * (cosine - even)))
             if cosine > alike:
                 weights[answer] = weights.get(answer, 0.0) + math.exp(slope * (cosine - alike))
-        return weights, factors
+        return Recalled(weights, factors, is_name=labels.are_names[cosines.argmax()] if weights else None)
 
 
 def contexts(embeddings: np.ndarray) -> np.ndarray:

@@ -37,11 +37,14 @@ def with_labels(
 
 
 def is_refused(linked: Linked, recalled: Recalled, view: View) -> bool:
-    """Whether a found span is to go: it has a null label somewhere, and is no name of any entity."""
-    if not recalled.refused:
-        return False
+    """Whether a found span is to go.
+
+    A label that applies here may say so. Otherwise it goes if its surface is ignored and names no entity.
+    """
     decision, candidates = linked.decision, linked.decision.slot.candidates
-    if view.name_matches(candidates.query.surface):
+    if recalled.is_name is not None and decision.probabilities[-1] >= 0.5:
+        return not recalled.is_name
+    if not recalled.refused or view.name_matches(candidates.query.surface):
         return False
     return decision.winner is None or not candidates.named[decision.winner]
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import count
 
+from kbexpand.linking.memory import is_ignored
 from kbexpand.records.core import Document, Entity, Mention
 from kbexpand.records.mention_types import field
 from kbexpand.sources.evidence import Evidence, gather
@@ -39,7 +40,7 @@ class Suggestions:
     def drafts(self, view: View, at_least: int = 1, limit: int | None = None) -> list[Entity]:
         """The most mentioned first. No draft has an id that `view` has, so none replaces an entity.
 
-        A name that has a null label is left out.
+        A name that a null label asks to ignore is left out.
         """
         groups, documents, owners = dict(self._groups), self._documents.copy(), defaultdict(set)
         for key, evidence in groups.items():
@@ -58,7 +59,7 @@ class Suggestions:
 def _is_ignored(key: str, evidence: Evidence, view: View) -> bool:
     """A label of just a short form, such as a surname, does not hide the long one."""
     names = [key, *(surface for surface in evidence.counts if _key(surface) == key)]
-    return any(None in view.labels_of(name + ending).values() for name in names for ending in ("", "'s"))
+    return any(is_ignored(view, name + ending) for name in names for ending in ("", "'s"))
 
 
 def _name(text: str, mention: Mention) -> str | None:

@@ -21,17 +21,17 @@ _TOKEN = regex.compile(WORD.pattern + r"| \S")
 def with_taught_spans(
     model: Model, view: View, memory: Memory, detected: Detected, sentences: Sentences
 ) -> Detected:
-    """A span that is labelled with an entity in this very sentence wins over any other.
+    """A span that is labelled as a name in this very sentence wins over any other.
 
-    One whose labels only apply wins over shorter ones. If they are null it is no mention for that, so a null
-    label on 'the Amazon' just keeps 'Amazon' from being found inside it.
+    One whose labels only apply wins over shorter ones. A null label without `is_name` adds no mention, so one
+    on 'the Amazon' just keeps 'Amazon' from being found inside it.
     """
     if not (spans := list(_occurrences(detected.text, view))):
         return detected
     recalled = memory.recall(detected.text, spans, sentence_embeddings(model, sentences, spans))
     if not (applied := {span: own for span, own in zip(spans, recalled, strict=True) if own.weights}):
         return detected
-    sure = {s for s, own in applied.items() if max(own.weights, key=own.weights.__getitem__) is not None}
+    sure = {s for s, own in applied.items() if own.is_name or max(own.weights, key=own.weights.__getitem__)}
     labelled, covered = [span for span in sure if applied[span].taught], {n for s in sure for n in range(*s)}
     contenders = [span for span in applied if span in sure or covered.isdisjoint(range(*span))]
     found = {span: number for number, span in enumerate(detected.spans)}

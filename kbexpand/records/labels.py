@@ -18,6 +18,8 @@ class Label(Record):
     entity: str | None = None
     also: list[str] = Field(default_factory=list)
     """Further right answers. They are kept for evaluation, and teach nothing."""
+    is_name: bool | None = None
+    """For a null label, whether its span is a name at all. Left out, it is one if an entity goes by it."""
 
     @property
     def surface(self) -> str:
@@ -29,7 +31,7 @@ class Label(Record):
 
     def as_document(self) -> Document:
         span = {"start": self.label.start, "end": self.label.end, "entity": self.entity}
-        mention = span | ({"also": self.also} if self.also else {})
+        mention = span | self.model_dump(include={"also", "is_name"}, exclude_defaults=True)
         return Document.model_validate({"id": self.id, "text": self.label.text, "mentions": [mention]})
 
 

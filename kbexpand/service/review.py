@@ -80,7 +80,7 @@ def _change(kind: str | None, was: Row | None, now: Row | None) -> dict[str, Any
     rows = [row for row in (now, was) if row]
     if label := next((row.label for row in rows if row.label), None):
         kind = "taught" if now and now.label else "forgotten"
-        return {"change": kind, "name": label.surface, "into": label.entity}
+        return {"change": kind, "name": label.surface, "into": label.entity, "is_name": label.is_name}
     name = next((row.entity.name for row in rows if row.entity), rows[0].id)
     into = now and now.redirect and now.redirect.redirect
     return {"change": kind, "id": rows[0].id, "name": name, "into": into} if kind else None

@@ -49,6 +49,9 @@ def _facts(row: Row) -> dict[str, object]:
     facts["redirect"] = row.redirect and row.redirect.redirect
     if row.label:
         facts.update(name=row.label.surface, redirect=row.label.entity)
+        facts["extras"] = (
+            None if row.label.is_name is None else row.label.model_dump_json(include={"is_name"})
+        )
     if (entity := row.entity) is not None:
         facts.update(
             name=entity.name,

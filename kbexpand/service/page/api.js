@@ -113,3 +113,7 @@ export async function fetchExisting(id) {
   if (!found) throw new Error(`No entity has the id “${id}” any more.`);
   return found;
 }
+
+/** An entity's edits, beside the record that they lie over. */
+export const fetchEdits = async (id) =>
+  parseExactly((await call("GET", `v1/edits/${encodeURIComponent(id)}`)).text);

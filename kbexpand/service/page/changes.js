@@ -9,8 +9,8 @@ const MILLISECONDS = 3000;
 const [list, older] = [$("#changes"), $("#older")];
 let first, version, looking;
 
-function sentence({ change, id, name, into }) {
-  if (change === "taught") return [`“${name}” taught as ${into ?? "none of ours"}`];
+function sentence({ change, id, name, into, is_name }) {
+  if (change === "taught") return [`“${name}” taught as ${into ?? (is_name === false ? "not a name" : "none of ours")}`];
   if (change === "forgotten") return [`A label of “${name}” forgotten`];
   if (change === "merged") return [`${id} merged into ${into}`];
   const subject = change === "removed" ? name : button(name, () => edit(id), { class: "plain", title: id });

@@ -1,8 +1,8 @@
 // The dialog that registers, edits and deletes an entity. Whatever the service answers, typing stays.
 
-import { entityPath, fetchEntity, fetchExisting, json } from "./api.js";
+import { entityPath, fetchEdits, fetchEntity, fetchExisting, json } from "./api.js";
 import { $, $$, announce, guarded, html, tell } from "./dom.js";
-import { BLANK, applied, differences, editBetween, valuesOf } from "./edits.js";
+import { BLANK, applied, differences, editBetween, editedFields, valuesOf } from "./edits.js";
 
 const dialog = $("#editor");
 const form = $("form", dialog);
@@ -18,13 +18,14 @@ const NAMES = Object.keys(valuesOf(BLANK));
 let session = null;
 
 export async function edit(id) {
-  open({ ...(await fetchExisting(id)), exists: true });
+  const found = await fetchExisting(id);
+  open({ ...found, layer: await fetchEdits(id), exists: true });
 }
 
-/** `decided` is the mention that the new entity is for. */
-export async function register(draft = {}, decided = null) {
+/** `decided` is the mention that the new entity is for, and `onStored` is called with its id. */
+export async function register(draft = {}, decided = null, onStored = null) {
   const id = draft.name ? await freeId(draft.name) : "";
-  open({ entity: { ...BLANK, ...draft, id }, exists: false, decided });
+  open({ entity: { ...BLANK, ...draft, id }, exists: false, decided, onStored });
   (draft.name ? fields.description : fields.name).focus();
 }
 
@@ -39,15 +40,35 @@ function open(opening) {
   if (dialog.open && isUnsaved()) return;
   const { entity } = opening;
   for (const [name, value] of Object.entries(valuesOf(entity))) fields[name].value = value;
-  const boxes = entity.sentences.map(({ text }) =>
-    html("label", {}, html("input", { type: "checkbox", checked: "" }), text),
-  );
-  tell($("#sentences"), boxes.length && html("legend", {}, "Sentences that mention it"), ...boxes);
-  session = { ...opening, sentences: entity.sentences, unanswered: [], idFollowsName: !entity.id };
+  session = { ...opening, unanswered: [], idFollowsName: !entity.id };
+  showSentences();
   session.saved = values();
   tell(problem);
   show();
+  showLayer();
   dialog.showModal();
+}
+
+function showSentences() {
+  session.sentences = session.entity.sentences;
+  const boxes = session.sentences.map(({ text }) =>
+    html("label", {}, html("input", { type: "checkbox", checked: "" }), text),
+  );
+  tell($("#sentences"), boxes.length && html("legend", {}, "Sentences that mention it"), ...boxes);
+}
+
+const changeOf = (field, was, is) =>
+  html("span", {}, html("b", {}, `${field}: `), was && html("del", {}, was), " ", is && html("ins", {}, is));
+
+function showLayer() {
+  const { layer } = session;
+  const items = editedFields(layer).map(({ key, field, was, is }) => {
+    const action = html("button", { type: "button", "aria-label": `Withdraw ${field}` }, "Withdraw");
+    action.onclick = guarded(() => write((own) => withdraw(own, key)), problem);
+    return html("div", { class: "buttons" }, changeOf(field, was, is), action);
+  });
+  const origin = layer?.source === "online" ? "what was registered" : `the source “${layer?.source}”`;
+  tell($("#layer"), items.length && html("legend", {}, `Edits on top of ${origin}`), ...items);
 }
 
 function show() {
@@ -57,9 +78,7 @@ function show() {
   fields.erase.hidden = !exists;
   fields.save.textContent = busy ? "Saving…" : conflict ? "Save on top" : "Save";
   fields.save.ariaDisabled = Boolean(busy);
-  const item = ([field, was, is]) =>
-    html("li", {}, html("b", {}, `${field}: `), was && html("del", {}, was), " ", is && html("ins", {}, is));
-  tell($("#conflict"), ...(conflict ?? []).map(item));
+  tell($("#conflict"), ...(conflict ?? []).map((each) => html("li", {}, changeOf(...each))));
 }
 
 function values() {
@@ -73,12 +92,12 @@ const isUnsaved = () => JSON.stringify(values()) !== JSON.stringify(session.save
 /** Stores these values, and gives the service's answer. */
 async function store(own, typed) {
   const { entity, exists } = own;
-  const change = editBetween(entity, own.saved, typed);
-  if (exists && !Object.keys(change).length && !own.unanswered.length) return {};
-  const becomes = { ...applied(entity, change), id: exists ? entity.id : typed.id.trim() };
+  const changes = editBetween(entity, own.saved, typed);
+  if (exists && !Object.keys(changes).length && !own.unanswered.length) return {};
+  const becomes = { ...applied(entity, changes), id: exists ? entity.id : typed.id.trim() };
   const stored = { entity: becomes, saved: typed, exists: true };
   const [method, body, headers] = exists
-    ? ["PATCH", change, { "If-Match": own.etag ?? '"unknown"' }]
+    ? ["PATCH", changes, { "If-Match": own.etag ?? '"unknown"' }]
     : ["PUT", { ...becomes, sentences: typed.sentences }, { "If-None-Match": "*" }];
   try {
     const answer = await json(method, entityPath(becomes.id), { body, headers });
@@ -137,10 +156,38 @@ async function write(action) {
 
 async function save(own) {
   const answer = await store(own, values());
+  await own.onStored?.(own.entity.id);
+  own.onStored = null;
   if (own !== session) return answer;
   if (isUnsaved()) tell(problem, "Saved, but not what you have typed since. Save again to keep that too.");
   else dialog.close();
   return answer;
+}
+
+/** Gives a field back to the entity's source. A box in which the user has typed keeps the typing. */
+async function withdraw(own, key) {
+  const { id } = own.entity;
+  const request = { body: { withdraw: [key] }, headers: { "If-Match": own.etag ?? '"unknown"' } };
+  try {
+    await json("PATCH", entityPath(id), request);
+  } catch (error) {
+    if (![404, 412].includes(error.status)) throw error;
+    return catchUp(own, id).then(() => withdraw(own, key));
+  }
+  Object.assign(own, await fetchExisting(id), { layer: await fetchEdits(id), conflict: null });
+  if (own !== session) return;
+  const typed = values();
+  const isUntouched = (name) => JSON.stringify(typed[name]) === JSON.stringify(own.saved[name]);
+  for (const name of NAMES.filter(isUntouched)) {
+    fields[name].value = valuesOf(own.entity)[name];
+    own.saved[name] = fields[name].value;
+  }
+  if (isUntouched("sentences")) {
+    showSentences();
+    own.saved.sentences = own.sentences;
+  }
+  showLayer();
+  fields.save.focus();
 }
 
 async function erase(own) {

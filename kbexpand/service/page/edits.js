@@ -94,3 +94,22 @@ export function differences(...entities) {
     .map((field) => [field, old.get(field) ?? "", now.get(field) ?? ""])
     .filter(([, was, is]) => was !== is);
 }
+
+/** Each field that a layer of edits changes, with what it hides and shows, and the `key` that withdraws it. */
+export function editedFields(layer) {
+  if (!layer) return [];
+  const { edits } = layer;
+  const imported = { ...BLANK, ...layer.imported };
+  const [old, now] = [imported, applied(imported, edits)].map(described);
+  const row = (key, field = key) => ({ key, field, was: old.get(field), is: now.get(field) });
+  const texts = (items = []) => items.map((item) => item.text ?? item).join(" · ");
+  const listed = (key) => {
+    const [was, is] = [edits[`remove_${key}`], edits[`add_${key}`]].map(texts);
+    return { key, field: key, was, is };
+  };
+  return [
+    ...["name", "description", "location"].filter((key) => key in edits).map((key) => row(key)),
+    ...Object.keys(edits.attributes ?? {}).map((name) => row(`attributes.${name}`, `attribute ${name}`)),
+    ...["aliases", "sentences"].map(listed).filter(({ was, is }) => was || is),
+  ];
+}

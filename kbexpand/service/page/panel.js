@@ -15,22 +15,38 @@ const others = finder($("#other"), (entity) => thisOne(entity));
 export const noneShare = ({ alternatives }) =>
   Math.max(0, 1 - alternatives.reduce((sum, { score }) => sum + score, 0));
 
-/** `entity` is null both for "none of ours" and for "not a name". */
-async function teach(entity) {
+function sendLabel(text, { start, end }, label) {
+  const body = { documents: [{ text, mentions: [{ start, end, ...label }] }] };
+  return json("POST", "v1/labels", { body });
+}
+
+/** `meaning` is the label in words. */
+async function teach(label, meaning) {
   if (panel.ariaBusy) return;
   const { chosen, linked } = state;
-  const said = `“${surface(chosen)}” is ${entity ? entity.id : "none of ours"} here. `;
-  const mentions = [{ start: chosen.start, end: chosen.end, entity: entity?.id ?? null }];
+  const said = `“${surface(chosen)}” is ${meaning} here. `;
   panel.ariaBusy = true;
-  const body = { documents: [{ text: linked.text, mentions }] };
-  const answer = await json("POST", "v1/labels", { body }).finally(() => (panel.ariaBusy = null));
+  const answer = await sendLabel(linked.text, chosen, label).finally(() => (panel.ariaBusy = null));
   const forget = async () => announce("written", await json("DELETE", `v1/labels/${answer.labels[0]}`));
   announce("written", { ...answer, decided: chosen });
   tell($("#taught"), said, button("Forget it", forget));
 }
 
-const thisOne = (entity, attributes = {}) =>
-  button("This one", () => teach(entity), { "aria-label": `This one: ${entity.id}`, ...attributes });
+const thisOne = ({ id }, attributes = {}) =>
+  button("This one", () => teach({ entity: id }, id), { "aria-label": `This one: ${id}`, ...attributes });
+
+const rejection = (words, is_name, key, title) =>
+  button(words, () => teach({ entity: null, is_name }, words.toLowerCase()), {
+    "aria-keyshortcuts": key,
+    title,
+  });
+
+/** If a label has decided the mention, the new entity takes that label's place. */
+function registerFor(mention, draft) {
+  const { text } = state.linked;
+  const isLabelled = mention.alternatives.some(({ explanation }) => "labels" in (explanation ?? {}));
+  return register(draft, mention, (id) => isLabelled && sendLabel(text, mention, { entity: id }));
+}
 
 function row(score, won, content, ...actions) {
   const share = html("span", { class: "share" }, percent(score), html("meter", { value: score }));
@@ -60,10 +76,13 @@ function show(mention) {
     return row(other.score, other.id === link?.id, card(other), pick, change);
   });
   rows[0]?.append(reasons(mention, none));
-  const reject = button("None of ours, or not a name", () => teach(null), { "aria-keyshortcuts": 0 });
-  rows.push(row(none, !link, html("b", { class: "card" }, "None of these"), reject));
+  const rejections = [
+    rejection("None of ours", true, 0, "It is a name, but of nothing in the catalogue."),
+    rejection("Not a name", false, "x", "Stop marking these words."),
+  ];
+  rows.push(row(none, !link, html("b", { class: "card" }, "None of these"), ...rejections));
   const draft = state.draft ?? { name, sentences: [sentenceAround(mention)] };
-  const offer = button(`Register ${draft.name}`, () => register(draft, mention));
+  const offer = button(`Register ${draft.name}`, () => registerFor(mention, draft));
   $("#verdict").replaceChildren(heading(name, link), html("ol", { class: "entities" }, ...rows), offer);
   warnOfNamesakes(offer, draft.name, mention.alternatives);
   others.clear();
