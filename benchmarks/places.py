@@ -1,4 +1,4 @@
-"""The accuracy tables of docs/place-figures.md.
+"""The accuracy of linking places and of the place heads, beside simple linkers and GiNZA.
 
     python benchmarks/places.py DATA GEONAMES_KB JAPAN_KB [--ginza PYTHON] [--dev] [--only TABLE...]
 
