@@ -1,17 +1,27 @@
-"""Opening, linking and registering at 2M entities against 200,000: generated ones, with a tiny encoder."""
+"""Opening, linking and registering at 10M entities against 1M, with a tiny encoder.
+
+The entities and their vectors are generated, and written and merged by the store's own code.
+"""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
+from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from kbexpand import Entity, KnowledgeBase
+from kbexpand.kb.install import InstalledModel
+from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes
+from kbexpand.store.store import KB, Change, Store
+from kbexpand.store.upkeep import merge_shards
 from rig.serving import Service
 from speed.service import private_gb
 from speed.workshop import Ratios, Workshop, seconds
 
-_SIZES = (2_000_000, 200_000)
+_SIZES = (10_000_000, 1_000_000)
+_IN_COMMIT, _ENCODED = 50_000, 1000
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _NOUNS = ["river", "town", "band", "film", "ship", "school", "painter", "novel", "bridge", "island", "team"]
 _TURNS = 60
@@ -24,10 +34,33 @@ def name_of(number: int) -> str:
     return f"{letters[:6]} {letters[6:]}".title()
 
 
-def entities(count: int) -> Iterator[Entity]:
-    draw = random.Random(0)
-    for number in range(count):
-        yield Entity(id=f"e{number}", name=name_of(number), description=" ".join(draw.sample(_NOUNS, 4)))
+def entity(number: int) -> Entity:
+    words = (_NOUNS[number // len(_NOUNS) ** power % len(_NOUNS)] for power in range(4))
+    return Entity(id=f"e{number}", name=name_of(number), description=" ".join(words))
+
+
+def generated_kb(workshop: Workshop, count: int) -> Path:
+    """It is kept for the next run, and an interrupted one goes on where it stopped."""
+    if not KB.holds(path := workshop.folder / f"generated-{count}"):
+        KnowledgeBase.create(path, workshop.tiny_base())
+    store, draw = Store(path), np.random.default_rng(0)
+    encoder = InstalledModel(store).encoder(store.last)
+    real = encoder.encode_texts([f"{e.name} {e.description}" for e in map(entity, range(_ENCODED))])
+
+    def like_real(count: int) -> np.ndarray:
+        noise = draw.standard_normal((count, real.shape[1]), np.float32)
+        return draw.choice(real, count) + noise * real.std(axis=0)
+
+    for start in range(len(store.last), count, _IN_COMMIT):
+        entities = list(map(entity, range(start, min(count, start + _IN_COMMIT))))
+        names = np.empty((len(entities), 1), name_record(real.shape[1]))
+        names["key"][:, 0] = [hash64(e.name) for e in entities]
+        names["code"][:, 0] = to_codes(like_real(len(entities)))
+        vectors = (Vectors(description=d, names=n) for d, n in zip(like_real(len(names)), names, strict=True))
+        change = Change([Row(e.id, "generated", e, v) for e, v in zip(entities, vectors, strict=True)])
+        store.write(lambda _, change=change: change)
+    merge_shards(store)
+    return path
 
 
 def text_about(count: int, draw: random.Random) -> dict[str, str]:
@@ -36,32 +69,28 @@ def text_about(count: int, draw: random.Random) -> dict[str, str]:
     return {"text": " ".join(f"The {draw.choice(_NOUNS)} that we saw at {name} was new." for name in names)}
 
 
-def measure(workshop: Workshop) -> Ratios:
+def measure(workshop: Workshop, sizes: Sequence[int] = _SIZES) -> Ratios:
     draw, times = random.Random(1), {"open": [], "open and link once": [], "link": [], "register": []}
     with ExitStack() as stack:
-        paths = []
-        for count in _SIZES:
-            corpus = workshop.corpus(f"generated-{count}", partial(entities, count))
-            kb = workshop.kb(f"generated-{count}-kb", corpus, workshop.tiny_base())
-            paths.append(stack.enter_context(workshop.copy_of(kb)))
+        paths = [stack.enter_context(workshop.copy_of(generated_kb(workshop, count))) for count in sizes]
         for _ in range(_TURNS // 4):
             times["open"].append([seconds(KnowledgeBase, path) for path in paths])
-            pairs = zip(paths, ([text_about(count, draw)] for count in _SIZES), strict=True)
+            pairs = zip(paths, ([text_about(count, draw)] for count in sizes), strict=True)
             times["open and link once"].append(
                 [seconds(lambda p, d: KnowledgeBase(p).link(d), *a) for a in pairs]
             )
         kbs = list(map(KnowledgeBase, paths))
         for _ in range(_TURNS):
-            pairs = zip(kbs, _SIZES, strict=True)
+            pairs = zip(kbs, sizes, strict=True)
             times["link"].append([seconds(kb.link, [text_about(count, draw)]) for kb, count in pairs])
         for turn in range(_TURNS):
-            entity = {"id": f"new{turn}", "name": f"Newcomer {turn}", "description": "a new ship"}
-            times["register"].append([seconds(kb.register, [entity]) for kb in kbs])
+            new = {"id": f"new{turn}", "name": f"Newcomer {turn}", "description": "a new ship"}
+            times["register"].append([seconds(kb.register, [new]) for kb in kbs])
         for name, turns in times.items():
             medians = (1000 * median(side) for side in zip(*turns, strict=True))
-            yield f"median ms to {name} at 2M entities, and at 200,000", *medians
+            yield f"median ms to {name} at {sizes[0]:,} entities, and at {sizes[1]:,}", *medians
         with Service(paths[0]) as service:
             for _ in range(20):
-                documents = [text_about(_SIZES[0], draw) for _ in range(20)]
+                documents = [text_about(sizes[0], draw) for _ in range(20)]
                 service.client.post("/link", json={"documents": documents}).raise_for_status()
-            yield "private GB of a replica at 2M entities, and the limit", private_gb(service), 1.5
+            yield f"private GB of a replica at {sizes[0]:,} entities, and the limit", private_gb(service), 1.5

@@ -5,6 +5,8 @@ import statistics
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from kbexpand import KnowledgeBase
@@ -22,6 +24,21 @@ def rate(call: Callable[[Any], object], items: Sequence[Any], clients: int) -> f
 
 def p95(call: Callable[[Any], object], items: Sequence[Any]) -> float:
     return statistics.quantiles([1000 * seconds(call, item) for item in items], n=20)[-1]
+
+
+def link_one(service: Service, document: dict[str, Any]) -> None:
+    service.client.post("/link", json={"documents": [document]}).raise_for_status()
+
+
+def link_rates(service: Service, kb: Path, documents: Sequence[dict[str, Any]]) -> tuple[float, float]:
+    """Documents a second: one a request from 16 clients, and in batches in this process. They take turns."""
+    link, here = partial(link_one, service), KnowledgeBase(kb)
+    here.link(documents[:_CLIENTS])
+    rate(link, documents[:_CLIENTS], _CLIENTS)
+    thirds = [documents[start::3] for start in range(3)]
+    turns = [(len(d) / rate(link, d, _CLIENTS), seconds(here.link, d)) for d in thirds]
+    over_http, in_process = (len(documents) / sum(side) for side in zip(*turns, strict=True))
+    return over_http, in_process
 
 
 def private_gb(service: Service) -> float:
@@ -42,20 +59,14 @@ def measure(workshop: Workshop) -> Ratios:
     with workshop.copy_of(workshop.wiki_kb()) as kb, Service(kb) as service:
         client = service.client
 
-        def link(document: dict[str, Any]) -> None:
-            client.post("/link", json={"documents": [document]}).raise_for_status()
+        link = partial(link_one, service)
 
         def register(count: int) -> None:
             client.post("/entities", json={"entities": [newcomer() for _ in range(count)]}).raise_for_status()
 
-        (here := KnowledgeBase(kb)).link(sentences)
-        rate(link, sentences, _CLIENTS)
         register(1)
         for name, documents in (("articles", articles), ("sentences", sentences)):
-            thirds = [documents[start::3] for start in range(3)]
-            turns = [(len(d) / rate(link, d, _CLIENTS), seconds(here.link, d)) for d in thirds]
-            rates = (len(documents) / sum(side) for side in zip(*turns, strict=True))
-            yield f"{name} a second from 16 clients, and in one process", *rates
+            yield f"{name} a second from 16 clients, and in one process", *link_rates(service, kb, documents)
         yield "private GB of a replica at 590,007 entities, and the limit", private_gb(service), 1.5
 
         idle, done = p95(link, 2 * sentences), threading.Event()
