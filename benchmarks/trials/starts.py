@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from rig.serving import Service
 from trials.ledger import linked
 
 _LOOPS, _STARTS = 16, 5
+_LOOP = "import signal; signal.alarm(1200)\nwhile True: pass"
+"""It ends by itself, should the trial be killed."""
 
 
 def run(folder: Path, base: Path) -> Iterator[dict]:
@@ -25,14 +28,20 @@ def run(folder: Path, base: Path) -> Iterator[dict]:
     for awaited in ("gcs_server", "agent/main.py", ":Linker"):
         yield {"Ctrl-C at": awaited, **interrupted(kb, awaited)}
     with ExitStack() as stack:
-        for _ in range(_LOOPS):
-            loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+        loops = [stack.enter_context(subprocess.Popen([sys.executable, "-c", _LOOP])) for _ in range(_LOOPS)]
+        for loop in loops:
             stack.callback(loop.kill)
-        for _ in range(_STARTS):
-            began = time.monotonic()
-            with Service(kb) as service:
-                assert linked(service.client, "Alpha")[0] == "a"
-                yield {"busy loops": _LOOPS, "seconds to start": round(time.monotonic() - began)}
+        with ThreadPoolExecutor(_STARTS) as pool:  # All at once, which is harder for each and ends sooner.
+            taken = list(pool.map(_seconds_to_start, [kb] * _STARTS))
+        assert all(loop.poll() is None for loop in loops), "the loops ended first"
+    yield {"busy loops": _LOOPS, "seconds to start": taken}
+
+
+def _seconds_to_start(kb: Path) -> int:
+    began = time.monotonic()
+    with Service(kb) as service:
+        assert linked(service.client, "Alpha")[0] == "a"
+        return round(time.monotonic() - began)
 
 
 def interrupted(kb: Path, awaited: str) -> dict:
