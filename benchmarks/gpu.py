@@ -18,13 +18,14 @@ import transformers
 from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.device import best_device
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
 from kbexpand.model.precision import half_precision
 
 SHAPES = {"minilm": (384, 6), "bert-base": (768, 12)}
 VOCABULARY, ROWS, STOCK_BATCH, TRAINING_BATCH = 30_522, 20_000, 256, 128
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DEVICE = best_device()
 
 
 def passages(count: int, shortest: int, longest: int, slots: int) -> list[Passage]:

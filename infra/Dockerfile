@@ -1,9 +1,9 @@
 # UNTESTED: this image has never been built. See docs/containers.md. From the repository's root:
 #   docker build -f infra/Dockerfile -t kbexpand:cpu .
-#   docker build -f infra/Dockerfile -t kbexpand:gpu --build-arg COMPUTE=cu126 .
+#   docker build -f infra/Dockerfile -t kbexpand:gpu --build-arg COMPUTE=cu130 .
 
 FROM python:3.11-bookworm AS dependencies
-# One of torch's builds. faiss-gpu links to CUDA 12, so a GPU's must be a cu12 build.
+# One of torch's builds. cu130 has kernels for Turing to Blackwell, and cu126 for Maxwell to Hopper.
 ARG COMPUTE=cpu
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
@@ -11,8 +11,9 @@ COPY pyproject.toml constraints.txt ./
 RUN python -m venv /opt/venv \
  && pip install -c constraints.txt --no-deps --index-url "https://download.pytorch.org/whl/$COMPUTE" torch
 # faiss-cpu and faiss-gpu install the same module, so one takes the other's place in the list.
+# faiss-gpu links to CUDA 12, so an image for CUDA 13 keeps faiss-cpu.
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
- && if [ "$COMPUTE" != cpu ]; then sed -i 's/^faiss-cpu.*/faiss-gpu==1.15.1/' requirements.txt; fi \
+ && case "$COMPUTE" in cu12*) sed -i 's/^faiss-cpu.*/faiss-gpu==1.15.1/' requirements.txt;; esac \
  && pip install -c constraints.txt -r requirements.txt
 
 FROM dependencies AS project

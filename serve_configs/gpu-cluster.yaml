@@ -22,6 +22,9 @@ applications:
           downscale_delay_s: 300
       - name: LightLinker # What it has no room for goes to the Linkers.
         num_replicas: 2
+        ray_actor_options: # It reserves no GPU, so it must not see those of its node.
+          num_cpus: 0
+          runtime_env: {env_vars: {CUDA_VISIBLE_DEVICES: ""}}
       - name: Registrar
         ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
         autoscaling_config:

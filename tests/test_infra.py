@@ -144,6 +144,23 @@ def test_the_image_serves_without_root():
     build_parser().parse_args(json.loads(command))
 
 
+def test_the_gpu_image_has_kernels_for_blackwell():
+    from torch.cuda import PYTORCH_RELEASES_CODE_CC
+
+    for text in (read("Dockerfile"), (ROOT / "docs/containers.md").read_text()):
+        ((major, minor),) = re.findall(r"COMPUTE=cu(\d\d)(\d)", text)
+        assert PYTORCH_RELEASES_CODE_CC[f"{major}.{minor}"]["x86_64"] >= {80, 90, 100, 120}
+
+
+def test_the_policy_admits_the_operator_however_it_was_installed():
+    (rule,) = next(found(yaml.safe_load(read("kuberay/network-policy.yaml")), "matchExpressions"))
+    assert rule == {
+        "key": "app.kubernetes.io/name",
+        "operator": "In",
+        "values": ["kuberay-operator", "kuberay"],
+    }
+
+
 def test_the_image_copies_only_what_the_builder_is_sent():
     sent = re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
     copied = " ".join(re.findall(r"^COPY (?!--from)(.*) \S+$", read("Dockerfile"), re.M)).split()

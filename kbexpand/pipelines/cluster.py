@@ -1,7 +1,6 @@
 """Connecting to Ray: the cluster in RAY_ADDRESS, or a private one that stays on this machine."""
 
 import logging
-import math
 import os
 import signal
 import threading
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from kbexpand.pipelines.private_node import private_node
-from kbexpand.records.errors import ClusterError, InputError
+from kbexpand.records.errors import ClusterError
 
 # isort: split
 import ray
@@ -58,9 +57,13 @@ def _joined() -> Iterator[None]:
 class Connection(ExitStack):
     """Ray from a job's first need of it until the end of the block."""
 
-    def __init__(self, workers: int | None = None, gpus: int | None = None) -> None:
+    def __init__(self, workers: int | None = None, gpus: float | None = None) -> None:
         super().__init__()
         self.workers, self.gpus = workers, gpus
+        if gpus == 0:  # Small jobs run in this very process.
+            from kbexpand.model.device import NO_GPU
+
+            os.environ.update(NO_GPU)
 
     def use(self, small: bool = False) -> bool:
         """Connect, unless the work is done sooner than Ray starts and the user has not asked for workers."""
@@ -86,24 +89,3 @@ def _quieten() -> None:
 def on_this_node() -> dict[str, str]:
     """A label selector."""
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-
-
-def share_out(workers: int | None, at_most: int, gpus_each: int | None = None) -> tuple[int, int, int]:
-    """The number of workers, and the CPUs and GPUs of each.
-
-    By default there is one for each GPU or, with none, for each CPU up to eight: every worker holds its
-    own copy of the model, so further cores become threads.
-    """
-    free = ray.available_resources()  # A service on the same cluster keeps what it has reserved.
-    cpus, gpus = max(1, int(free.get("CPU", 0))), int(free.get("GPU", 0))
-    each = min(gpus, 1) if gpus_each is None else gpus_each
-    workers = max(1, min(workers or (gpus // each if each else min(cpus, 8)), at_most))
-    if workers * each > gpus:
-        shortage = f"{workers} workers need {workers * each} GPUs, and {gpus} are free."
-        if not (gpus_each and is_cluster()):
-            raise InputError(f"{shortage} Lower --workers or --gpus.")
-        log.warning("%s Waiting for the cluster to grow.", shortage)
-    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    smallest_node = min((int(node["CPU"]) for node in nodes if node.get("CPU")), default=1)
-    per_node = math.ceil(workers / max(1, cpus // smallest_node))
-    return workers, max(1, min(smallest_node // per_node, cpus // workers)), each

@@ -40,7 +40,7 @@ def expand(
     overwrite: bool = False,
     dry_run: bool = False,
     workers: int | None = None,
-    gpus: int | None = None,
+    gpus: float | None = None,
 ) -> Tally:
     """Put a corpus's entities into `kb`, which is created if need be, and count what changed."""
     corpus = Corpus.open(corpus_path)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ import ray.train.torch
 import torch
 
 from kbexpand.files.s3 import AnyPath, S3Path, copy_tree, remove_tree
+from kbexpand.model.device import best_device
 from kbexpand.model.storage import MODEL, load_model
-from kbexpand.pipelines.cluster import connected, is_cluster, share_out
+from kbexpand.pipelines.cluster import connected, is_cluster
 from kbexpand.pipelines.following import following
+from kbexpand.pipelines.sharing import Share, gpus_are_usable, share_out
 from kbexpand.records.core import parse
 from kbexpand.records.errors import ClusterError, InputError
 from kbexpand.training.recipe import Recipe
@@ -41,7 +44,7 @@ def fit(
     out: AnyPath,
     minutes: float | None,
     workers: int | None,
-    gpus: int | None = None,
+    gpus: float | None = None,
 ) -> None:
     MODEL.check_target(out)
     home = out.resolve().with_name(out.resolve().name + ".training")
@@ -53,7 +56,7 @@ def fit(
             "Repeat that command to resume it, or delete the folder to start afresh."
         )
     with connected(workers or 0):
-        workers, cpus, gpus = share_out(workers, job.smallest_batch, gpus)
+        workers, cpus, gpus = share = _share(workers, job.smallest_batch, gpus)
         if resuming:
             log.info("Resuming the run in %s", home)
         else:
@@ -80,6 +83,7 @@ def fit(
                 storage_path=home.key if isinstance(home, S3Path) else str(home),
                 storage_filesystem=home.filesystem if isinstance(home, S3Path) else None,
                 checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+                worker_runtime_env={"env_vars": share.environment()},
                 failure_config=ray.train.FailureConfig(max_failures=2),
             ),
         )
@@ -93,6 +97,19 @@ def fit(
         copy_tree(MODEL.content(output.trained), draft)
         (draft / "training.jsonl").write_bytes(output.events())
     remove_tree(home)
+
+
+def _share(workers: int | None, at_most: int, gpus: float | None) -> Share:
+    if gpus and not gpus_are_usable():
+        raise InputError(
+            "the installed torch cannot use the GPUs that Ray counts. Install a CUDA build of torch that has "
+            "kernels for them, or give --gpus 0."
+        )
+    if gpus and gpus < 1:  # NCCL refuses two workers on one GPU.
+        if (workers or 1) > 1:
+            raise InputError("several training workers need a whole GPU each. Give --gpus 1, or --workers 1.")
+        workers = 1
+    return share_out(workers, at_most, gpus)
 
 
 def _check_steps(output: RunOutput, home: AnyPath) -> None:
@@ -119,6 +136,12 @@ def _work(config: dict[str, Any]) -> None:
         ray.train.report({}, checkpoint=ray.train.Checkpoint.from_directory(files))
 
     torch.set_num_threads(config["threads"])
+    if ray.get_gpu_ids():  # The workers of one node see each other's.
+        torch.cuda.set_device(ray.train.torch.get_device())
+    device = best_device()
+    os.environ["DS_ACCELERATOR"] = (
+        device.type
+    )  # DeepSpeed reads this on import, or else makes its own choice.
     folder, checkpoint = RunFolder.on_this_machine(home := config["home"]), ray.train.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
         saved = Path(directory) if directory else None
@@ -132,7 +155,7 @@ def _work(config: dict[str, Any]) -> None:
             output=RunOutput(home),
             position=position,
             clock=Clock(config["minutes"], position),
-            device=ray.train.torch.get_device(),
+            device=device,
             keep=keep,
             resumed_from=saved,
         )

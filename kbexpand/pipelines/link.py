@@ -8,7 +8,8 @@ import ray.data
 
 from kbexpand.files.s3 import AnyPath
 from kbexpand.integrations.batch_linker import Linker
-from kbexpand.pipelines.cluster import connected, share_out
+from kbexpand.pipelines.cluster import connected
+from kbexpand.pipelines.sharing import share_out
 from kbexpand.records.core import Document
 from kbexpand.records.linked import load_linked
 from kbexpand.records.options import LinkOptions
@@ -20,7 +21,7 @@ def link_on_ray(
     batches: Iterable[list[Document]],
     options: LinkOptions,
     workers: int | None = None,
-    gpus: int | None = None,
+    gpus: float | None = None,
 ) -> Iterator[tuple[list[Document], int]]:
     """Each batch in its turn, with its version. They wait in Ray's object store, which spills to disk."""
     version = (store := Store(kb)).last.version
@@ -32,16 +33,15 @@ def link_on_ray(
             sizes.append(len(batch))
         rows: Iterator[dict] = iter(())
         if blocks:
-            workers, cpus, gpus = share_out(workers, len(blocks), gpus)
+            share = share_out(workers, len(blocks), gpus)
             linked = ray.data.from_arrow_refs(blocks).map_batches(
                 Linker,
                 fn_constructor_args=(str(store.path), "record"),
                 fn_constructor_kwargs={"records": True, **dict(options)},
                 batch_size=None,
                 batch_format="pyarrow",
-                compute=ray.data.ActorPoolStrategy(size=workers),
-                num_cpus=cpus,
-                num_gpus=gpus,
+                compute=ray.data.ActorPoolStrategy(size=share.workers),
+                **share.options(),
             )
             rows = iter(linked.iter_rows())
         for size in sizes:

@@ -16,7 +16,8 @@ from ray.exceptions import RayError
 from kbexpand.files.progress import counting
 from kbexpand.files.s3 import AnyPath
 from kbexpand.pipelines.carrying import Row, as_rows, carry_out, result_of
-from kbexpand.pipelines.cluster import Connection, is_cluster, share_out
+from kbexpand.pipelines.cluster import Connection, is_cluster
+from kbexpand.pipelines.sharing import Share, share_out
 from kbexpand.store.store import Store
 from kbexpand.store.upkeep import clean_up, merge_fragments, merge_shards
 
@@ -55,11 +56,11 @@ def _until_done(
     entities: int,
 ) -> Iterator[tuple[Work, Result]]:
     share = share_out(connection.workers, math.ceil(entities / SMALLEST_CHUNK), gpus := connection.gpus)
-    left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share[0] / _CHUNKS_PER_WORKER))))
+    left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share.workers / _CHUNKS_PER_WORKER))))
     failures = 0
     while left:
         try:
-            for result in _map(worker, list(left), *share):
+            for result in _map(worker, list(left), share):
                 failures = 0
                 yield left.pop(0), result
         except RayError as error:
@@ -70,19 +71,17 @@ def _until_done(
                 "A worker was lost (%s). Going on with the nodes that are left.", type(error).__name__
             )
             time.sleep(2)  # For Ray to count the pool's resources as free.
-            share = share_out(None, share[0], gpus)
+            share = share_out(None, share.workers, gpus)
 
 
-def _map(worker: Callable[[Any], Any], work: list[Any], workers: int, cpus: int, gpus: int) -> Iterator[Any]:
+def _map(worker: Callable[[Any], Any], work: list[Any], share: Share) -> Iterator[Any]:
     # Actors get names of things and return counts. No task reads or writes, so they can take every CPU.
     items = as_rows(work)
     reports = ray.data.from_items(items, override_num_blocks=len(items)).map(
         _Actor,
-        fn_constructor_args=(worker, cpus),
-        compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
-        num_cpus=cpus,
-        num_gpus=gpus,
-        runtime_env={"env_vars": _KEEP_MEMORY},
+        fn_constructor_args=(worker, share.cpus),
+        compute=ray.data.ActorPoolStrategy(size=share.workers, max_tasks_in_flight_per_actor=1),
+        **share.options(**_KEEP_MEMORY),
         max_restarts=0,  # Ray would wait for a lost node's replacement, with its chunk in hand.
     )
     yield from map(result_of, reports.iter_rows())
@@ -107,9 +106,9 @@ def finish(connection: Connection, store: Store) -> None:
 def _merge_in_parallel(connection: Connection, kb: AnyPath, groups: list[list[int]]) -> None:
     log.info("Merging the indexes")
     connection.use()
-    _, cpus, gpus = share_out(None, len(groups), connection.gpus)
+    share = share_out(None, len(groups), connection.gpus)
     tasks = ray.data.from_items([{"fragments": group} for group in groups], override_num_blocks=len(groups))
-    tasks.map(_merge, fn_kwargs={"kb": kb, "threads": cpus}, num_cpus=cpus, num_gpus=gpus).materialize()
+    tasks.map(_merge, fn_kwargs={"kb": kb, "threads": share.cpus}, **share.options()).materialize()
 
 
 def _merge(group: dict[str, Any], kb: AnyPath, threads: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from kbexpand.store.table import open_table
 
 
 def reencode(
-    kb: AnyPath, out: AnyPath, model: str, workers: int | None = None, gpus: int | None = None
+    kb: AnyPath, out: AnyPath, model: str, workers: int | None = None, gpus: float | None = None
 ) -> tuple[int, Replayed]:
     """Returns the version of `kb` that `out` has caught up with. Calling again brings later writes."""
     KB.read(kb)

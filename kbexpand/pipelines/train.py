@@ -29,7 +29,7 @@ def train(
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
-    gpus: int | None = None,
+    gpus: float | None = None,
 ) -> None:
     """Train a model into `out`. After an interruption, the same call resumes from the last checkpoint.
 
@@ -60,7 +60,7 @@ def train_places(
     recipe: Recipe,
     minutes: float | None = None,
     workers: int | None = None,
-    gpus: int | None = None,
+    gpus: float | None = None,
 ) -> int:
     """Write `base` with trained place heads into `out`, and return how many documents taught them."""
     labelled = [document for place, document in documents if check_labels(document, place)]
