@@ -15,7 +15,7 @@ from kbexpand.kb.row_encoder import static_key
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
-from kbexpand.pipelines.prepare import withhold_pages
+from kbexpand.pipelines.prepare import sample_pages
 from kbexpand.pipelines.train import train
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.evidence import gather
@@ -82,6 +82,7 @@ def paper_kb(corpus, tiny_base):
         pretraining={"stages": [first, {**stage, "epochs": 12, "rows_rate": 5e-3}]},
         description={**stage, "epochs": 100},
         hyperlink={**stage, "epochs": 140},
+        spans={"max_pages": 0},
     )
     train(corpus, corpus.with_name("paper"), load_recipe(recipe), workers=1)
     expand(corpus, corpus.with_name("kb"), str(corpus.with_name("paper")))
@@ -155,6 +156,7 @@ def warm(corpus, tiny_base):
         "description": {**stage, "epochs": 1},
         "hyperlink": {**stage, "epochs": 1},
         "scorer": {"max_pages": 6},
+        "spans": {"max_pages": 60, "epochs": 0.4, "batch": 5, "dropout": 0},
     }
 
 
@@ -185,6 +187,7 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
         "ED model",
         "description encoder",
         "hyperlink encoder",
+        "span model",
     }
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
 
@@ -215,7 +218,7 @@ def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_p
 
 def test_the_scorers_pages_are_withheld_from_counts_and_sentences(corpus):
     opened = Corpus.open(corpus)
-    withheld = withhold_pages(opened, load_recipe("warm"))
+    withheld, _ = sample_pages(opened, load_recipe("warm"))
     choose = EntityFilter.of(withheld, opened.name, unseen=())
     choose.ids.update(entity.id for entity in opened.read_entities())
     entities = choose(opened.read_entities())

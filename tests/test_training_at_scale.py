@@ -7,24 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-import torch.distributed as dist
 from helpers import FILLERS, NAMES
 
 from kbexpand import Entity, InputError
 from kbexpand.kb.row_encoder import static_key
-from kbexpand.model.model import Model
 from kbexpand.model.storage import load_model
-from kbexpand.pipelines.prepare import prepare
-from kbexpand.pipelines.private_node import LOOPBACK
 from kbexpand.pipelines.train import train
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, Corpus, entity_table, write_part
 from kbexpand.sources.evidence import gather, with_evidence
 from kbexpand.training.encoder_objective import EncoderObjective
 from kbexpand.training.frequent import Frequent
 from kbexpand.training.recipe import Recipe, load_recipe
-from kbexpand.training.run_folder import RunDraft, RunFolder, RunOutput
-from kbexpand.training.schedule import Clock, Position, checkpoint_interval
-from kbexpand.training.worker import Worker
+from kbexpand.training.schedule import checkpoint_interval
+from rig.one_worker import one_worker, prepared
 
 SMALL = {"window_tokens": 32, "description_tokens": 16, "sentences": 3, "sentence_tokens": 12}
 
@@ -54,12 +49,6 @@ def write_corpus(path, parts):
     return path
 
 
-def prepared(corpus, base, recipe):
-    with RunDraft.of(home := corpus.with_suffix(".run"), {}) as draft:
-        prepare(Corpus.open(corpus), Model.untrained(base, recipe.method), recipe, draft, None)
-    return RunFolder(home)
-
-
 def started(folder):
     """The model with random rows, and their entities."""
     model, frequent = load_model(folder.base), Frequent(folder.table("frequent"))
@@ -70,7 +59,7 @@ def started(folder):
 def test_tasks_on_many_parts_prepare_what_one_process_does(ray_node, tiny_base, tmp_path):
     one, many = (prepared(write_corpus(tmp_path / f"{n}", n), tiny_base, recipe_of("warm")) for n in (1, 3))
     assert len(list(many.path.glob("windows*"))) == 3
-    for name in ("windows", "frequent", "withheld"):
+    for name in ("windows", "frequent", "withheld", "span-pages"):
         assert len(one.table(name)) and one.table(name).equals(many.table(name))
 
 
@@ -115,8 +104,6 @@ def test_the_paper_recipe_reads_what_the_paper_does(tiny_base, tmp_path, name, o
 
 
 def test_gradients_are_reduced_once_a_step(tiny_base, tmp_path, monkeypatch):
-    monkeypatch.setenv("LOCAL_RANK", "0")
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK["GLOO_SOCKET_IFNAME"])
     from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer as Zero
 
     from kbexpand.training.ed_objective import EDObjective
@@ -127,13 +114,8 @@ def test_gradients_are_reduced_once_a_step(tiny_base, tmp_path, monkeypatch):
     folder = prepared(write_corpus(tmp_path / "corpus", 1), tiny_base, recipe)
     (model, frequent), windows = started(folder), folder.table("windows")
     stage = recipe.pretraining.stages[1].model_copy(update={"batch": 32, "epochs": 90 / len(windows)})
-    place = RunOutput(tmp_path), Position(), Clock(None, Position()), torch.device("cpu")
-    worker = Worker(model, recipe, folder, *place, keep=print, resumed_from=None)
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    try:
+    with one_worker(folder, recipe) as worker:
         optimise(worker, EDObjective(model, stage, recipe, windows, frequent), "ED model")
-    finally:
-        dist.destroy_process_group()
     assert len(reduced) == worker.position.step == 3  # Each has four micro-batches.
 
 

@@ -68,3 +68,5 @@ class ModelConfig(Record):
     trained: bool = False
     place_layers: int = 0
     """Of the transformer under the place heads, if the model has them."""
+    own_spans: bool = Field(default=False, exclude_if=lambda own: not own)
+    """Whether it stores a span model. Without one it uses the package's, and keeps the id that it had."""

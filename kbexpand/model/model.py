@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.device import best_device
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
 from kbexpand.model.places.heads import PlaceHeads
@@ -38,6 +39,7 @@ class Model(nn.Module):
             self.description = DescriptionEncoder(config)
             self.hyperlink = HyperlinkEncoder(config)
             self.places = PlaceHeads(config.shape, config.place_layers) if config.place_layers else None
+            self.own_spans = SpanModel(config.shape.width) if config.own_spans else None
         self.scorer = Scorer.default()
         self.cosine_ranges: dict[str, tuple[float, float]] | None = None
         """How alike this base finds unrelated and equal names, once linking has measured it."""
@@ -85,10 +87,19 @@ class Model(nn.Module):
         weights = self.description.transformer.state_dict()
         self.places.transformer.load_state_dict(weights, strict=False, assign=True)
 
-    @cached_property
+    @property
     def spans(self) -> SpanModel:
-        """The span model that the package ships. It is not stored with this one, and is read at first use."""
-        return default_span_model(self.description.transformer).to(self.device)
+        """Its own span model or else the one that the package ships, which is read at first use."""
+        spans = self.own_spans or self._shipped_spans
+        return spans if spans.edges.weight.device == self.device else spans.to(self.device)
+
+    @cached_property
+    def _shipped_spans(self) -> SpanModel:
+        return default_span_model(self.description.transformer)
+
+    def keep_spans(self, spans: SpanModel) -> None:
+        """Store this span model, which must have a reader, with the rest. No row depends on it."""
+        self.own_spans, self.config.own_spans = spans, True
 
     @property
     def device(self) -> torch.device:
@@ -96,7 +107,7 @@ class Model(nn.Module):
 
     def use_best_device(self) -> "Model":
         """Move the transformers to a GPU if there is one. B′ and the scorer stay on the CPU."""
-        if torch.cuda.is_available():
-            for part in filter(None, (self.ed, self.description, self.hyperlink, self.places)):
-                part.cuda()
+        device = best_device()
+        for part in filter(None, (self.ed, self.description, self.hyperlink, self.places)):
+            part.to(device)
         return self

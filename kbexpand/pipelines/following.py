@@ -63,6 +63,8 @@ def _summary(latest: dict[str, Any]) -> str:
         "dev_loss": "dev loss {dev_loss:.3f}",
     }
     parts = [text.format(**latest) for key, text in wording.items() if key in latest]
+    if "kept" in latest:
+        parts.append("kept" if latest["kept"] else "no better than the shipped one, which stays")
     for key, scope in (("left", "this stage"), ("run_left", "the run")):
         if latest.get(key) is not None:
             parts.append(f"{duration(latest[key])} left in {scope}")

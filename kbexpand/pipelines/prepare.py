@@ -35,6 +35,7 @@ from kbexpand.training.material import (
 from kbexpand.training.namesakes import CLAIMS, claims, contested_ids
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RunDraft
+from kbexpand.training.spans.corpus import FEWEST_PAGES, PAGE_CHARACTERS
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,11 @@ _FEW_PARTS = 2
 
 def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minutes: float | None) -> None:
     draft.write_base(model)
-    pages = withhold_pages(corpus, recipe)
+    pages, for_spans = sample_pages(corpus, recipe)
     draft.write("withheld", 0, pa.Table.from_pylist(pages, DOCUMENTS))
+    named = DOCUMENTS.with_metadata({"source": corpus.name})
+    draft.write("span-pages", 0, pa.Table.from_pylist(for_spans, named))
+    linked = {m["entity"] for page in for_spans for m in page["mentions"] if m["end"] <= PAGE_CHARACTERS}
 
     choose = EntityFilter.of(pages, corpus.name, recipe.unseen)
     ids = frequent_ids(corpus, choose.withheld, recipe)
@@ -59,7 +63,7 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minut
         everything = pa.concat_tables([CLAIMS.empty_table(), *found])
         namesakes = contested_ids(everything, recipe.pretraining.namesakes, besides=set(ids.to_pylist()))
         ids = pa.concat_arrays([ids, pa.array(namesakes, ids.type)])
-    list(_map_parts(corpus.entity_parts, partial(_write_entities, draft, ids, choose, recipe)))
+    list(_map_parts(corpus.entity_parts, partial(_write_entities, draft, ids, choose, linked, recipe)))
 
     cut = WindowCutter(ids, set(map(page_key, pages)), model.tokenizer, recipe)
     deadline = time.time() + 60 * (minutes or math.inf) * _CUTTING_SHARE
@@ -71,15 +75,26 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minut
     log.info("B′ has %s rows; %s windows; %s pages withheld", f"{frequent:,}", f"{windows:,}", len(pages))
 
 
-def withhold_pages(corpus: Corpus, recipe: Recipe) -> list[Page]:
-    """The linked pages with the lowest hashes. Counted like the others, their answers would look familiar."""
-    if not (wanted := pages_to_withhold(corpus, recipe)):
-        return []
+def sample_pages(corpus: Corpus, recipe: Recipe) -> tuple[list[Page], list[Page]]:
+    """The scorer's pages, and the span model's: the linked ones with the lowest hashes.
+
+    The scorer's are withheld from all else. Counted like the others, their answers would look familiar.
+    """
+    withheld = pages_to_withhold(corpus, recipe)
+    if not (wanted := withheld + recipe.spans.max_pages):
+        return [], []
     lowest = _map_parts(corpus.document_parts, partial(_lowest_keys, wanted))
     keys = set(heapq.nsmallest(wanted, chain.from_iterable(lowest)))
     found = chain.from_iterable(_map_parts(corpus.document_parts, partial(_pages_with, keys)))
     pages, unseen = heapq.nsmallest(wanted, found, page_key), set(recipe.unseen)
-    return [page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages]
+    pages = [
+        page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages
+    ]
+    # A copy of a text must not be on both sides of a split.
+    rest = list({page["text"]: page for page in pages if page["mentions"]}.values())
+    scorers = {page["text"] for page in pages[:withheld]}
+    rest = [page for page in rest if page["text"] not in scorers]
+    return pages[:withheld], rest if len(rest) >= FEWEST_PAGES else []
 
 
 def _linked_pages(part: AnyPath) -> Iterator[Page]:
@@ -99,17 +114,24 @@ def _claims(choose: EntityFilter, number: int, part: AnyPath) -> pa.Table:
 
 
 def _write_entities(
-    draft: RunDraft, ids: pa.Array, choose: EntityFilter, recipe: Recipe, number: int, part: AnyPath
+    draft: RunDraft,
+    ids: pa.Array,
+    choose: EntityFilter,
+    linked: set[str],
+    recipe: Recipe,
+    number: int,
+    part: AnyPath,
 ) -> None:
     table = read_part(part)
     rows = rows_of(table["id"].to_pylist(), ids)
-    entities = parse_entities(
-        table if choose.ids else table.filter([id_.as_py() in rows for id_ in table["id"]])
-    )
+    if not choose.ids:  # With no withheld pages, the other entities need not even be parsed.
+        table = table.filter([id_ in rows or id_ in linked for id_ in table["id"].to_pylist()])
+    entities = parse_entities(table)
     frequent = ((rows[e.id], e) for e in choose.visible(entities) if e.id in rows)
     draft.write("frequent", number, frequent_table(frequent, recipe.pretraining.rivals_weight > 0))
-    others = (entity for entity in entities if rows.get(entity.id, KNOWN_ROWS) >= KNOWN_ROWS)
+    others = [entity for entity in entities if rows.get(entity.id, KNOWN_ROWS) >= KNOWN_ROWS]
     draft.write("rivals", number, entity_table(choose(others) if choose.ids else []))
+    draft.write("span-entities", number, entity_table(choose.visible(e for e in others if e.id in linked)))
 
 
 def _write_windows(draft: RunDraft, cut: WindowCutter, deadline: float, number: int, part: AnyPath) -> int:

@@ -1,7 +1,8 @@
-"""The DeepSpeed loop that trains the ED model, both encoders and the place heads."""
+"""The DeepSpeed loop that trains the ED model, both encoders, the span model and the place heads."""
 
 import math
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import deepspeed
@@ -18,12 +19,11 @@ _TAG = "optimiser"
 def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     """Run one stage from where the worker stands, and leave the result in its model."""
     stage, position = objective.stage, worker.position
-    steps = math.ceil(stage.epochs * len(objective.weights) / stage.batch)
+    batch = max(stage.batch, worker.peers)  # Every worker needs an example.
+    steps = math.ceil(stage.epochs * len(objective.weights) / batch)
     if not steps:
         return
-    micro_batches = min(
-        math.ceil(stage.batch / worker.peers / stage.micro_batch), stage.batch // worker.peers
-    )
+    micro_batches = min(math.ceil(batch / worker.peers / stage.micro_batch), batch // worker.peers)
     rates = [group["lr"] for group in objective.parameter_groups()]
     engine = _engine(worker, objective)
     order = ExampleOrder(objective.weights, (worker.recipe.seed, position.stage))
@@ -40,7 +40,7 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     while progress < 1:
         for group, rate in zip(engine.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * rate_factor(max(progress, 0.5 / steps), position.step)
-        loss = _step(worker, engine, order, micro_batches)
+        loss = _step(worker, engine, order, batch, micro_batches)
         position.step += 1
         before, progress = progress, measure_progress()
         elapsed = worker.clock.spent - position.stage_began
@@ -62,12 +62,12 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     engine.destroy()
 
 
-def _step(worker: Worker, engine: Any, order: ExampleOrder, micro_batches: int) -> float:
+def _step(worker: Worker, engine: Any, order: ExampleOrder, batch: int, micro_batches: int) -> float:
     """One update. The loss is the mean over the whole batch's labels, however they fall among workers."""
     objective, position = engine.module, worker.position
     torch.manual_seed(hash((worker.recipe.seed, position.stage, position.step, worker.rank)))
-    first = position.step * objective.stage.batch
-    turns = range(first + worker.rank, first + objective.stage.batch, worker.peers)
+    first = position.step * batch
+    turns = range(first + worker.rank, first + batch, worker.peers)
     examples = [objective.example(*order.draw(turn)) for turn in turns]
     labels = max(1, sum(worker.gather(sum(map(objective.labels, examples)))))
     total = 0.0
@@ -94,6 +94,7 @@ def _engine(worker: Worker, objective: Objective[Any]) -> Any:
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     objective.to(worker.device).train()
     engine, *_ = deepspeed.initialize(
+        args=SimpleNamespace(device_rank=worker.device.index or 0),
         model=objective,
         optimizer=torch.optim.AdamW(objective.parameter_groups(), weight_decay=0.01, eps=1e-6, fused=True),
         config={

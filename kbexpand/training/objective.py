@@ -8,9 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kbexpand.model.ed import EDModel
-from kbexpand.model.encoders import Encoder
-from kbexpand.model.places.heads import PlaceHeads
+from kbexpand.model.transformer import Transformer
 from kbexpand.training.recipe import Recipe, Stage
 
 Example = TypeVar("Example")
@@ -19,21 +17,20 @@ Example = TypeVar("Example")
 class Objective(nn.Module, Generic[Example]):
     """A private copy of one part of the model, with its examples and its loss."""
 
-    def __init__(
-        self, part: EDModel | Encoder | PlaceHeads, stage: Stage, recipe: Recipe, weights: np.ndarray
-    ) -> None:
+    def __init__(self, part: nn.Module, stage: Stage, recipe: Recipe, weights: np.ndarray) -> None:
         """`weights` has an entry for each example: heavier ones tend to come earlier in an epoch."""
         super().__init__()
         self.stage, self.weights = stage, weights
         self.part = copy.deepcopy(part)
-        self.part.transformer.fast = True
         self._original = [part]  # In a list, so that it is not a submodule.
         for name, parameter in self.part.named_parameters():
             frozen = {"nothing": False, "words": ".words." in name, "base": not _is_new(name)}[stage.frozen]
             parameter.requires_grad_(not frozen)
             parameter.data = parameter.data.clone()  # A loaded model's equal tensors share memory.
         for module in self.part.modules():
-            if isinstance(module, nn.Dropout):
+            if isinstance(module, Transformer):
+                module.fast = True
+            elif isinstance(module, nn.Dropout):
                 module.p = recipe.dropout if stage.dropout is None else stage.dropout
 
     def example(self, index: int, random: np.random.Generator) -> Example:

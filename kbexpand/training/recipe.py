@@ -68,6 +68,13 @@ class ScorerStage(Record):
     max_pages: int = Field(default=1000, ge=0)
 
 
+class SpanStage(Stage):
+    """Its examples are excerpts of up to 1,600 characters."""
+
+    max_pages: int = Field(default=1000, ge=0)
+    """Of those with links. With fewer than 50, the model keeps the shipped span model."""
+
+
 class Recipe(Record):
     base: str | None
     """A hub name or a folder. Null picks a sentence encoder by the corpus's language."""
@@ -80,6 +87,9 @@ class Recipe(Record):
     description: Stage
     hyperlink: HyperlinkStage
     scorer: ScorerStage = ScorerStage()
+    spans: SpanStage = SpanStage(
+        epochs=3, share=0.1, batch=4, learning_rate=3e-4, new_weights_rate=1e-3, dropout=0.1
+    )
     places: Stage = Stage(
         epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"
     )

@@ -20,9 +20,10 @@ from kbexpand.model.storage import MODEL, save_model
 RUN = Format("training run", "run.json", version=2, made_by="kbexpand train")
 _SECONDS_BETWEEN_UPLOADS = 10
 
-Table = Literal["windows", "frequent", "withheld", "rivals"]
+Table = Literal["windows", "frequent", "withheld", "rivals", "span-pages", "span-entities"]
 """The ED model's examples; the entities of B′, and their namesakes; the pages that pretraining must not
-see; and the other entities that those pages could link to."""
+see, and the other entities that they could link to; the span model's pages, and the other entities that they
+link to."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class RunFolder:
         return cls(copy)
 
     @property
+    def source(self) -> str:
+        """The name that the corpus's links are counted under."""
+        return self.table("span-pages").schema.metadata[b"source"].decode()
+
+    @property
     def base(self) -> Path:
         """The untrained model, so that workers need no hub."""
         return self.path / "base" / MODEL.read(self.path / "base").get("content", "")
@@ -81,6 +87,9 @@ class RunFolder:
     def table(self, name: Table) -> pa.Table:
         """All its parts, mapped: only what is read takes memory, which a machine's workers share."""
         return pa.concat_tables(map(_mapped, sorted(self.path.glob(f"{name}*.arrow"))))
+
+    def has(self, name: Table) -> bool:
+        return any(self.path.glob(f"{name}*.arrow")) and len(self.table(name)) > 0
 
     @property
     def labelled(self) -> Path:

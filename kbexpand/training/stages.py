@@ -1,8 +1,9 @@
-"""A run from start to finish, on one worker: B′, the ED model, the two encoders, and the scorer."""
+"""A whole run on one worker: B′, the ED model, the two encoders, the scorer, and the span model."""
 
 import copy
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from kbexpand.training.recipe import EDStage
 from kbexpand.training.schedule import Position
 from kbexpand.training.scorer_examples import Example, ExampleMaker
 from kbexpand.training.scorer_fit import adapt_scorer
+from kbexpand.training.spans.corpus import CorpusTexts
+from kbexpand.training.spans.objective import SpanObjective
 from kbexpand.training.worker import Worker
 
 _FITTING = 0.08
@@ -44,8 +47,10 @@ class Run:
             (recipe.description.share, partial(self._train_encoder, "description")),
             (recipe.hyperlink.share, partial(self._train_encoder, "hyperlink")),
         ]
-        if len(worker.folder.table("withheld")):
+        if worker.folder.has("withheld"):
             stages.append((recipe.scorer.share, self._train_scorer))
+        if worker.folder.has("span-pages"):
+            stages.append((recipe.spans.share, self._train_spans))
         worker.shares = [share for share, _ in stages]
         for number in range(worker.position.stage, len(stages)):
             if worker.position.step == 0:
@@ -77,6 +82,14 @@ class Run:
                 encoder.head.load_state_dict(head, assign=True)
         objective = EncoderObjective(self.model, name, self.recipe, self.frequent)
         optimise(self.worker, objective, f"{name} encoder")
+
+    def _train_spans(self) -> None:
+        worker, folder = self.worker, self.worker.folder
+        self.model.use_best_device().ed.transformer.fast = True
+        entities = chain(self._frequent[:KNOWN_ROWS], parse_entities(folder.table("span-entities")))
+        texts = CorpusTexts(folder.table("span-pages").to_pylist(), entities, folder.source)
+        optimise(worker, SpanObjective(self.model, self.recipe, texts, worker.position), "span model")
+        worker.note(stage="span model", kept=self.model.own_spans is not None)
 
     def _train_scorer(self) -> None:
         worker, pages = self.worker, self.worker.folder.table("withheld").to_pylist()

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -14,18 +14,19 @@ from torch import nn
 from torch.nn import functional as F
 
 from defaults.spans.lessons import BASES, ENCODER_WIDTH, Lesson, load
+from kbexpand.model.device import best_device
 from kbexpand.model.precision import half_precision
 from kbexpand.model.spans.inputs import Reading, SpanInput
-from kbexpand.model.spans.network import Reader, SpanModel, likeliest
-from kbexpand.training.spans.lessons import Targets, span_loss
+from kbexpand.model.spans.network import Reader, SpanModel
+from kbexpand.training.spans.lessons import LEAST_FOUND, Targets, batch_loss, span_f1s
 
-_DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_DEVICE = best_device()
 _UNITS = 1536
 """In a batch."""
 _RATE, _DECAY, _DROPOUT, _WARM_UP = 2e-3, 0.1, 0.1, 0.03
 _WITHOUT_ENCODER = 0.12
 """The share of batches that are read with no encoder."""
-_THRESHOLDS = np.arange(0.25, 0.65, 0.05).round(2).tolist()
+_THRESHOLDS = np.arange(LEAST_FOUND, 0.65, 0.05).round(2).tolist()
 
 
 class Both(nn.Module):
@@ -63,8 +64,7 @@ def fit(work: Path, epochs: int, checkpoint: Path) -> Both:
             progress = (epoch + step / len(batches)) / epochs
             optimiser.param_groups[0]["lr"] = _RATE * min(0.01 + progress / _WARM_UP, 1 - progress)
             with half_precision(_DEVICE, True):
-                spans = model.train().reading_with(base)
-                loss = span_loss(spans, _inputs(batch, spans.reader), [lesson.targets for lesson in batch])
+                loss = batch_loss(model.train().reading_with(base), batch)
             optimiser.zero_grad()
             (loss / _UNITS).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 0.5, foreach=True)
@@ -122,39 +122,8 @@ def _with_few_shapes(layer: nn.Linear) -> None:
     layer.forward = forward
 
 
-def _inputs(lessons: Sequence[Lesson], reader: Reader | None) -> list[SpanInput]:
-    inputs = [lesson.input for lesson in lessons]
-    if reader is None:
-        return [SpanInput(own.units, own.matches, None) for own in inputs]
-    small = torch.from_numpy(np.concatenate([own.reading.states for own in inputs])).to(_DEVICE)
-    wide = torch.bfloat16 if torch.is_autocast_enabled(_DEVICE.type) else torch.float32
-    states = reader.states(small.view(torch.float8_e4m3fn).to(wide)).split([len(own.units) for own in inputs])
-    return [
-        SpanInput(
-            own.units,
-            own.matches,
-            Reading(read, own.reading.token_fits, torch.from_numpy(own.reading.likeness)),
-        )
-        for own, read in zip(inputs, states, strict=True)
-    ]
-
-
-def found(model: Both, lessons: Sequence[Lesson], base: str | None) -> Iterator[tuple[Lesson, list]]:
-    """Each lesson of this base, with the spans that the model finds in it and their probabilities."""
-    for lesson in lessons:
-        if lesson.base == (base or "english"):
-            with torch.no_grad(), half_precision(_DEVICE, True):
-                spans = model.eval().reading_with(base)
-                scores = spans(_inputs([lesson], spans.reader))
-            yield lesson, likeliest(scores.spans, scores.logits.sigmoid().cpu().numpy(), _THRESHOLDS[0])
-
-
 def _f1s(model: Both, lessons: Sequence[Lesson], base: str | None) -> list[float]:
-    """Span F1 at each of the thresholds."""
-    rows, wanted = [], 0
-    for lesson, spans in found(model, lessons, base):
-        right = set(map(tuple, lesson.targets.mentions.tolist()))
-        rows += [(p, (a, b) in right) for a, b, p in spans if not lesson.targets.unsure[a:b].any()]
-        wanted += len(right)
-    probabilities, hits = np.array(rows).reshape(-1, 2).T
-    return [200 * hits[probabilities > t].sum() / ((probabilities > t).sum() + wanted) for t in _THRESHOLDS]
+    """Span F1 on the lessons of this base, at each of the thresholds."""
+    with half_precision(_DEVICE, True):
+        own = [lesson for lesson in lessons if lesson.base == (base or "english")]
+        return span_f1s(model.eval().reading_with(base), own, _THRESHOLDS)

@@ -9,36 +9,23 @@ from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 
-import numpy as np
 import torch
 
 from defaults.spans.mixture import Mixture
 from kbexpand.files.folders import whole_file
 from kbexpand.linking.name_matching import NameMatcher
-from kbexpand.linking.sentences import Sentences, read_sentences
 from kbexpand.model.model import Model
-from kbexpand.model.passages import description_passages
 from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
-from kbexpand.model.spans.inputs import Reading, SpanInput
-from kbexpand.model.spans.network import Reader
 from kbexpand.model.spans.units import Units
-from kbexpand.records.core import Document
-from kbexpand.training.spans.lessons import Targets
+from kbexpand.training.spans import lessons as shared
 
 BASES = {"english": ENGLISH_BASE, "multilingual": MULTILINGUAL_BASE}
 ENCODER_WIDTH = 384
-_TEXTS = 256
-"""Encoded at once."""
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    text: str
+class Lesson(shared.Lesson):
     base: str
-    input: SpanInput
-    targets: Targets
-    compared: list[tuple[int, str]]
-    """Some matches, by number, each with the text of an entity to compare it with."""
 
 
 def load(path: Path) -> list[Lesson]:
@@ -86,54 +73,21 @@ def _match(data: Path, work: Path, path: Path) -> list[Lesson]:
     multilingual, source = _mixture(data, work).sources()[path.name.split(".")[0]]
     draw, lessons, matcher = Random(path.name), [], lru_cache(8)(NameMatcher)
     for text, view in source(draw):
-        if len(units := Units.of(text.text)):
-            matches, compared = matcher(view).find(text.text, units)
+        if len(Units.of(text.text)):
             base = "multilingual" if draw.random() < multilingual else "english"
-            about = [(n, view.fact(own.address, "id")) for n, names in enumerate(compared) for own in names]
-            lessons.append(
-                Lesson(text.text, base, SpanInput(units, matches, None), Targets.of(text, units), about)
-            )
+            lessons.append(Lesson(**vars(shared.Lesson.of(text, view, matcher(view))), base=base))
     return lessons
 
 
 @cache
-def _encoder(base: str) -> tuple[Model, dict[str, torch.Tensor]]:
-    """A model, and the entities that it has embedded so far."""
+def _encoder(base: str) -> shared.LessonEncoder:
     model = Model.untrained(BASES[base]).use_best_device()
     model.ed.transformer.fast = True
-    return model, {}
+    return shared.LessonEncoder(model)
 
 
-@torch.no_grad()
 def _encode(work: Path, path: Path) -> list[Lesson]:
-    lessons, encoded = load(work / "matched" / path.name), []
+    lessons = load(work / "matched" / path.name)
     if path.name.startswith("dev-"):
         lessons = [replace(lesson, base=base) for base in BASES for lesson in lessons]
-    for base in BASES:
-        own, (model, known) = [lesson for lesson in lessons if lesson.base == base], _encoder(base)
-        new = sorted({text for lesson in own for _, text in lesson.compared} - known.keys())
-        passages = description_passages(new, model.tokenizer, model.config.method)
-        known.update(zip(new, model.description.estimate(passages), strict=True))
-        for batch in (own[start : start + _TEXTS] for start in range(0, len(own), _TEXTS)):
-            read = read_sentences(model, [Document(text=lesson.text) for lesson in batch], _keeping_all())
-            encoded += [_read(x, sentences, known, model) for x, sentences in zip(batch, read, strict=True)]
-    return encoded
-
-
-@cache
-def _keeping_all() -> Reader:
-    """A reader that passes on the layers as they are, since its weights are yet to be fitted."""
-    reader = Reader(ENCODER_WIDTH)
-    reader.width, reader.states = reader.states.in_features, torch.nn.Identity()
-    return reader
-
-
-def _read(lesson: Lesson, sentences: Sentences, entities: dict, model: Model) -> Lesson:
-    """The reading is kept in arrays, with a byte for each state, so that all of them fit in memory."""
-    owners, own = np.array([number for number, _ in lesson.compared], np.int64), lesson.input
-    vectors = torch.stack([entities[text] for _, text in lesson.compared] or [torch.empty(ENCODER_WIDTH)])
-    read = sentences.encoded().reading(
-        own.units, own.matches, owners, vectors[: len(owners)], model.description.head
-    )
-    small = read.states.to(torch.float8_e4m3fn).view(torch.uint8).numpy()
-    return replace(lesson, input=replace(own, reading=Reading(small, read.token_fits, read.likeness.numpy())))
+    return [read for base in BASES for read in _encoder(base)([x for x in lessons if x.base == base])]

@@ -29,3 +29,4 @@ pretraining:
     - {epochs: 6, share: 0.75, batch: 2048, micro_batch: 8, learning_rate: 5.0e-5, rows_rate: 5.0e-5}
 description: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5}
 hyperlink: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5, few_sentences: false}
+spans: {epochs: 3, share: 0.01, batch: 64, learning_rate: 3.0e-4, new_weights_rate: 1.0e-3}

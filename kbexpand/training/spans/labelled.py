@@ -42,6 +42,10 @@ class Labelled:
     def surface(self, label: Label) -> str:
         return self.text[label.start : label.end]
 
+    def without_terms(self) -> "Labelled":
+        """For a knowledge base that may lack them: its terms are then neither right nor wrong."""
+        return Labelled(self.text, [x._replace(kind=UNSURE) if x.kind == TERM else x for x in self.labels])
+
     def edited(self, edits: Iterable[Edit]) -> "Labelled":
         """What is inserted at a label's edge stays outside it. Of edits that overlap, the first holds."""
         parts, moved, done = [], list[tuple[int, int, int]](), 0
