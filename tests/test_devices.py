@@ -143,6 +143,16 @@ def test_no_gpus_keeps_this_process_off_the_gpu():
         assert (best_device().type, os.environ["CUDA_VISIBLE_DEVICES"]) == ("cpu", "")
 
 
+@pytest.mark.parametrize(("flags", "on_gpu"), [([], True), (["--gpus", 0], False)])
+def test_link_obeys_no_gpus_without_ray(sample_path, run, ran, tmp_path, flags, on_gpu):
+    with fake_gpu():
+        assert (
+            run("link", write_lines(tmp_path / "d.jsonl", [{"text": TEXT}]), "--kb", sample_path, *flags)[0]
+            == 0
+        )
+    assert bool(ran) == on_gpu
+
+
 def test_a_card_without_kernels_counts_as_a_cpu(monkeypatch, caplog):
     def refuse(*arguments, **options):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")

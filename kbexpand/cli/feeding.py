@@ -1,5 +1,6 @@
 """A command's documents, on their way through a linker in this process or on Ray."""
 
+import os
 import sys
 from argparse import Namespace
 from collections import deque
@@ -98,5 +99,8 @@ class Feed:
     @cached_property
     def engine(self) -> "Engine":
         from kbexpand.kb.engine import Engine
+        from kbexpand.model.device import NO_GPU
 
+        if self._options.gpus == 0:
+            os.environ.update(NO_GPU)
         return Engine(Store(self._options.kb))

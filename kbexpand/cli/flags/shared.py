@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kbexpand.cli.flags.values import column, count, encoding, positive, stored
+from kbexpand.cli.flags.values import column, encoding, gpus, positive, stored
 from kbexpand.sources.inputs.columns import Layout
 
 LABELLED = "JSON Lines, PubTator, NIF, or a published set such as WNED: files, folders or tar archives"
@@ -40,7 +40,7 @@ def add_json(parser: ArgumentParser) -> None:
 def add_workers(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--workers", type=positive(int), metavar="N", help="default: one a GPU, or a CPU up to 8")
-    add("--gpus", type=count, metavar="N", help="of each worker; default: 1 if any is free")
+    add("--gpus", type=gpus, metavar="N", help="of each worker, such as 0 or 0.25; default: 1 if one is free")
 
 
 def add_sets(parser: ArgumentParser, split: str) -> None:

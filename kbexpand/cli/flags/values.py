@@ -27,6 +27,12 @@ def count(text: str) -> int:
     return value
 
 
+def gpus(text: str) -> float:
+    if not (0 <= (value := float(text)) < 1 or (value >= 1 and value.is_integer())):
+        raise ArgumentTypeError("give 0, a fraction of one GPU, or a whole number")
+    return value
+
+
 def stored(text: str) -> AnyPath:
     try:
         return any_path(text)
