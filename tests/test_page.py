@@ -317,8 +317,13 @@ def test_a_file_is_worked_through_by_doubt_and_then_by_drafts(page, kb):
     page.locator("#file").set_input_files(upload("notes.jsonl", lines))
     expect(page.locator("#progress")).to_have_text("1 of 3 mentions, 0 decided")
     expect(page.locator("#linked [aria-pressed=true]")).to_contain_text("Quorvane")
-    click(page, "This one: twin-2")
+    held = []
+    page.route("**/v1/link", lambda call: held.append(call), times=1)
+    with page.expect_request("**/v1/link"):
+        click(page, "This one: twin-2")
     expect(page.locator("#progress")).to_have_text("2 of 3 mentions, 1 decided")
+    page.keyboard.press("0")  # This comes too early, and must not undo the answer just given.
+    held[0].continue_()
     expect(page.locator("#document")).to_have_text("d0")
     expect(page.locator("#linked [aria-pressed=true]")).to_be_focused()
     page.keyboard.press("s")

@@ -13,8 +13,8 @@ function sentence({ change, id, name, into, is_name }) {
   if (change === "taught") return [`“${name}” taught as ${into ?? (is_name === false ? "not a name" : "none of ours")}`];
   if (change === "forgotten") return [`A label of “${name}” forgotten`];
   if (change === "merged") return [`${id} merged into ${into}`];
-  const subject = change === "removed" ? name : button(name, () => edit(id), { class: "plain", title: id });
-  return [subject, ` ${change}`];
+  const subject = change === "removed" ? name : button(name, () => edit(id), { class: "plain" });
+  return [subject, id !== name && html("small", {}, ` ${id}`), ` ${change}`];
 }
 
 async function undo({ version, count, changes }) {

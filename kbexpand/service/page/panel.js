@@ -104,7 +104,7 @@ function press({ key, target }) {
   if (target.matches("input")) return false;
   if (key === "Enter" && !panel.contains(target)) return ($("#verdict button").focus(), true);
   const shortcut = $$("[aria-keyshortcuts]").find(
-    (each) => each.ariaKeyShortcuts === key && each.offsetParent,
+    (each) => each.ariaKeyShortcuts === key.toLowerCase() && each.offsetParent,
   );
   shortcut?.click();
   return shortcut || move(key);

@@ -90,8 +90,12 @@ async function go(at, afterWrite = false) {
   file.at = at;
   showProgress();
   const item = file.items[at];
-  if (item) await openDocument(item, afterWrite).then(focusChosen);
-  return Boolean(item);
+  if (!item) return false;
+  // Until the next mention shows, a quick second key would relabel the one before.
+  $("#mention").ariaBusy = true;
+  await openDocument(item, afterWrite).finally(() => ($("#mention").ariaBusy = null));
+  focusChosen();
+  return true;
 }
 
 /** Moves on if the mention that was just decided is the one in turn. Tells whether another is now shown. */
