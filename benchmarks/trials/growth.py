@@ -23,7 +23,8 @@ def memory(folder: Path, base: Path) -> Iterator[dict]:
         began = time.process_time()
         for n in range(start, start + _STEP):
             kb.edit(str(n % _ENTITIES), add_aliases=[f"a{n}"], remove_aliases=[f"a{n - _ENTITIES}"])
-        held.append(psutil.Process().memory_info().rss)
+        # Mapped files are left out: the system takes their pages back at will, which could hide a leak.
+        held.append((used := psutil.Process().memory_info()).rss - used.shared)
         each = round(1000 * (time.process_time() - began) / _STEP)
         yield {"edits": start + _STEP, "MB": held[-1] // 10**6, "CPU ms an edit": each}
     assert held[-1] < 1.1 * held[0], "the writer's memory grows"
