@@ -63,3 +63,9 @@ def test_a_names_terms_hold_its_words_and_do_not_depend_on_its_neighbours(names)
     for number, name in enumerate(names):
         assert hashes[owners == number].tolist() == terms([folded[number]])[1].tolist()
         assert set(word_terms(fold(name))) <= set(hashes[owners == number])
+
+
+@quick
+@given(st.text("abIVXs019 -", min_size=1, max_size=12).filter(lambda name: name[0].isalnum()))
+def test_a_plain_name_folds_as_any_other_does(name):
+    assert fold(name) == fold(f"{name}!")

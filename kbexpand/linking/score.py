@@ -1,5 +1,6 @@
 """The fourth stage: the odds of each candidate, once the mentions of a document have seen each other."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -34,6 +35,14 @@ def odds(scorer: Scorer, tables: Sequence[np.ndarray]) -> list[np.ndarray]:
 def in_documents(scorer: Scorer, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Table]:
     """The tables with the features that compare each mention with the scorer's guesses at the others."""
     result, wanted = list(tables), [n for n, table in enumerate(tables) if len(table.candidates)]
+    counts = Counter(tables[n].candidates.query.document for n in wanted)
+    for number in (n for n in wanted if counts[tables[n].candidates.query.document] == 1):
+        own = tables[number].candidates  # With no other mention to see, it needs no guess.
+        (columns,) = document_features(
+            readings[own.query.document].detected.mentions, [own], [np.zeros(len(own))]
+        )
+        result[number] = result[number].with_columns(columns)
+    wanted = [n for n in wanted if counts[tables[n].candidates.query.document] > 1]
     for round_ in range(_PLACE_ROUNDS):
         guesses = dict(
             zip(wanted, odds(scorer, [result[n].values.mean(axis=0) for n in wanted]), strict=True)

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import tokenizers
 
@@ -33,19 +34,18 @@ class Tokenizer:
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text.
         self.cls, self.sep = self._backend.encode("").ids
         self._commonest = self._backend.encode("the", add_special_tokens=False).ids[0]
+        self.rank = lru_cache(maxsize=20_000)(self._rank)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Tokenizer, (self.definition,)
 
-    def ranks(self, words: Sequence[str]) -> list[int]:
-        """Roughly each word's rank by frequency, from 1, which is the order that vocabularies are in.
+    def _rank(self, word: str) -> int:
+        """Roughly a word's rank by frequency, from 1, which is the order that vocabularies are in.
 
         A word that has no token of its own comes after them all.
         """
-        encodings = self._backend.encode_batch([word.lower() for word in words], add_special_tokens=False)
-        return [
-            min(RAREST, max(1, e.ids[0] - self._commonest)) if len(e.ids) == 1 else RAREST for e in encodings
-        ]
+        ids = self._backend.encode(word.lower(), add_special_tokens=False).ids
+        return min(RAREST, max(1, ids[0] - self._commonest)) if len(ids) == 1 else RAREST
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         """Each text's tokens, with no special ones. Text that has none, such as a blank, reads as [SEP]."""

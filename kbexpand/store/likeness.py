@@ -54,19 +54,26 @@ def _spelt_like(view: View, texts: Sequence[str], count: int) -> list[list[Addre
     vocabulary, columns = np.unique(hashes[read], return_inverse=True)
     weights = _rarity(view, frequencies[read]) ** 2
     queries = sparse.csr_array((weights, (owners[read], columns)), (len(texts), len(vocabulary)))
-    found: list[list[tuple[float, int, int]]] = [[] for _ in texts]
+    found: list[list[tuple[np.ndarray, np.ndarray]]] = [[(np.empty(0), np.empty(0, int))] for _ in texts]
     for number, part in view.parts.items():
         table = part.shard.name_table
         scores = queries @ table.grams.names_by_term(vocabulary)
         for query in np.flatnonzero(np.diff(scores.indptr)):
             own = slice(*scores.indptr[query : query + 2])
-            rows = table.rows[scores.indices[own]]
-            values, rows = scores.data[own][live := part.live[rows]], rows[live]
-            best = np.argpartition(-values, count)[:count] if len(values) > count else slice(None)
-            found[query] += (
-                (v, number, row) for v, row in zip((-values[best]).tolist(), rows[best].tolist(), strict=True)
-            )
-    return [[Address(number, row) for _, number, row in sorted(own)[:count]] for own in found]
+            values, names = scores.data[own], scores.indices[own]
+            if part.searched_names.selector is not None:
+                values, names = values[live := part.searched_names.mask[names]], names[live]
+            best = np.argpartition(values, -count)[-count:] if len(values) > count else slice(None)
+            found[query].append((-values[best], number << 32 | table.rows[names[best]].astype(np.int64)))
+    ranked = []
+    for values, keys in (map(np.concatenate, zip(*own, strict=True)) for own in found):
+        ranked.append(_addresses(keys[np.lexsort((keys, values))[:count]].tolist()))
+    return ranked
+
+
+def _addresses(keys: list[int]) -> list[Address]:
+    """Each once, from its part's number joined to its row."""
+    return [Address(key >> 32, key & 0xFFFFFFFF) for key in dict.fromkeys(keys)]
 
 
 def nearest_names(view: View, queries: np.ndarray, count: int) -> list[list[Address]]:
@@ -74,7 +81,7 @@ def nearest_names(view: View, queries: np.ndarray, count: int) -> list[list[Addr
     tables = {number: part.shard.name_table for number, part in view.parts.items()}
     indexes = {n: (table.embeddings.index, view.parts[n].searched_names) for n, table in tables.items()}
     return [
-        [Address(n, tables[n].rows.item(name)) for n, name in hits]
+        _addresses([n << 32 | tables[n].rows.item(name) for n, name in hits])
         for hits in search_parts(indexes, queries, count)
     ]
 

@@ -3,6 +3,7 @@
 `fold` leaves what a reader would call the same name, and `stem_key` what is probably the same name.
 """
 
+import re
 import threading
 import unicodedata
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from kbexpand.text.words import WORD
 
 _LONGEST = 400
 """Characters of a name that count."""
+_PLAIN = re.compile(rf"[A-Za-z0-9][A-Za-z0-9 -]{{0,{_LONGEST - 1}}}")
 _MARKS = regex.compile(r"(?V1)[™®©℠\u0640]|(?<=[\p{Arabic}\p{Hebrew}]\p{Mn}*)\p{Mn}")
 _WORD_BREAK = regex.compile(r"(?<=\d)\.(?=\d)")
 _LONE_GREEK = regex.compile(r"(?<!\p{Greek})[α-ω](?!\p{Greek})")
@@ -46,15 +48,23 @@ def fold(name: str) -> tuple[str, ...]:
     'Łódź St.' gives ('lodz', 'st'), and 'TNF-α & WH1000XM IV™' ('tnf', 'alpha', 'and', 'wh', '1000', 'xm',
     '4'). In a script without spaces, each character is a word.
     """
+    if _PLAIN.fullmatch(name):  # Most are, and this is several times as fast.
+        words = [part for word in name.lower().replace("-", " ").split() for part in _fold_word(word)]
+    else:
+        key = _normalised(name)
+        words = [part for word in WORD.findall(key) for part in _fold_word(word)] or key.split()
+    if _ROMAN.keys().isdisjoint(words):
+        return tuple(words)
+    return tuple(_ROMAN[word] if _is_roman(words, at) else word for at, word in enumerate(words))
+
+
+def _normalised(name: str) -> str:
     text = _WORD_BREAK.sub(" ", name[:_LONGEST].replace("&", " and "))
     if text.isascii():
-        key = normalise(text)
-    else:
-        key = normalise(_MARKS.sub("", unicodedata.normalize("NFD", text)))
-        key = _LONE_GREEK.sub(lambda letter: f" {unicodedata.name(letter[0]).split()[-1].lower()} ", key)
-        key = with_digits(key).translate(han_variants()).translate(_ARABIC_ENDINGS)
-    words = [part for word in WORD.findall(key) for part in _fold_word(word)] or key.split()
-    return tuple(_ROMAN[word] if _is_roman(words, at) else word for at, word in enumerate(words))
+        return normalise(text)
+    key = normalise(_MARKS.sub("", unicodedata.normalize("NFD", text)))
+    key = _LONE_GREEK.sub(lambda letter: f" {unicodedata.name(letter[0]).split()[-1].lower()} ", key)
+    return with_digits(key).translate(han_variants()).translate(_ARABIC_ENDINGS)
 
 
 @lru_cache(maxsize=20_000)
@@ -78,6 +88,8 @@ def _is_roman(words: Sequence[str], at: int) -> bool:
 def folded_key(name: str) -> str:
     """Its folded words with no spaces, so that 'wh1000xm4' is 'WH-1000XM4'. Numbers stay apart."""
     words = fold(name)
+    if (joined := "".join(words)).isalpha():
+        return joined
     return "".join(
         f" {word}" if at and word[0].isdecimal() and words[at - 1].isdecimal() else word
         for at, word in enumerate(words)

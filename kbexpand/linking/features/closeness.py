@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbexpand.linking.features.spelling import Columns
+from kbexpand.linking.features.pairs import Columns
 from kbexpand.linking.places.site import COUNTRY, COUNTY, REGION, SPOT, TOWN, coordinates, kilometres, site
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.text.names import normalise

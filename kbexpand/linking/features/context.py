@@ -1,86 +1,54 @@
-"""How well each candidate fits the text around a mention: by embeddings, and by its attributes."""
+"""How well each candidate's vectors fit a mention and the text around it."""
 
-import json
-import math
-import re
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
 
-from kbexpand.linking.features.spelling import Columns
-from kbexpand.linking.reading import Reading
-from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.linking.features.pairs import Columns, Pairs
+from kbexpand.linking.features.shared_words import DocumentWords
+from kbexpand.linking.retrieve.candidates import with_row
+from kbexpand.model.model import Model
 from kbexpand.store.rows import unit
-from kbexpand.text.folding import fold
-from kbexpand.text.words import WORD
 
 MENTION_FEATURES = ("mention", "mention_description", "mention_hyperlink")
-"""The cosines of `m` to a candidate's three vectors, which change with each reading."""
-_NUMBER = r"[$€£¥]?\s?(\d{1,15}(?:\.\d{1,15})?)"
-_FIELD = re.compile(rf"(\w{{2,30}}): {_NUMBER}(?=$|[;\n])")
-_VALUES, _REACH = 20, 300
+"""The cosines of a mention's embedding to a candidate's three vectors."""
+_ROW, _DESCRIPTION, _HYPERLINK = range(3)
+_COSINES = {
+    "mention": {"mention": _ROW, "mention_description": _DESCRIPTION, "mention_hyperlink": _HYPERLINK},
+    "sentence": {"sentence": _DESCRIPTION},
+    "nearby": {"nearby": _ROW},
+    "window": {"window": _ROW, "window_hyperlink": _HYPERLINK},
+    "everywhere": {"mention_everywhere": _ROW},
+    "name": {"meaning_description": _DESCRIPTION},
+    "topic": {"topic": _DESCRIPTION, "topic_hyperlink": _HYPERLINK},
+}
+"""By what is compared with a candidate, the features, and the vector of the candidate that each reads."""
 
 
-def embedding_features(candidates: Candidates, reading: Reading, topic: np.ndarray) -> Columns:
-    """Cosines, [mentions, candidates] where they differ from mention to mention."""
-    query, own = candidates.query, candidates.query.mentions
-    rows, descriptions, hyperlinks = directions = unit(candidates.vectors()).transpose(1, 0, 2)
-    mentions = unit(reading.mention[own])
-    return {
-        **{name: mentions @ vectors.T for name, vectors in zip(MENTION_FEATURES, directions, strict=True)},
-        "mention_everywhere": rows @ unit(mentions.sum(axis=0)),
-        "meaning_description": descriptions @ query.embedding,
-        "sentence": reading.sentence[own] @ descriptions.T,
-        "nearby": reading.nearby[own] @ rows.T,
-        "window": reading.window[own] @ rows.T,
-        "window_hyperlink": reading.window[own] @ hyperlinks.T,
-        "topic": descriptions @ topic,
-        "topic_hyperlink": hyperlinks @ topic,
-    }
-
-
-def attribute_features(candidates: Candidates, reading: Reading) -> Columns:
-    """Whether the text near the first mention has a candidate's values, and how far off its numbers are.
-
-    A number is compared where the text gives it as a field, as in 'price: 24.99'.
-    """
-    text, own = reading.detected.text, candidates.query.mentions
-    mention, rows = reading.detected.mentions[own[0]], []
-    if any(entity.extras for entity in candidates.entities):
-        near = text[max(0, mention.start - _REACH) : mention.start + 4 * _REACH]
-        words = (word for at in range(0, len(near), _REACH) for word in fold(near[at : at + _REACH]))
-        line = f" {' '.join(words)} "
-        fields = {name.casefold(): float(number) for name, number in _FIELD.findall(near)}
-    for entity in candidates.entities:
-        phrases, numbers = _attributes(entity.extras) if entity.extras else ([], {})
-        gaps = [
-            abs(math.log((value + 1) / (fields[name] + 1)))
-            for name, value in numbers.items()
-            if name in fields
-        ]
-        rows.append(
-            (
-                math.log1p(sum(phrase in line for phrase in phrases)),
-                bool(gaps),
-                math.tanh(max(gaps, default=0)),
-            )
+def context_features(model: Model, pairs: Pairs, texts: Sequence[DocumentWords]) -> Columns:
+    """For each cell. `texts` has each query's document."""
+    directions, cosines, others = unit(with_row(pairs.entities, model.config.method.ensemble)), [], []
+    for query, text, own in zip(pairs.queries, texts, np.split(pairs.entity, pairs.firsts[1:]), strict=True):
+        reading, numbers = text.reading, query.mentions
+        probes = np.empty((len(numbers), len(_COSINES), directions.shape[2]), np.float32)
+        for at, each in enumerate((reading.mention, reading.sentence, reading.nearby, reading.window)):
+            probes[:, at] = each[numbers]
+        probes[:, 0] = unit(probes[:, 0])
+        probes[:, 4:] = unit(probes[:, 0].sum(axis=0)), query.embedding, text.topic
+        products = probes.reshape(-1, probes.shape[2]) @ directions[own].reshape(-1, probes.shape[2]).T
+        cosines.append(
+            products.reshape(len(numbers), -1, len(own), 3)
+            .transpose(0, 2, 1, 3)
+            .reshape(-1, len(_COSINES), 3)
         )
-    spans = [(reading.sentence_spans[n], reading.detected.mentions[n]) for n in own]
-    others = [
-        len(WORD.findall(text[first : m.start] + " " + text[m.end : last])) for (first, last), m in spans
-    ]
-    found = zip(("attribute_in_text", "attribute_compared", "attribute_gap"), np.array(rows).T, strict=True)
-    return {**dict(found), "context_words": np.log1p(others)[:, None]}
-
-
-@lru_cache(maxsize=50_000)
-def _attributes(extras: str) -> tuple[list[str], dict[str, float]]:
-    """The values that are words, folded, and those that are numbers, by name."""
-    phrases, numbers = [], {}
-    for name, held in list(json.loads(extras)["attributes"].items())[:_VALUES]:
-        for value in map(str, held[:_VALUES] if isinstance(held, list) else [held]):
-            if number := re.fullmatch(_NUMBER, value):
-                numbers[name.casefold().rpartition(" ")[2]] = float(number[1])
-            elif len(value) > 1:
-                phrases.append(f" {' '.join(fold(value))} ")
-    return phrases, numbers
+        for number, mention in zip(numbers, text.mentions(query), strict=True):
+            (first, last), (start, end) = (
+                text.between(*reading.sentence_spans[number]),
+                text.between(mention.start, mention.end),
+            )
+            others.append(max(0, last - first - (end - start)))
+    table = np.concatenate(cosines)
+    found = {
+        name: table[:, at, vector] for at, own in enumerate(_COSINES.values()) for name, vector in own.items()
+    }
+    return found | {"context_words": np.log1p(others)[pairs.cell_mention]}

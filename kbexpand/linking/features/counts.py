@@ -2,39 +2,40 @@
 
 import numpy as np
 
-from kbexpand.linking.features.spelling import Columns
-from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.linking.features.pairs import Columns, Pairs
 from kbexpand.store.view import View
 from kbexpand.text.folding import fold
 
 
-def count_features(candidates: Candidates, view: View) -> Columns:
-    query, entities = candidates.query, candidates.entities
-    links, named, _, exact_links, _ = np.array(candidates.matches, float).T
-    totals = np.array([entity.links for entity in entities], float)
-    weights = np.array([e.links if e.popularity is None else e.popularity for e in entities], float)
-    rivals = weights[candidates.named] if candidates.named.any() else weights
-    exact = view.name_matches(query.name)
+def count_features(pairs: Pairs, view: View) -> Columns:
+    queries, entities = pairs.queries, pairs.entities
+    links, named, exact_links = (pairs.matches[name] for name in ("links", "named", "exact_links"))
+    totals = pairs.of_entities(entity.links for entity in entities)
+    weights = pairs.of_entities(e.links if e.popularity is None else e.popularity for e in entities)
+    is_rival = pairs.named | ~pairs.over_query(np.logical_or, pairs.named)
+    heaviest = pairs.over_query(np.maximum, np.nan_to_num(weights) * is_rival)
+    exact = [view.name_matches(query.name) for query in queries]
+    inexact = [a not in own for c, own in zip(pairs.retrieved, exact, strict=True) for a in c.addresses]
     return {
-        "variant": ((named + links) > 0) & [address not in exact for address in candidates.addresses],
+        "variant": ((named + links) > 0) & inexact,
         "surface_links": np.log1p(links),
-        "prior": links / (links.sum() + 1),
-        "exact_prior": exact_links / (exact_links.sum() + 1),
+        "prior": links / (pairs.over_query(np.add, links) + 1),
+        "exact_prior": exact_links / (pairs.over_query(np.add, exact_links) + 1),
         "usual_surface": links / (np.nan_to_num(totals) + 1),
-        "name_links": np.log1p(links.sum()),
+        "name_links": np.log1p(pairs.over_query(np.add, links)),
         "links": np.log1p(np.nan_to_num(totals)),
         # An unknown weight is not a low one: it gets no penalty, and its own flag.
-        "popularity": np.nan_to_num(np.log((weights + 1) / (np.nan_to_num(rivals).max() + 1))).clip(-8, 2),
+        "popularity": np.nan_to_num(np.log((weights + 1) / (heaviest + 1))).clip(-8, 2),
         "prior_unknown": np.isnan(totals),
-        "static": np.array([entity.static for entity in entities]),
-        "described": np.array([entity.described for entity in entities]),
-        "sentences": np.log1p([entity.sentences for entity in entities]),
-        "evidence": np.log1p([min(entity.evidence, 16) for entity in entities]),
-        "given": np.array(query.listed is not None),
-        "rivals": np.log(max(1, candidates.named.sum())),
-        "namesakes": np.log1p(named.sum()),
-        "capitalised": np.array(not query.surface[:1].islower()),
-        "upper_surface": np.array(query.surface.isupper()),
-        "surface_words": np.log1p(len(fold(query.name))),
-        "surface_parts": np.log1p(len(query.parts)),
+        "static": pairs.of_entities(entity.static for entity in entities),
+        "described": pairs.of_entities(entity.described for entity in entities),
+        "sentences": np.log1p(pairs.of_entities(entity.sentences for entity in entities)),
+        "evidence": np.log1p(pairs.of_entities(entity.evidence for entity in entities).clip(max=16)),
+        "given": pairs.of_queries(query.listed is not None for query in queries),
+        "rivals": np.log(pairs.over_query(np.add, pairs.named.astype(int)).clip(min=1)),
+        "namesakes": np.log1p(pairs.over_query(np.add, named)),
+        "capitalised": pairs.of_queries(not query.surface[:1].islower() for query in queries),
+        "upper_surface": pairs.of_queries(query.surface.isupper() for query in queries),
+        "surface_words": np.log1p(pairs.of_queries(len(fold(query.name)) for query in queries)),
+        "surface_parts": np.log1p(pairs.of_queries(len(query.parts) for query in queries)),
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kbexpand.linking.features.spelling import Columns
+from kbexpand.linking.features.pairs import Columns
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.records.core import Mention
 from kbexpand.store.rows import unit
@@ -22,8 +22,9 @@ def document_features(
     keys = [folded_key(candidates.query.surface) for candidates in retrieved]
     beliefs: defaultdict[str, dict[str, float]] = defaultdict(dict)  # By id, and then by name.
     expected: dict[str, np.ndarray] = {}  # By name, its expected row.
-    for key, candidates, guess in zip(keys, retrieved, guesses, strict=True):
-        expected.setdefault(key, guess @ unit(candidates.vectors()[:, 0]))
+    directions = [unit(candidates.vectors()[:, 0]) for candidates in retrieved] if len(set(keys)) > 1 else []
+    for number, (key, candidates, guess) in enumerate(zip(keys, retrieved, guesses, strict=True)):
+        expected.setdefault(key, guess @ directions[number] if directions else np.zeros(1))
         for index in np.flatnonzero(guess > 0.01):
             believed = beliefs[candidates.entities[index].id]
             believed[key] = max(guess[index], believed.get(key, 0.0))
@@ -38,10 +39,10 @@ def document_features(
         for n in c.query.mentions
     )
     starts, names = np.array(placed).T
-    for key, candidates in zip(keys, retrieved, strict=True):
+    for query, (key, candidates) in enumerate(zip(keys, retrieved, strict=True)):
         found = _agreement(candidates, key, [beliefs.get(e.id, {}) for e in candidates.entities], numbers)
         if len(numbers) > 1:
-            rows, own, near = unit(candidates.vectors()[:, 0]), numbers[key], []
+            rows, own, near = directions[query], numbers[key], []
             for start in (mentions[number].start for number in candidates.query.mentions):
                 around = slice(max(0, (at := starts.searchsorted(start)) - _NEIGHBOURS), at + _NEIGHBOURS + 1)
                 meaning = (

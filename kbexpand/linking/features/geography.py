@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from kbexpand.linking.features.spelling import Columns
+from kbexpand.linking.features.pairs import Columns
 from kbexpand.linking.places import preference
 from kbexpand.linking.places.site import (
     COUNTRY,

@@ -1,142 +1,158 @@
-"""Comparing a query with every name of its candidates, by their character trigrams and their embeddings."""
+"""Comparing each query with every name of its candidates, by character trigrams and by embeddings."""
 
-from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.linking.features.pairs import Columns, Pairs, runs, spread
 from kbexpand.store.arrays import ranges
 from kbexpand.store.likeness import names_at, rarity
-from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.folding import fold
 from kbexpand.text.grams import terms
 from kbexpand.text.names import unqualified
 
-Columns = dict[str, np.ndarray]
-"""By feature, a value for each candidate, or one for all."""
+_WHOLE = 0.9999
 
 
 class BestNames(NamedTuple):
-    """Each candidate's name or alias that is spelt most like the query, as it is written and folded."""
+    """For each pair, the name or alias that is spelt most like the query, as it is written and folded."""
 
     texts: list[str]
     folded: list[str]
 
 
 class Spellings:
-    """The names of a batch's candidates, and its queries, as TF-IDF vectors of their terms."""
+    """The names of a batch's candidates, and its queries, as TF-IDF vectors of their terms.
 
-    def __init__(self, batch: Sequence[Candidates], view: View) -> None:
-        addresses = sorted({address for candidates in batch for address in candidates.addresses})
-        self._numbers = {address: number for number, address in enumerate(addresses)}
-        self._view, names = view, names_at(view, addresses)
-        self._counts, self._firsts = names.counts, np.cumsum(names.counts) - names.counts
-        self._embeddings = unit(names.codes)
-        # After the stored names come each entity's name without its qualifier, and then the queries.
-        bare = [unqualified(names.texts[first]) for first in self._firsts]
-        asked = list(dict.fromkeys(text for c in batch for text in (c.query.name, *c.query.parts)))
-        self._bare, self._texts = len(names.texts), names.texts + bare + asked
-        self._asked = {text: number for number, text in enumerate(asked, self._bare + len(bare))}
-        self._folded = names.folded + [" ".join(fold(text)) for text in bare + asked]
+    A comparison is a pair with one of its entity's names. The last of those is its own without a qualifier.
+    """
+
+    def __init__(self, pairs: Pairs, view: View) -> None:
+        self._pairs, self._view, names = pairs, view, names_at(view, pairs.addresses)
+        self._codes, stored_firsts = names.codes, runs(names.counts)[0]
+        self._texts, self._folded = names.texts, names.folded
+        bare = np.array(stored_firsts)
+        for number, name in enumerate(spread(self._texts, stored_firsts)):
+            bare[number] = bare[number] if (shorter := unqualified(name)) == name else self._add(shorter)
+        self._asked = [[self._add(text) for text in (q.name, *q.parts)] for q in pairs.queries]
+
+        self._counts = names.counts[pairs.entity]
+        self._firsts, self._pair = runs(self._counts + 1)
+        self._lasts = self._firsts + self._counts
+        self._names = ranges(stored_firsts[pairs.entity], self._counts + 1)
+        self._names[self._lasts] = bare[pairs.entity]
+
         owners, hashes = terms(self._folded)
-        vocabulary, self._terms = np.unique(hashes, return_inverse=True)
-        self._squares = rarity(view, vocabulary) ** 2
+        numbered = pa.array(hashes).dictionary_encode()
+        self._terms, self._squares = (
+            numbered.indices.to_numpy(),
+            rarity(view, numbered.dictionary.to_numpy()) ** 2,
+        )
         self._sizes = np.bincount(owners, minlength=len(self._texts))
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._masses = np.bincount(owners, self._squares[self._terms], len(self._texts)).clip(min=1e-6)
 
-    def compare(self, candidates: Candidates) -> tuple[Columns, BestNames]:
-        query, numbers = candidates.query, np.array([self._numbers[a] for a in candidates.addresses])
-        counts = self._counts[numbers]
-        stored, firsts = ranges(self._firsts[numbers], counts), np.cumsum(counts) - counts
-        names = np.concatenate([stored, self._bare + numbers])
-        owners = np.concatenate([np.repeat(everyone := np.arange(len(numbers)), counts), everyone])
-        asked = [self._asked[text] for text in (query.name, *query.parts)]
-        unlisted = self._unlisted(candidates, names, owners)
-        names[len(stored) + unlisted] = asked[0]
-        shared, by_any = self._shared(names, owners, asked)
-        cosines = shared / np.sqrt(self._masses[asked, None] * self._masses[names])
-        order = np.lexsort((-cosines.max(axis=0).round(5), owners))
-        best = order[firsts + everyone]
-        meanings = self._embeddings[stored] @ query.embedding
-        folded = [self._folded[name] for name in stored]
+    def _add(self, text: str) -> int:
+        self._texts.append(text)
+        self._folded.append(" ".join(fold(text)))
+        return len(self._texts) - 1
 
-        def largest(values: Sequence[float] | np.ndarray) -> np.ndarray:
-            return np.maximum.reduceat(np.asarray(values)[: len(stored)], firsts)
-
-        whole, nearest = largest(cosines[0]), largest(meanings)
+    def compare(self) -> tuple[Columns, BestNames]:
+        pairs, firsts, lasts, names = self._pairs, self._firsts, self._lasts, self._names
+        unlisted, asked = self._unlisted(), np.array([own[0] for own in self._asked])[pairs.query]
+        names[lasts[unlisted]] = asked[unlisted]
+        shared, by_parts, by_any, meanings = map(
+            np.concatenate, zip(*map(self._compare, range(len(pairs.queries))), strict=True)
+        )
+        cosines = shared / np.sqrt(self._masses[asked][self._pair] * self._masses[names])
+        by_parts = np.maximum(cosines, by_parts / np.sqrt(self._masses[names]))
+        rounded = by_parts.round(5)
+        likeliest = np.flatnonzero(rounded == np.maximum.reduceat(rounded, firsts)[self._pair])
+        best = likeliest[likeliest.searchsorted(firsts)]
+        by_bare, spelt, cosines[lasts] = cosines[lasts], shared / self._masses[names], 0
+        whole, meaning_firsts = np.maximum.reduceat(cosines, firsts), firsts - np.arange(len(pairs))
+        nearest = np.maximum.reduceat(meanings, meaning_firsts)
         whole[unlisted] = nearest[unlisted] = 1
+        same_case, inside = np.zeros(len(pairs)), spelt > _WHOLE
+        for pair, name in zip(self._pair[equal := cosines > _WHOLE], names[equal], strict=True):
+            same_case[pair] = same_case[pair] or self._texts[name] == self._texts[asked[pair]]
+        inside[lasts] = False
         columns = {
-            "spelling": np.maximum(whole, cosines[0, len(stored) :]),
+            "spelling": np.maximum(whole, by_bare),
             "spelling_whole": whole,
-            "spelling_name": cosines[0, firsts],
-            "spelling_part": cosines.max(axis=0)[best],
-            "spelling_any": by_any,
-            "name_spelt": shared[0, best] / self._masses[names[best]],
-            "whole_name": whole > 0.9999,
-            "same_case": largest([self._texts[name] == query.name for name in stored]),
+            "spelling_name": cosines[firsts],
+            "spelling_part": by_parts[best],
+            "spelling_any": by_any / self._masses[asked],
+            "name_spelt": spelt[best],
+            "whole_name": whole > _WHOLE,
+            "same_case": same_case,
             "meaning": nearest,
-            "meaning_mean": np.add.reduceat(meanings, firsts) / counts,
-            "names": np.log(counts),
-            **_contained(folded, owners, [self._folded[n] for n in asked], len(numbers)),
+            "meaning_mean": np.add.reduceat(meanings, meaning_firsts) / self._counts,
+            "names": np.log(self._counts),
+            **self._contained(np.flatnonzero(inside)),
         }
-        return columns, BestNames(*([texts[n] for n in names[best]] for texts in (self._texts, self._folded)))
+        return columns, BestNames(spread(self._texts, names[best]), spread(self._folded, names[best]))
 
-    def _unlisted(self, candidates: Candidates, names: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """The candidates that have the query as a name which is not compared, such as a former one."""
-        exact, key = self._view.name_matches(candidates.query.name), "".join(fold(candidates.query.name))
-        named = (
-            n for n, address in enumerate(candidates.addresses) if address in exact and exact[address].named
+    def _unlisted(self) -> np.ndarray:
+        """The pairs whose entity has the query as a name which is not compared, such as a former one."""
+        pairs, found = self._pairs, []
+        for pair in np.flatnonzero(pairs.matches["named"]).tolist():
+            name = pairs.queries[pairs.query[pair]].name
+            match = self._view.name_matches(name).get(pairs.addresses[pairs.entity[pair]])
+            own, key = self._names[self._firsts[pair] : self._lasts[pair] + 1], "".join(fold(name))
+            if match and match.named and all(n.replace(" ", "") != key for n in spread(self._folded, own)):
+                found.append(pair)
+        return np.array(found, int)
+
+    def _compare(self, query: int) -> tuple[np.ndarray, ...]:
+        """The weight that each name shares with the query, and with its best part over that part's length;
+        the weight that any of an entity's names shares; and each stored name's likeness in meaning."""
+        first, count = self._pairs.firsts[query], self._pairs.sizes[query]
+        own = slice(self._firsts[first], self._lasts[first + count - 1] + 1)
+        names, owners = self._names[own], self._pair[own] - first
+        held = self._terms[ranges(self._starts[names], sizes := self._sizes[names])]
+        holders, shared = np.repeat(np.arange(len(names)), sizes), []
+        for text in reversed(self._asked[query]):
+            asked = self._terms[self._starts[text] : self._starts[text] + self._sizes[text]]
+            places = np.zeros(len(self._squares), np.int16)
+            places[asked] = np.arange(1, len(asked) + 1)
+            hits = np.flatnonzero(found := places[held])
+            shared.append(np.bincount(holders[hits], self._squares[held[hits]], len(names)))
+        in_any = np.zeros((count, len(asked)), np.float32)
+        in_any[owners[holders[hits]], found[hits] - 1] = 1
+        lengths = np.sqrt(self._masses[self._asked[query][::-1], None])
+        codes = self._codes[names[:-1][owners[:-1] == owners[1:]]].astype(np.float32)
+        meanings = (
+            codes @ self._pairs.queries[query].embedding / np.sqrt(np.vecdot(codes, codes)).clip(min=1e-9)
         )
-        return np.array(
-            [
-                n
-                for n in named
-                if all(self._folded[name].replace(" ", "") != key for name in names[owners == n])
-            ],
-            int,
-        )
+        return shared[-1], (shared / lengths).max(axis=0), in_any @ self._squares[asked], meanings
 
-    def _shared(
-        self, names: np.ndarray, owners: np.ndarray, asked: list[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The weight that each text shares with each name, and the first's share in all of an entity's."""
-        held = self._terms[ranges(self._starts[names], self._sizes[names])]
-        holders, shared = np.repeat(np.arange(len(names)), self._sizes[names]), list[np.ndarray]()
-        for text in reversed(asked):
-            marked = np.zeros(len(self._squares), bool)
-            marked[self._terms[self._starts[text] : self._starts[text] + self._sizes[text]]] = True
-            hit = marked[held]
-            shared.insert(0, np.bincount(holders[hit], self._squares[held[hit]], len(names)))
-        held, holders = held[hit], holders[hit]
-        entities, found = np.divmod(
-            np.unique(owners[holders] * len(self._squares) + held), len(self._squares)
-        )
-        return np.array(shared), np.bincount(entities, self._squares[found], owners[-1] + 1) / self._masses[
-            asked[0]
-        ]
+    def _contained(self, comparisons: np.ndarray) -> Columns:
+        """Of each candidate's longest name that stands word for word inside the query.
 
-
-def _contained(names: list[str], owners: np.ndarray, asked: list[str], count: int) -> Columns:
-    """Of each candidate's longest name that stands word for word inside the query."""
-    line, spans = f" {asked[0]} ", np.zeros((count, 2))
-    is_part = np.zeros(count, bool)
-    for owner, name in zip(owners.tolist(), names, strict=False):
-        if (
-            name in line
-            and (start := line.find(f" {name} ")) >= 0
-            and len(name) > spans[owner, 1] - spans[owner, 0]
+        Only these comparisons can be such: the query has all the terms of their names.
+        """
+        pairs, asked = self._pairs, [[self._folded[text] for text in own] for own in self._asked]
+        starts, ends, is_part, is_inside = np.zeros((4, len(pairs)))
+        for pair, name in zip(
+            self._pair[comparisons], spread(self._folded, self._names[comparisons]), strict=True
         ):
-            spans[owner], is_part[owner] = (start, start + len(name)), name in asked
-    starts, ends = spans.T
-    within = (
-        (starts[:, None] >= starts) & (ends[:, None] <= ends) & ((ends - starts)[:, None] < ends - starts)
-    )
-    return {
-        "contained": (ends - starts) / max(1, len(asked[0])),
-        "contained_start": starts / len(line),
-        "contained_inside": within.any(axis=1) & (ends > 0),
-        "contained_part": is_part,
-    }
+            own = asked[pairs.query[pair]]
+            if (start := f" {own[0]} ".find(f" {name} ")) >= 0 and len(name) > ends[pair] - starts[pair]:
+                starts[pair], ends[pair], is_part[pair] = start, start + len(name), name in own
+        found = np.flatnonzero(ends)
+        for first, last in pairwise(found.searchsorted([*pairs.firsts, len(pairs)]).tolist()):
+            if last - first > 1:
+                left, right = starts[rivals := found[first:last]], ends[rivals]
+                within = (left[:, None] >= left) & (right[:, None] <= right)
+                is_inside[rivals] = (within & ((right - left)[:, None] < right - left)).any(axis=1)
+        letters = pairs.of_queries(len(own[0]) for own in asked)
+        return {
+            "contained": (ends - starts) / letters.clip(min=1),
+            "contained_start": starts / (letters + 2),
+            "contained_inside": is_inside,
+            "contained_part": is_part,
+        }

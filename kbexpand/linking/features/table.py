@@ -1,31 +1,31 @@
 """The third stage: for each mention, a table of its candidates' features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from kbexpand.linking.features.context import attribute_features, embedding_features
+from kbexpand.linking.features.attributes import attribute_features
+from kbexpand.linking.features.context import context_features
 from kbexpand.linking.features.cosines import KINDS, stretched
 from kbexpand.linking.features.counts import count_features
 from kbexpand.linking.features.geography import address_features, place_features
-from kbexpand.linking.features.name import code_features, content_words, identity_features, word_features
-from kbexpand.linking.features.shared_words import DocumentWords
-from kbexpand.linking.features.spelling import Columns, Spellings
+from kbexpand.linking.features.name import code_features, identity_features
+from kbexpand.linking.features.name_words import word_features
+from kbexpand.linking.features.pairs import Columns, Pairs
+from kbexpand.linking.features.shared_words import DocumentWords, shared_word_features
+from kbexpand.linking.features.spelling import Spellings
 from kbexpand.linking.reading import Reading
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.model.features import COLUMN, FEATURES
 from kbexpand.model.model import Model
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.likeness import rarity
-from kbexpand.store.rows import unit
 from kbexpand.store.view import View
-from kbexpand.text.grams import word_terms
-from kbexpand.text.short_forms import bare
 
-_QUERIES = 128
+_CELLS = 12_000
+"""About so many candidates of mentions have their features computed at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,37 +54,56 @@ def features(
     """Each mention by itself. `score` adds the features that compare it with the document's others."""
 
     @lru_cache(maxsize=1)
-    def document(number: int) -> tuple[Reading, DocumentWords, np.ndarray]:
-        reading = readings[number]
-        topic = unit(reading.window[[window.mentions[0] for window in reading.windows]].sum(axis=0))
-        return reading, DocumentWords(reading.detected.text, model.tokenizer), topic
+    def document(number: int) -> DocumentWords:
+        return DocumentWords(readings[number], model.tokenizer)
 
-    tables = {
-        c: Table(c, np.zeros((len(c.query.mentions), len(c), len(FEATURES)), np.float32)) for c in retrieved
-    }
-    wanted = [candidates for candidates in retrieved if len(candidates) and model.config.method.scorer]
-    for batch in (wanted[start : start + _QUERIES] for start in range(0, len(wanted), _QUERIES)):
+    wanted, values = (
+        [c for c in retrieved if len(c) and model.config.method.scorer],
+        dict[Candidates, np.ndarray](),
+    )
+    for batch in _batches(wanted):
         stop_if_abandoned()
-        spellings = Spellings(batch, view)
-        compared = [spellings.compare(candidates) for candidates in batch]
-        names = {name for _, best in compared for name in best.texts} | {bare(c.query.name) for c in batch}
-        words = list({word for name in names for word in content_words(name)} - {""})
-        rarities = dict(zip(words, rarity(view, word_terms(words)).tolist(), strict=True)) | {"": 1.0}
-        for candidates, (columns, best) in zip(batch, compared, strict=True):
-            reading, text, topic = document(candidates.query.document)
-            mentions = [reading.detected.mentions[number] for number in candidates.query.mentions]
-            columns |= identity_features(candidates, best) | word_features(candidates, best, text, rarities)
-            columns |= code_features(candidates, best, text) | count_features(candidates, view)
-            columns |= embedding_features(candidates, reading, topic) | attribute_features(
-                candidates, reading
-            )
-            columns |= text.features(candidates, mentions)
-            if any(entity.is_place for entity in candidates.entities):
-                columns |= place_features(candidates)
-                columns |= address_features(candidates, reading.detected.text, mentions, options)
-            columns |= {n: stretched(columns[n], kind, model) for kind, names in KINDS.items() for n in names}
-            tables[candidates] = tables[candidates].with_columns(columns)
-    return list(tables.values())
+        texts = [document(candidates.query.document) for candidates in batch]
+        values.update(zip(batch, _values(model, view, Pairs(batch), texts, options), strict=True))
+    blank = (np.zeros((len(c.query.mentions), len(c), len(FEATURES)), np.float32) for c in retrieved)
+    return [Table(c, values.get(c, zeros)) for c, zeros in zip(retrieved, blank, strict=True)]
+
+
+def _batches(retrieved: Sequence[Candidates]) -> Iterator[Sequence[Candidates]]:
+    start, cells = 0, 0
+    for end, candidates in enumerate(retrieved, 1):
+        if (cells := cells + len(candidates) * len(candidates.query.mentions)) >= _CELLS or end == len(
+            retrieved
+        ):
+            yield retrieved[start:end]
+            start, cells = end, 0
+
+
+def _values(
+    model: Model, view: View, pairs: Pairs, texts: Sequence[DocumentWords], options: LinkOptions
+) -> Iterator[np.ndarray]:
+    of_pairs, best = Spellings(pairs, view).compare()
+    of_pairs |= identity_features(pairs, best) | word_features(pairs, best, texts, view)
+    of_pairs |= (
+        code_features(pairs, best, texts) | count_features(pairs, view) | attribute_features(pairs, texts)
+    )
+    columns = {name: column[pairs.cell_pair] for name, column in of_pairs.items()}
+    columns |= context_features(model, pairs, texts) | shared_word_features(pairs, texts)
+    columns |= {n: stretched(columns[n], kind, model) for kind, names in KINDS.items() for n in names}
+    cells = np.zeros((len(FEATURES), len(pairs.cell_pair)), np.float32)
+    for name, column in columns.items():
+        cells[COLUMN[name]] = column
+    for candidates, text, own in zip(
+        pairs.retrieved, texts, np.split(cells.T, pairs.cell_firsts[1:]), strict=True
+    ):
+        values = np.ascontiguousarray(own).reshape(-1, len(candidates), len(FEATURES))
+        if any(entity.is_place for entity in candidates.entities):
+            mentions = text.mentions(candidates.query)
+            for name, column in (
+                place_features(candidates) | address_features(candidates, text.text, mentions, options)
+            ).items():
+                values[..., COLUMN[name]] = column
+        yield values
 
 
 def pad(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """The retrievers that find names which are spelt like a query, or which mean what it means."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,15 +19,15 @@ def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> I
     texts = [text for query in queries for text in (query.name, *query.parts)]
     found = iter(spelt_like(view, texts, _UNKNOWN * _NAMES_PER_ENTITY))
     for query in queries:
-        whole = _first(next(found), _count(query, view))
-        yield whole + [address for _ in query.parts for address in _first(next(found), _PER_PART)]
+        whole = next(found)[: _count(query, view)]
+        yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
 
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
     found = nearest_names(
         view, np.array([query.embedding for query in queries]), _UNKNOWN * _NAMES_PER_ENTITY
     )
-    return (_first(own, _count(query, view)) for query, own in zip(queries, found, strict=True))
+    return (own[: _count(query, view)] for query, own in zip(queries, found, strict=True))
 
 
 def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
@@ -40,7 +39,3 @@ def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -
 
 def _count(query: Query, view: View) -> int:
     return _KNOWN if view.name_matches(query.name) else _UNKNOWN
-
-
-def _first(addresses: Iterable[Address], count: int) -> list[Address]:
-    return list(islice(dict.fromkeys(addresses), count))

@@ -28,7 +28,8 @@ RETRIEVERS: dict[str, Retriever] = {
     "description": by_likeness.by_description,
 }
 _BY_NAME = ("given", "exact names", "forms in the document", "short names", "nearby places", "place forms")
-_QUERIES = 256
+_QUERIES = 1024
+_NO_MATCH = NameMatch()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,25 @@ class Candidates:
     @cached_property
     def named(self) -> np.ndarray:
         """Which were given or go by the name, and are not merely like it."""
-        return np.any([self.found_by.get(name, np.zeros(len(self), bool)) for name in _BY_NAME], axis=0)
+        return (
+            sum((self.found_by[name] for name in _BY_NAME if name in self.found_by), np.zeros(len(self))) > 0
+        )
 
     def vectors(self) -> np.ndarray:
-        """[candidates, 3, width]: each one's row of B‴, and then the two estimates that it is made of."""
-        pairs = np.stack([entity.vectors for entity in self.entities])
-        evidence = np.array([(entity.sentences, entity.described) for entity in self.entities]).T
-        shares = hyperlink_shares(*evidence) if self.ensemble == "evidence" else 0.5
-        return np.concatenate([combine(pairs, shares)[:, None], pairs], axis=1)
+        return with_row(self.entities, self.ensemble)
+
+
+def estimates(entities: Sequence[StoredEntity], ensemble: str) -> tuple[np.ndarray, np.ndarray]:
+    """The two encoders' estimates [entities, 2, width], and the second one's share in each row."""
+    sentences, described = np.array([(entity.sentences, entity.described) for entity in entities]).T
+    shares = hyperlink_shares(sentences, described) if ensemble == "evidence" else 0.5 * (sentences > 0)
+    return np.array([entity.vectors for entity in entities]), shares.astype(np.float32)
+
+
+def with_row(entities: Sequence[StoredEntity], ensemble: str) -> np.ndarray:
+    """[entities, 3, width]: each one's row of B‴, and then the two estimates that make it."""
+    pairs, shares = estimates(entities, ensemble)
+    return np.concatenate([combine(pairs, shares)[:, None], pairs], axis=1)
 
 
 def retrieve(queries: Sequence[Query], view: View, method: Method, options: LinkOptions) -> list[Candidates]:
@@ -81,24 +93,20 @@ def retrieve(queries: Sequence[Query], view: View, method: Method, options: Link
         chosen[query] = set.union(*own.values()) if query.listed is None else own["given"]
     stored, retrieved = view.stored(set().union(*chosen.values())), []
     for query, own in proposed.items():
-        addresses, matches = (
-            sorted(chosen[query], key=lambda a: stored[a].id),
-            by_name.matches_of(query, view),
+        addresses = sorted(chosen[query], key=lambda a: stored[a].id)
+        matches, exact = by_name.matches_of(query, view), view.name_matches(query.surface)
+        kinds, formed = list({*names, *own}), forms[query]
+        found = np.array(
+            [[a in proposals for a in addresses] for proposals in (own.get(k, ()) for k in kinds)], bool
         )
         retrieved.append(
             Candidates(
                 query,
                 addresses,
                 [stored[address] for address in addresses],
-                [matches.get(address, NameMatch()) for address in addresses],
-                {
-                    name: np.array([a in own.get(name, ()) for a in addresses], bool)
-                    for name in {*names, *own}
-                },
-                [
-                    None if address in view.name_matches(query.surface) else forms[query].get(address)
-                    for address in addresses
-                ],
+                [matches.get(address, _NO_MATCH) for address in addresses],
+                dict(zip(kinds, found, strict=True)),
+                [None if address in exact else formed.get(address) for address in addresses],
                 method.ensemble,
             )
         )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import regex
@@ -35,7 +36,7 @@ class Query:
     long_forms: list[str] = field(default_factory=list)
     """The document's longer names that it may be short for."""
 
-    @property
+    @cached_property
     def parts(self) -> list[str]:
         """Where a name is a whole line, such as an address, the pieces between its commas."""
         parts = [part.strip() for part in _BETWEEN_PARTS.split(self.name) if any(map(str.isalnum, part))]
