@@ -13,10 +13,11 @@ from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
 from kbexpand.model.ed import EDModel
+from kbexpand.model.manifest import model_faults
 from kbexpand.model.model import Model
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE, convert
-from kbexpand.model.storage import MODEL, load_model, model_faults, save_model
+from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.training.recipe import load_recipe
 
 PASSAGES = [Passage([2, 7, 8, 9, 10, 11, 3], [(1, 2), (3, 6), (4, 5)]), Passage([2, 12, 13, 3], [(1, 3)])]

@@ -31,7 +31,13 @@ def info(options: Namespace) -> None:
     """Describe a knowledge base."""
     from kbexpand.kb.describing import describe_kb
 
-    show(describe_kb(store := _store(options), store.last), options.json)
+    show(described := describe_kb(store := _store(options), store.last), options.json)
+    if described["model"]["newer_default"]:
+        log.warning(
+            "This release has a newer default model than the one that this model was trained from. "
+            "Train again, or move to the default with `kbexpand reencode --kb %s --out NEW_KB`.",
+            options.kb,
+        )
 
 
 def verify(options: Namespace) -> int:
@@ -126,7 +132,7 @@ def export(options: Namespace) -> None:
     rows = (row for row in snapshot.scan() if not options.sources or row.source in options.sources)
     lines: Iterable[str] = (to_json(row.entity) for row in rows if row.entity)
     if options.labels:
-        from kbexpand.kb.labels import label_ids, read_labels
+        from kbexpand.kb.describing import label_ids, read_labels
 
         ids = label_ids(snapshot)
         pages = (read_labels(snapshot, ids[at : at + _PAGE]) for at in range(0, len(ids), _PAGE))

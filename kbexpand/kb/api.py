@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from kbexpand.files.s3 import any_path
+from kbexpand.kb.describing import label_ids, read_labels
 from kbexpand.kb.engine import Engine
 from kbexpand.kb.install import install
-from kbexpand.kb.labels import label_ids, read_labels
 from kbexpand.kb.writer import distinct
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.model.pretrained import ENGLISH_BASE

@@ -1,8 +1,12 @@
 """Describing what a knowledge base holds. It imports no torch, so that commands start quickly."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kbexpand.model.manifest import MODEL
+from kbexpand.model.shipped import default_id
+from kbexpand.records.core import Document
+from kbexpand.records.labels import LABEL_PREFIX, Label
 from kbexpand.store.rows import Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
@@ -19,6 +23,9 @@ def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
             "base": manifest["config"]["base"],
             "trained": manifest["config"]["trained"],
             "fingerprint": manifest["fingerprint"],
+            # An untrained model always uses the weights that this release ships.
+            "newer_default": manifest["config"]["trained"]
+            and manifest["config"].get("default") != default_id(),
         },
     }
 
@@ -33,3 +40,25 @@ def describe_edits(row: Row) -> dict[str, Any]:
         "imported": layers.imported and layers.imported.model_dump(exclude_defaults=True),
         "merged": [entity.id for entity in layers.merged],
     }
+
+
+def label_ids(snapshot: Snapshot, entity_id: str | None = None) -> list[str]:
+    """In order. With `entity_id`, those of that entity."""
+    rows: Iterable[str] = snapshot.labels()
+    if entity_id is not None:
+        row = snapshot.entity_row(entity_id) or snapshot.get([entity_id]).get(entity_id)
+        rows = row.layered.taught if row else ()
+    return sorted(id_.removeprefix(LABEL_PREFIX) for id_ in rows)
+
+
+def read_labels(snapshot: Snapshot, ids: Sequence[str]) -> list[Document]:
+    rows = snapshot.get(LABEL_PREFIX + id_ for id_ in ids)
+    labels = [label for id_ in ids if (row := rows.get(LABEL_PREFIX + id_)) and (label := row.label)]
+    return [label.as_document() for label in with_survivors(snapshot, labels)]
+
+
+def with_survivors(snapshot: Snapshot, labels: Sequence[Label]) -> list[Label]:
+    """With each merged id as its survivor's."""
+    found = snapshot.resolve({label.entity for label in labels if label.entity})
+    own: Mapping[str | None, str] = {id_: snapshot.fact(address, "id") for id_, address in found.items()}
+    return [label.model_copy(update={"entity": own.get(label.entity, label.entity)}) for label in labels]

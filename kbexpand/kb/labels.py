@@ -4,9 +4,10 @@ Each label is a row of its own. The row of the entity that it leads to holds its
 Every write that could part the two goes through `with_labels_in_place`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kbexpand.kb.describing import with_survivors
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.label_ids import use_own_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
@@ -46,7 +47,7 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
     written: list[Pending] = []
 
     def change(snapshot: Snapshot) -> Change:
-        wanted = {LABEL_PREFIX + label.id: label for label in _resolved(snapshot, labels)}
+        wanted = {LABEL_PREFIX + label.id: label for label in with_survivors(snapshot, labels)}
         held = snapshot.get(wanted)
         written.append(
             {
@@ -98,13 +99,6 @@ def _fault(text: str, mention: Mention) -> str | None:
     return None
 
 
-def _resolved(snapshot: Snapshot, labels: Sequence[Label]) -> list[Label]:
-    """With each merged id as its survivor's."""
-    found = snapshot.resolve({label.entity for label in labels if label.entity})
-    own: Mapping[str | None, str] = {id_: snapshot.fact(address, "id") for id_, address in found.items()}
-    return [label.model_copy(update={"entity": own.get(label.entity, label.entity)}) for label in labels]
-
-
 def forget(store: Store, installed: InstalledModel, label_id: str) -> int:
     """Raises KeyError if there is no such label."""
 
@@ -114,18 +108,3 @@ def forget(store: Store, installed: InstalledModel, label_id: str) -> int:
         return to_change(snapshot, installed, with_labels_in_place(snapshot, {row_id: None}))
 
     return write(store, change)
-
-
-def label_ids(snapshot: Snapshot, entity_id: str | None = None) -> list[str]:
-    """In order. With `entity_id`, those of that entity."""
-    rows: Iterable[str] = snapshot.labels()
-    if entity_id is not None:
-        row = snapshot.entity_row(entity_id) or snapshot.get([entity_id]).get(entity_id)
-        rows = row.layered.taught if row else ()
-    return sorted(id_.removeprefix(LABEL_PREFIX) for id_ in rows)
-
-
-def read_labels(snapshot: Snapshot, ids: Sequence[str]) -> list[Document]:
-    rows = snapshot.get(LABEL_PREFIX + id_ for id_ in ids)
-    labels = [label for id_ in ids if (row := rows.get(LABEL_PREFIX + id_)) and (label := row.label)]
-    return [label.as_document() for label in _resolved(snapshot, labels)]

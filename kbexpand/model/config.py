@@ -66,6 +66,8 @@ class ModelConfig(Record):
     shape: Shape
     method: Method
     trained: bool = False
+    default: str | None = None
+    """The id of the shipped weights that its training started from."""
     place_layers: int = 0
     """Of the transformer under the place heads, if the model has them."""
     own_spans: bool = Field(default=False, exclude_if=lambda own: not own)

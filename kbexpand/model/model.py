@@ -13,6 +13,7 @@ from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
 from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.model.pretrained import load_base, with_own_modules
 from kbexpand.model.scorer import Scorer
+from kbexpand.model.shipped import default_id
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.tokenizer import Tokenizer
@@ -100,6 +101,10 @@ class Model(nn.Module):
     def keep_spans(self, spans: SpanModel) -> None:
         """Store this span model, which must have a reader, with the rest. No row depends on it."""
         self.own_spans, self.config.own_spans = spans, True
+
+    def mark_trained(self) -> None:
+        if not self.config.trained:
+            self.config.trained, self.config.default = True, default_id()
 
     @property
     def device(self) -> torch.device:

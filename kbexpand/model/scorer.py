@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.features import COLUMN
+from kbexpand.model.shipped import DEFAULTS
 from kbexpand.records.errors import InputError
 
-DEFAULT_SCORER = Path(__file__).parent / "defaults" / "scorer.safetensors"
+DEFAULT_SCORER = DEFAULTS / "scorer.safetensors"
 _WIDE, _NARROW = 96, 48
 _PATH = torch.linspace(1 / 64, 63 / 64, 32)
 """The points, from no features to a candidate's own, at which an explanation takes the gradient."""

@@ -1,6 +1,5 @@
 """A model as a folder of safetensors and JSON. Loading one runs no code."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from kbexpand.files.folders import Format
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1, EarlierScorer, was_trained
+from kbexpand.model.manifest import MODEL, digest, weight_key
 from kbexpand.model.model import Model
 from kbexpand.model.scorer import Scorer
 from kbexpand.model.tokenizer import Tokenizer
-from kbexpand.records.errors import Damaged, InputError
-
-MODEL = Format("model", "model.json", version=4, made_by="kbexpand train")
+from kbexpand.records.errors import Damaged
 
 # What makes a row. The ED transformer and the scorer can change without invalidating stored rows.
 _ROW_WEIGHTS = ("description.", "hyperlink.", "rows", "row_keys")
@@ -44,7 +41,7 @@ def save_model(model: Model, folder: Path) -> None:
     tensors, weights = {}, {}
     for name, tensor in model.state_dict().items():
         tensor = tensor.detach().cpu().contiguous()
-        weights[name] = key = _key(tensor)
+        weights[name] = key = weight_key(tensor.numpy())
         if key not in tensors:
             tensors[key] = tensor.clone()
     save_file(tensors, folder / "model.safetensors")
@@ -53,7 +50,7 @@ def save_model(model: Model, folder: Path) -> None:
     def identify(settings: object, names: tuple[str, ...]) -> str:
         chosen = {name: key for name, key in weights.items() if name.startswith(names)}
         tokenizer = model.tokenizer.definition.encode()
-        return _digest(json.dumps([settings, chosen], sort_keys=True).encode(), tokenizer)
+        return digest(json.dumps([settings, chosen], sort_keys=True).encode(), tokenizer)
 
     config = model.config.model_dump()
     fingerprint = identify(model.config.model_dump(include=_ROW_SETTINGS), _ROW_WEIGHTS)  # type: ignore[arg-type]
@@ -95,24 +92,3 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor], Tokeni
     except (OSError, KeyError, SafetensorError) as error:
         raise Damaged(f"the model in {folder} is incomplete or damaged ({error}). Copy it again.") from None
     return manifest, state, tokenizer
-
-
-def model_faults(folder: Path) -> list[str]:
-    """Describe the weights that are not what was saved."""
-    try:
-        manifest, state, _ = _read(folder)
-    except InputError as error:
-        return [str(error)]
-    damaged = (name for name, tensor in state.items() if _key(tensor) != manifest["weights"][name])
-    return [f"the weight {name} in {folder} is damaged. Copy the model there again." for name in damaged]
-
-
-def _key(tensor: torch.Tensor) -> str:
-    return _digest(str(tuple(tensor.shape)).encode(), tensor.flatten().numpy().data)
-
-
-def _digest(*parts: bytes | memoryview) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()[:20]

@@ -5,6 +5,7 @@ from functools import partial
 
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.copying import Round, RowCopier, chunks
+from kbexpand.kb.describing import describe_kb
 from kbexpand.kb.install import install
 from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import SMALLEST_CHUNK, finish, in_pool
@@ -16,7 +17,7 @@ from kbexpand.store.table import open_table
 
 
 def reencode(
-    kb: AnyPath, out: AnyPath, model: str, workers: int | None = None, gpus: float | None = None
+    kb: AnyPath, out: AnyPath, model: str | None = None, workers: int | None = None, gpus: float | None = None
 ) -> tuple[int, Replayed]:
     """Returns the version of `kb` that `out` has caught up with. Calling again brings later writes."""
     KB.read(kb)
@@ -24,7 +25,7 @@ def reencode(
         raise InputError("--out is the knowledge base itself, which stays as it is. Give a new path.")
     if KB.holds(out):
         Round.of(Store(out), kb)
-    install(out, model)
+    install(out, model or describe_kb(store := Store(kb), store.last)["model"]["base"])
     copy, total = Store(out), Replayed()
     versions, copier = Round.of(copy, kb), RowCopier(kb, copy.path)
     with Connection(workers, gpus) as connection:

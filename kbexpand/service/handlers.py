@@ -10,8 +10,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from kbexpand.files.s3 import any_path
+from kbexpand.kb.describing import label_ids, read_labels
 from kbexpand.kb.engine import Engine
-from kbexpand.kb.labels import label_ids, read_labels
 from kbexpand.kb.writer import Guard, distinct
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.linking.pipeline import link

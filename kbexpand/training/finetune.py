@@ -87,7 +87,8 @@ def finetune(
             break
     for part, state in zip((model.ed, model.scorer), best, strict=True):
         part.load_state_dict(state)
-    model.config.trained |= best_epoch > 0
+    if best_epoch:
+        model.mark_trained()
     after = accuracy(list(outcomes(model, view, held_out)))
     return {
         "documents": len(taught),

@@ -64,7 +64,8 @@ class Run:
     def _pretrain(self, stage: EDStage) -> None:
         windows = self.worker.folder.table("windows")
         optimise(self.worker, EDObjective(self.model, stage, self.recipe, windows, self.frequent), "ED model")
-        self.model.config.trained |= self.worker.position.step > 0
+        if self.worker.position.step:
+            self.model.mark_trained()
         if stage is self.recipe.pretraining.stages[-1]:  # The namesakes get estimated rows, like any other.
             kept = slice(self.recipe.rows)
             self.model.rows, self.model.row_keys = self.model.rows[kept], self.model.row_keys[kept]

@@ -52,7 +52,11 @@ def add_operations(commands: Any) -> None:
     add("--edits", action="store_true", help="print each edited entity's edits instead")
 
     add = (reencode := with_kb(commands, jobs.reencode, "--kb kb --model model --out new-kb")).add_argument
-    add("--model", required=True, metavar="MODEL_OR_HUB_NAME", help="the new model")
+    add(
+        "--model",
+        metavar="MODEL_OR_HUB_NAME",
+        help="the new model; default: this release's, on the same base",
+    )
     add("--out", type=stored, required=True, metavar="NEW_KB", help="the copy to make or to catch up")
     add_workers(reencode)
 

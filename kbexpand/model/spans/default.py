@@ -1,15 +1,14 @@
 """The span model that the package ships: shared weights, and a reader for each default base."""
 
-from pathlib import Path
-
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from kbexpand.model.shipped import DEFAULTS
 from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.transformer import Transformer
 
-DEFAULT_SPANS = Path(__file__).parents[1] / "defaults" / "spans.safetensors"
+DEFAULT_SPANS = DEFAULTS / "spans.safetensors"
 """spans.md beside it says how it was fitted."""
 
 
