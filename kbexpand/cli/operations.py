@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from kbexpand.cli.printing import show, show_table, some_of
 from kbexpand.records.core import to_json
 from kbexpand.records.errors import InputError
+from kbexpand.records.importing import lasting_imports
 
 if TYPE_CHECKING:
     from kbexpand.store.replay import Replayed
@@ -22,14 +23,16 @@ _PAGE = 10_000
 
 
 def _store(options: Namespace) -> "Store":
-    from kbexpand.store.store import Store
+    with lasting_imports():
+        from kbexpand.store.store import Store
 
     return Store(options.kb)
 
 
 def info(options: Namespace) -> None:
     """Describe a knowledge base."""
-    from kbexpand.kb.describing import describe_kb
+    with lasting_imports():
+        from kbexpand.kb.describing import describe_kb
 
     show(described := describe_kb(store := _store(options), store.last), options.json)
     if described["model"]["newer_default"]:
@@ -42,8 +45,9 @@ def info(options: Namespace) -> None:
 
 def verify(options: Namespace) -> int:
     """Check every row, index and weight of a knowledge base. Exits 1 if any is damaged."""
-    from kbexpand.model.manifest import model_faults
-    from kbexpand.store.verify import faults
+    with lasting_imports():
+        from kbexpand.model.manifest import model_faults
+        from kbexpand.store.verify import faults
 
     snapshot = (store := _store(options)).last
     found = [*model_faults(store.model_folder(snapshot.model_id)), *(f.message for f in faults(store))]
@@ -62,7 +66,8 @@ def repair(options: Namespace) -> int:
 
 def compact(options: Namespace) -> None:
     """Rewrite small and mostly replaced fragments, merge indexes, and remove old versions."""
-    from kbexpand.store.upkeep import clean_up, keep_up, reclaim
+    with lasting_imports():
+        from kbexpand.store.upkeep import clean_up, keep_up, reclaim
 
     reclaimed = reclaim(store := _store(options))
     keep_up(store)
@@ -72,7 +77,8 @@ def compact(options: Namespace) -> None:
 
 def versions(options: Namespace) -> None:
     """List the newest versions, and what each changed."""
-    from kbexpand.store.changes import versions
+    with lasting_imports():
+        from kbexpand.store.changes import versions
 
     listed = list(versions(_store(options), options.limit))
     if options.json:
@@ -86,7 +92,8 @@ def versions(options: Namespace) -> None:
 
 def changes(options: Namespace) -> None:
     """Print the ids that were added, changed, merged and removed since a version, as JSON Lines."""
-    from kbexpand.store.changes import Feed
+    with lasting_imports():
+        from kbexpand.store.changes import Feed
 
     store, feed, since, cursor = _store(options), Feed(), options.since, None
     while True:
@@ -119,7 +126,8 @@ def warn_of_kept(replayed: "Replayed", why: str) -> None:
 
 def export(options: Namespace) -> None:
     """Print every entity as JSON Lines, which `ingest records` reads back; or the labels, or the edits."""
-    from kbexpand.store.history import holding
+    with lasting_imports():
+        from kbexpand.store.history import holding
 
     snapshot = _store(options).last
     held = snapshot.entities("source")["source"].unique().to_pylist()

@@ -1,12 +1,12 @@
 """A replica's work, with no Ray: the handlers, and the threads that run them."""
 
 import asyncio
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kbexpand.records.abandoning import unless
+from kbexpand.records.importing import lasting_imports
 from kbexpand.service.gate import Backend
 from kbexpand.service.metrics import ReplicaState
 from kbexpand.service.replies import Reply
@@ -75,17 +75,9 @@ class Overflowing:
 
 
 def load_libraries(threads: int) -> None:
-    """Import what the handlers need, and give torch so many threads.
-
-    The imports make a million objects that last for ever. Hiding them from the garbage collector shortens
-    the start, and each later collection, during which no request moves.
-    """
-    gc.disable()
-    try:
+    """Import what the handlers need, and give torch so many threads."""
+    with lasting_imports():
         import torch
 
         import kbexpand.service.handlers  # noqa: F401
-    finally:
-        gc.freeze()
-        gc.enable()
     torch.set_num_threads(threads)

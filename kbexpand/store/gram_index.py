@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
+import scipy  # It loads `scipy.sparse` on first use, which a command that searches nothing is spared.
 
 from kbexpand.store.arrays import load_array, ranges
 from kbexpand.text.grams import terms
@@ -53,11 +53,11 @@ class GramIndex:
             - self.starts[self.terms.searchsorted(hashes)]
         )
 
-    def names_by_term(self, hashes: np.ndarray) -> sparse.csr_array:
+    def names_by_term(self, hashes: np.ndarray) -> "scipy.sparse.csr_array":
         """[terms, names]: one over the root of the name's size, where it has the term."""
         firsts, counts = self.starts[self.terms.searchsorted(hashes)], self.frequencies(hashes)
         names = self.postings[ranges(firsts, counts)]
         weights = self.sizes[names].astype(np.float32) ** -0.5
-        return sparse.csr_array(
+        return scipy.sparse.csr_array(
             (weights, names, np.append(0, counts.cumsum())), (len(hashes), len(self.sizes))
         )
