@@ -2,7 +2,7 @@
 
     python benchmarks/places.py DATA GEONAMES_KB JAPAN_KB [--ginza PYTHON] [--dev] [--only TABLE...]
 
-DATA has geo/ and japanese/, as their README describes them. JAPAN_KB has a model with place heads.
+DATA has geo/ and japanese/, as their README describes them. Only coreference needs place heads in JAPAN_KB.
 """
 
 import argparse

@@ -10,16 +10,17 @@ from helpers import quick
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbexpand import Document, Entity
+from kbexpand import Document, Entity, KnowledgeBase
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking import spans
 from kbexpand.linking.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.model import Model
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.spans.inputs import SpanInput
 from kbexpand.model.spans.network import SpanModel, likeliest
 from kbexpand.model.spans.units import Units
+from kbexpand.records.mention_types import field
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
@@ -161,3 +162,26 @@ def test_training_teaches_a_new_model_to_trust_a_catalogue():
         span_loss(model, *zip(*seen, strict=True)).backward()
         optimiser.step()
     assert before < 5 and right(model) >= 9
+
+
+def test_the_multilingual_default_types_unknown_places_and_leaves_links_alone(tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb", MULTILINGUAL_BASE)
+    kb.register(
+        [{"id": "tea", "name": "宇治抹茶", "description": "緑茶の粉末"}, {"id": "h", "name": "Hay fever"}]
+    )
+    texts = ["田中太郎は奈良市で宇治抹茶を買い、興福寺を見てから奈良市を出た。", "Ines Moreau has hay fever."]
+    japanese, english = (
+        [
+            (d.text[m.start : m.end], field(m, "type"), field(m, "cluster"), m.link and m.link.id)
+            for m in d.mentions
+        ]
+        for d in kb.link({"text": text} for text in texts)
+    )
+    assert japanese == [
+        ("田中太郎", None, None, None),
+        ("奈良市", "LOC_NAME", 0, None),
+        ("宇治抹茶", None, None, "tea"),
+        ("興福寺", "FAC_NAME", 1, None),
+        ("奈良市", "LOC_NAME", 0, None),
+    ]
+    assert english == [("Ines Moreau", None, None, None), ("hay fever", None, None, "h")]

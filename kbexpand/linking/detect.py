@@ -1,13 +1,14 @@
 """The first stage: a document's mentions, given or found, and typed by any place heads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kbexpand.linking.places.recognition import Recognition
 from kbexpand.linking.sentences import Sentences
 from kbexpand.linking.spans import find_spans
 from kbexpand.model.batch import Span
 from kbexpand.model.model import Model
+from kbexpand.model.spans.place_types import SpanTable
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.mention_types import TYPES, field, labelled_types
 from kbexpand.store.view import View
@@ -28,6 +29,8 @@ class Detected:
     antecedents: list[int | None]
     trusted: bool
     """Whether the types and antecedents are the document's labels."""
+    tentative: bool = False
+    """Whether the types hold only for the mentions that get no link."""
 
     @property
     def spans(self) -> list[Span]:
@@ -41,7 +44,17 @@ def detect(
     raw = [number for number, document in enumerate(documents) if document.mentions is None]
     texts, read = [documents[number].text for number in raw], [sentences[number] for number in raw]
     found = dict(zip(raw, find_spans(model, view, texts, read, _DOUBTFUL) if raw else (), strict=True))
-    return [_detect(model, view, document, found.get(n, {}), trusted) for n, document in enumerate(documents)]
+    detected = [_detect(model, view, each, found.get(n, {}), trusted) for n, each in enumerate(documents)]
+    for number in (number for number in raw if found[number] and not model.places):
+        detected[number] = _with_place_types(model, detected[number], sentences[number])
+    return detected
+
+
+def _with_place_types(model: Model, detected: Detected, sentences: Sentences) -> Detected:
+    if not model.place_types:
+        return detected
+    table = SpanTable.of(detected.text, sentences.tokens, sentences.states, detected.spans)
+    return replace(detected, types=model.place_types.of(table), tentative=True)
 
 
 def is_borne_out(probability: float, linked: float) -> bool:

@@ -16,6 +16,7 @@ from kbexpand.model.scorer import Scorer
 from kbexpand.model.shipped import default_id
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import SpanModel
+from kbexpand.model.spans.place_types import PlaceTypes, default_place_types
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import InputError
 
@@ -97,6 +98,11 @@ class Model(nn.Module):
     @cached_property
     def _shipped_spans(self) -> SpanModel:
         return default_span_model(self.description.transformer)
+
+    @cached_property
+    def place_types(self) -> PlaceTypes | None:
+        """What types the mentions that are found where there are no place heads. It stays on the CPU."""
+        return default_place_types(self.description.transformer)
 
     def keep_spans(self, spans: SpanModel) -> None:
         """Store this span model, which must have a reader, with the rest. No row depends on it."""

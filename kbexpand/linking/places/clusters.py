@@ -51,9 +51,13 @@ def in_clusters(detected: Detected, decisions: Sequence[Decision]) -> list[Linke
     numbers, linked = dict[object, int](), {}
     for index in order:
         decision, kind = decisions[leaders[index]], detected.types[index]
+        place: object = leaders[index]
         if entity := decision.entity:
-            kind = kind or (site(entity).mention_type if entity.is_place else None)
-        cluster = numbers.setdefault(entity.id if entity else leaders[index], len(numbers)) if kind else None
+            own = site(entity).mention_type if entity.is_place else None
+            place, kind = entity.id, own if detected.tentative else kind or own
+        elif detected.tentative:  # Unknown places are one if they are spelt alike.
+            place = (normalise(decision.slot.candidates.query.surface),)
+        cluster = numbers.setdefault(place, len(numbers)) if kind else None
         linked[index] = Linked(detected.mentions[index], decision, kind, cluster)
     return [linked[index] for index in range(len(decisions))]
 

@@ -60,7 +60,7 @@ def lessons(document: Document, tokenizer: Tokenizer, positions: int) -> Iterato
         spans = np.concatenate([piece.spans + offset for piece, offset in zip(run, offsets, strict=False)])
         allowed = np.tile(unlabelled, (len(spans), 1))
         for mention, span in placed:
-            allowed[(spans == span).all(axis=1)] = _mask(_classes(mention, document.text))
+            allowed[(spans == span).all(axis=1)] = _mask(classes_of(mention, document.text))
         clustered = [(mention, span) for mention, span in placed if field(mention, "cluster") is not None]
         pairs, features = antecedent_pairs(document.text, [(m.start, m.end) for m, _ in clustered])
         clusters = np.array([str(field(mention, "cluster")) for mention, _ in clustered])
@@ -70,7 +70,8 @@ def lessons(document: Document, tokenizer: Tokenizer, positions: int) -> Iterato
         )
 
 
-def _classes(mention: Mention, text: str) -> list[str]:
+def classes_of(mention: Mention, text: str) -> list[str]:
+    """Those that its label allows."""
     if not (types := labelled_types(mention)):
         return [OTHER, *TYPES]
     if "LINE_NAME" in types and "LINE_NOM" not in types and len(types) > 1:
