@@ -13,11 +13,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from kbexpand.model.batch import Span
-from kbexpand.model.spans.default import DEFAULT_SPANS, signature
+from kbexpand.model.shipped import DEFAULTS
+from kbexpand.model.spans.default import signature
 from kbexpand.model.tokenizer import Tokens
 from kbexpand.model.transformer import Transformer
 
-DEFAULT_TYPES = DEFAULT_SPANS.with_name("place-types.safetensors")
+DEFAULT_TYPES = DEFAULTS / "place-types.safetensors"
 """spans.md beside it says how it was fitted."""
 CLASSES = (None, "LOC_NAME", "FAC_NAME", "LINE_NAME")
 _WIDTH, _HASHES = 128, 2048

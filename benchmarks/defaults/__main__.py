@@ -1,0 +1,26 @@
+"""Rebuild every weight that the package ships, in the order in which each needs the others.
+
+    PYTHONPATH=benchmarks python -m defaults DATA CACHE
+
+Each stage keeps its results in CACHE, so the same command goes on after an interruption.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from kbexpand.model.shipped import DEFAULTS
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("cache", type=Path)
+    options = parser.parse_args()
+    stages = dict.fromkeys(("spans", "spans.place_types"), options.cache / "spans") | {
+        "scorer": options.cache
+    }
+    for stage, folder in stages.items():
+        subprocess.run([sys.executable, "-m", f"defaults.{stage}", options.data, folder], check=True)
+    labels = subprocess.check_output([sys.executable, "-m", "teaching", options.data, options.cache, "fit"])
+    (DEFAULTS / "labels.json").write_bytes(labels)
