@@ -105,6 +105,7 @@ def main() -> None:
     model = Model.untrained(MULTILINGUAL_BASE).use_best_device()
     model.ed.transformer.fast = True
     if not cache.exists():
+        options.work.mkdir(parents=True, exist_ok=True)
         sets = {"train": [*japanese(data, "train", "stockmark-ner", "gsd-ne"), *english(data)]}
         sets |= {name: japanese(data, "dev", name) for name in ("stockmark-ner", "gsd-ne")}
         whole_file(cache, pickle.dumps({name: list(read(model, own)) for name, own in sets.items()}))
