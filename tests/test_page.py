@@ -1,4 +1,7 @@
-"""The web page, in Chromium. The tests share one knowledge base, so each has names of its own."""
+"""The web page of the real `kbexpand serve`, in Chromium, at a desktop's width and at a phone's.
+
+The tests of one width share a knowledge base, so each has names of its own.
+"""
 
 import csv
 import io
@@ -29,9 +32,16 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
+@pytest.fixture(
+    scope="module", params=[DESKTOP, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["desktop", "phone"]
+)
+def size(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def kb_path(sample_original, tmp_path_factory):
-    return shutil.copytree(sample_original, tmp_path_factory.mktemp("page") / "kb")
+def kb_path(sample_original, tmp_path_factory, size):
+    return shutil.copytree(sample_original, tmp_path_factory.mktemp(f"page-{size['width']}") / "kb")
 
 
 @pytest.fixture(scope="module")
@@ -41,14 +51,14 @@ def kb(kb_path):
 
 @pytest.fixture(scope="module")
 def address(kb_path):
-    with local_service(kb_path) as served:
-        yield served
+    with Service(kb_path) as service:
+        yield f"http://127.0.0.1:{service.port}"
 
 
 @contextmanager
-def visiting(browser, address, token=TOKEN, tiles=()):
-    """At the end no script has failed, and no other server has been called."""
-    page, faults = browser.new_page(viewport=DESKTOP, permissions=["clipboard-read", "clipboard-write"]), []
+def visiting(browser, address, size, token=TOKEN, tiles=()):
+    """At the end no script has failed, no other server has been called, and nothing overflows sideways."""
+    page, faults = browser.new_page(viewport=size, permissions=["clipboard-read", "clipboard-write"]), []
     own = (address, f"blob:{address}", *tiles)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -58,14 +68,15 @@ def visiting(browser, address, token=TOKEN, tiles=()):
     page.goto(address)
     try:
         yield page
+        assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
     finally:
         page.close()
         assert not faults
 
 
 @pytest.fixture
-def page(browser, address):
-    with visiting(browser, address) as opened:
+def page(browser, address, size):
+    with visiting(browser, address, size) as opened:
         yield opened
 
 
@@ -125,7 +136,7 @@ def press_until(page, name):
     raise AssertionError(f"the keyboard does not reach {name}")
 
 
-def correct_and_undo(page):
+def test_a_link_is_explained_corrected_and_undone(page):
     link(page, "The planet Mercury is closest to the Sun.")
     panel, winner = page.locator("#mention"), page.locator("#mention [aria-current=true]")
     expect(panel.locator("h2")).to_contain_text("Mercury → Mercury The smallest planet")
@@ -140,23 +151,13 @@ def correct_and_undo(page):
     expect(latest).to_contain_text("“Mercury” taught as Mercury (god)")
     latest.get_by_role("button", name="Undo").click()
     expect(winner).to_contain_text("Mercury (planet)")
-    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
 
-def test_a_link_is_explained_corrected_and_undone(page):
-    correct_and_undo(page)
-
-
-@pytest.mark.slow
-def test_the_real_service_serves_a_review_at_both_widths(browser, sample_path):
-    with Service(sample_path) as service, visiting(browser, f"http://127.0.0.1:{service.port}") as page:
-        for size in (DESKTOP, PHONE):
-            page.set_viewport_size(size)
-            correct_and_undo(page)
-        page.locator("#file").set_input_files(upload("a.txt", "NASA flew to the Moon."))
-        expect(page.locator("#document")).to_have_text("a.txt")
-        click(page, "Drafts")
-        expect(page.locator("#progress")).to_contain_text("draft")
+def test_a_text_file_is_opened_as_one_document(page):
+    page.locator("#file").set_input_files(upload("a.txt", "NASA flew to the Moon."))
+    expect(page.locator("#document")).to_have_text("a.txt")
+    click(page, "Drafts")
+    expect(page.locator("#progress")).to_contain_text("draft")
 
 
 def test_a_mention_is_given_a_searched_entity_or_none_and_no_twin_is_urged(page):
@@ -212,8 +213,8 @@ def test_edited_fields_are_listed_and_withdrawn_without_losing_what_is_typed(pag
     assert kb.edits("k1") == {"name": "Kettle Two", "add_aliases": ["Boiler"]}
 
 
-def test_by_keyboard_alone_an_unlinked_name_is_registered_and_links(browser, address, kb):
-    with visiting(browser, address, token=None) as page:
+def test_by_keyboard_alone_an_unlinked_name_is_registered_and_links(browser, address, size, kb):
+    with visiting(browser, address, size, token=None) as page:
         keyboard = page.keyboard
         expect(page.locator("#size")).to_contain_text("entities")
         keyboard.press("Tab")
@@ -244,15 +245,13 @@ def test_by_keyboard_alone_an_unlinked_name_is_registered_and_links(browser, add
 def test_in_a_long_text_the_details_stay_in_view_and_one_key_away(page):
     link(page, "It rained all day, and nobody went out.\n" * 60 + "NASA flew to Brazil.\n" * 3)
     expect(page.locator("#linked button").first).to_be_focused()
-    for size in (DESKTOP, PHONE):
-        page.set_viewport_size(size)
-        for key in ("End", "ArrowLeft", "Enter"):
-            page.keyboard.press(key)
-        expect(page.get_by_role("button", name="This one: NASA")).to_be_focused()
-        page.keyboard.press("Escape")
-        expect(chosen := page.locator("#linked button").nth(-2)).to_be_focused()
-        for part in (chosen, page.locator("#mention [aria-current=true]")):
-            expect(part).to_be_in_viewport(ratio=0.9)
+    for key in ("End", "ArrowLeft", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="This one: NASA")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(chosen := page.locator("#linked button").nth(-2)).to_be_focused()
+    for part in (chosen, page.locator("#mention [aria-current=true]")):
+        expect(part).to_be_in_viewport(ratio=0.9)
 
 
 def test_results_outlast_a_reload_and_say_when_they_are_out_of_date(page):
@@ -446,25 +445,24 @@ def show_places(page, kb, places):
     expect(page.locator("#linked .link")).to_have_count(len(places))
 
 
-def test_on_a_phone_suva_is_beside_apia_and_choosing_goes_both_ways(page, kb):
-    page.set_viewport_size(PHONE)
+def test_suva_is_beside_apia_and_choosing_goes_both_ways(page, size, kb):
     show_places(page, kb, {"Suva": (-18.1, 178.4), "Apia": (-13.8, -171.8)})
     expect(page.locator("#map .land").first).to_be_attached()
     suva, apia = (page.locator(f".marker[title={name}]") for name in ("Suva", "Apia"))
-    assert 0 < suva.bounding_box()["x"] < apia.bounding_box()["x"] < 360
+    assert 0 < suva.bounding_box()["x"] < apia.bounding_box()["x"] < size["width"]
     apia.click()
     expect(page.locator("#mention h2")).to_contain_text("Apia → Apia")
     page.keyboard.press("ArrowLeft")
     expect(suva).to_have_attribute("aria-pressed", "true")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_crowded_places_are_grouped_and_no_label_is_cut_or_covered(page, kb):
-    page.set_viewport_size(PHONE)
     names = [f"Garden of Saint {letter}ambert" for letter in "BCDFGHJKLMN"]
-    show_places(page, kb, {name: (43.73 + n % 3 * 0.004, 7.41 + n**2 * 2e-4) for n, name in enumerate(names)})
+    places = {name: (43.73 + n % 3 * 0.004, 7.41 + n**2 * 2e-4) for n, name in enumerate(names)}
+    places["Gate of Saint Bambert"] = (43.73, 7.4101)  # Too near its garden for the widest map.
+    show_places(page, kb, places)
     grouped = sum(map(int, page.locator(".cluster b").all_inner_texts()))
-    assert 0 < grouped == len(names) - page.locator(".marker").count()
+    assert 0 < grouped == len(places) - page.locator(".marker").count()
     frame, *labels = (each.bounding_box() for each in page.locator("#map, .label:visible").all())
     assert labels
     assert all(frame["x"] <= box["x"] <= frame["x"] + frame["width"] - box["width"] for box in labels)
@@ -473,11 +471,11 @@ def test_crowded_places_are_grouped_and_no_label_is_cut_or_covered(page, kb):
         assert any(a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in sides)
 
 
-def test_tiles_come_only_from_the_server_that_the_operator_names(browser, kb_path, kb):
+def test_tiles_come_only_from_the_server_that_the_operator_names(browser, size, kb_path, kb):
     tiles = "http://localhost:9/"
     with (
         local_service(kb_path, tiles=tiles + "{z}/{x}/{y}.png") as address,
-        visiting(browser, address, tiles=[tiles]) as page,
+        visiting(browser, address, size, tiles=[tiles]) as page,
     ):
         page.route(f"{tiles}**", lambda call: call.fulfill(status=204))
         with page.expect_response(f"{tiles}12/2161/1189.png"):
