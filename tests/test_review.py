@@ -40,7 +40,7 @@ def test_each_write_is_listed_once_with_what_it_did(review, sample_kb):
     older = review.get("writes", params={"after": first, "before": newest["older"]}).json()
     writes = newest["writes"] + older["writes"]
     assert ([w["version"] for w in writes], older["older"]) == (list(range(first + 11, first, -1)), None)
-    assert writes[-1]["changes"] == [{"change": "taught", "name": "Ada", "into": None}]
+    assert writes[-1]["changes"] == [{"change": "taught", "name": "Ada", "into": None, "is_name": None}]
     assert {"change": "merged", "id": "Moon", "name": "Moon", "into": "Sun"} in writes[-2]["changes"]
 
 

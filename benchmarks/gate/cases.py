@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from kbexpand import Document, Entity
@@ -13,6 +13,9 @@ from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
+
+_encoder = lru_cache(2)(RowEncoder)
+"""Making one in int8 takes far longer than a case does."""
 
 
 def judged_cases(data: Path, multilingual: bool = True) -> Iterator[tuple[dict, Document, bool]]:
@@ -27,9 +30,8 @@ def judged_cases(data: Path, multilingual: bool = True) -> Iterator[tuple[dict, 
 
 
 def small_view(model: Model, entities: list[Entity]) -> View:
-    rows = [
-        Row(e.id, ONLINE, e, own) for e, own in zip(entities, RowEncoder(model).encode(entities), strict=True)
-    ]
+    vectors = _encoder(model).encode(entities)
+    rows = [Row(entity.id, ONLINE, entity, own) for entity, own in zip(entities, vectors, strict=True)]
     return View.of([Shard.build(rows, model.config.shape.width)])
 
 

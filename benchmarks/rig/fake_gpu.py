@@ -99,6 +99,8 @@ def fake_gpu() -> Iterator[None]:
         mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES="0"),
         mock.patch.multiple(torch.cuda, **{name: mock.Mock(return_value=v) for name, v in answers.items()}),
         mock.patch("torch.autocast", lambda _, *given, **options: autocast("cpu", *given, **options)),
+        # In a build for CUDA, an optimiser's step would ask the driver for its stream.
+        mock.patch("torch.accelerator.current_accelerator", return_value=None),
         _Mode(),
     ):
         yield
