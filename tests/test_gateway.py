@@ -75,6 +75,8 @@ def test_only_a_read_that_costs_little_goes_to_the_light_linkers():
         ([{"text": "Hubble photographs distant galaxies. " * 5}], light),
         ([{"text": "A sentence.", "mentions": [mention, mention | {"candidates": ["a"] * 100}]}], light),
         ([{"text": "Hubble photographs distant galaxies. " * 10}], linker),
+        ([{"text": "Jane Mary Smith of New York City met John Paul Jones of Los Angeles."}], light),
+        ([{"text": "Oslo, Rome, Paris, Lima, Bern, Kyiv, Riga, Baku, Doha"}], linker),
         ([{"text": "A sentence.", "mentions": [mention] * 10}], linker),
         ([{"text": "A sentence.", "mentions": [mention | {"candidates": ["a"] * 1000}]}], linker),
         ([{"text": ""}] * 100, linker),

@@ -1,5 +1,8 @@
 import errno
 import json
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -139,3 +142,21 @@ def test_a_failed_commit_fails_its_whole_group_and_no_later_one(empty_kb):
             outcome.result()
     assert later.result()[0] == empty_kb.info()["version"]
     assert (empty_kb.get("a").name, empty_kb.get("b")) == ("again", None)
+
+
+def test_two_light_reads_run_side_by_side():
+    both = threading.Barrier(2)
+    links = GroupedLinks(lambda documents, options: (documents, both.wait(timeout=60)), light=True)
+    requests = [([Document(text="Ask Ada.")], LinkOptions(top_k=n)) for n in (1, 2)]
+    with ThreadPoolExecutor(2) as callers:
+        assert {arrival for _, arrival in callers.map(links.link, requests)} == {0, 1}
+
+
+def test_a_light_read_leaves_faiss_and_numpy_one_core():
+    script = (
+        "import faiss, threadpoolctl; from kbexpand.service.threads import thread_pool;"
+        "pools = thread_pool(1, light=True).submit(threadpoolctl.threadpool_info).result();"
+        "print({pool['num_threads'] for pool in pools})"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "{1}\n"

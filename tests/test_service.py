@@ -252,3 +252,13 @@ def test_schemathesis_finds_no_server_error(service, tmp_path):
     command += ["--max-examples", os.environ.get("EXAMPLES", "8"), "--suppress-health-check", "all"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env={"NO_PROXY": "*"})
     assert (result.returncode, "Tested: 15" in result.stdout) == (0, True), result.stdout
+
+
+def test_heavy_work_gives_way_to_light_reads(service, client):
+    def niceness(process):
+        return max(os.getpriority(os.PRIO_PROCESS, thread.id) for thread in process.threads())
+
+    client.post("/link", json={"documents": [{"text": "Ask Ada. " * 100}]}).raise_for_status()
+    for deployment in (":Linker", ":Registrar"):
+        (replica,) = descendants(service[3], deployment)
+        assert niceness(replica) > os.getpriority(os.PRIO_PROCESS, service[3].pid)

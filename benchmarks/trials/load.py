@@ -21,13 +21,15 @@ _PROSE = "".join(
 )
 _CANDIDATES = [f"e{n}" for n in range(_ENTITIES)]
 _SPANS = [{"start": start, "end": start + 6} for start in range(0, 400, 8)]
+_NEWCOMERS = [{"name": f"Newcomer {n}", "id": f"n{n}", "description": _PROSE[:300]} for n in range(1000)]
 _HEAVY = {
     "50 mentions of 1,000 candidates": {
         "text": "Item 7, " * 50,
         "mentions": [span | {"candidates": _CANDIDATES} for span in _SPANS],
     },
     "1M characters": {"text": _PROSE[:1_000_000]},
-    "the heaviest light request": {"text": "Item 7, " * 30},
+    "a list of 27 names": {"text": "".join(f"Item {n}, " for n in range(27))},
+    "a light request with 30 names": {"text": "".join(f"item {n} " for n in range(30))},
 }
 
 
@@ -37,7 +39,11 @@ def run(folder: Path, base: Path) -> Iterator[dict]:
     with Service(folder / "kb") as service:
         _times(service)
         for name, document in _HEAVY.items():
-            yield {"beside": name, **_beside(service, document)}
+            yield {"beside": name, **_beside(service, "/link", {"documents": [document]})}
+        yield {
+            "beside": "registering 1,000 entities",
+            **_beside(service, "/entities", {"entities": _NEWCOMERS}),
+        }
         yield abandoned(service)
 
 
@@ -50,12 +56,12 @@ def _times(service: Service) -> list[float]:
     return times
 
 
-def _beside(service: Service, document: dict) -> dict:
+def _beside(service: Service, route: str, body: dict) -> dict:
     """The heavy request is sent again as soon as it is answered. Idle turns come before and after."""
 
     def repeat() -> None:
         while not done.is_set():
-            service.client.post("/link", json={"documents": [document]}).raise_for_status()
+            service.client.post(route, json=body).raise_for_status()
 
     idle, done = _times(service), threading.Event()
     with ThreadPoolExecutor(1) as pool:

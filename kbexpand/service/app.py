@@ -22,12 +22,13 @@ from ray.serve.handle import DeploymentHandle
 from kbexpand.records.core import parse
 from kbexpand.records.errors import InputError
 from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
-from kbexpand.service.in_process import AT_ONCE, LIGHT_AT_ONCE, InProcess, load_libraries
+from kbexpand.service.in_process import AT_ONCE, LIGHT_AT_ONCE, LIGHT_LINKER, InProcess, load_libraries
 from kbexpand.service.listening import AT_GATEWAY, SECONDS_TO_FINISH
 from kbexpand.service.metrics import Metrics, ReplicaState
 from kbexpand.service.replies import TOO_MANY, Reply, problem
 from kbexpand.service.routes import build_routes
 from kbexpand.service.settings import Settings
+from kbexpand.service.threads import give_way
 
 _WAITING = 64
 """Requests that may wait for a deployment. Further ones get 503."""
@@ -53,7 +54,7 @@ def application(settings: Settings, tokens: Tokens) -> serve.Application:
     linker, registrar = deployments(settings)
     # A sentence gains little from a second thread, which would wait for a core that a heavy request has.
     single = settings.model_copy(update={"threads": 1})
-    light = serve.deployment(Replica, "LightLinker", **_COMMON | _LIGHT).bind(single)
+    light = serve.deployment(Replica, LIGHT_LINKER, **_COMMON | _LIGHT).bind(single)
     gateway = serve.deployment(Gateway, max_ongoing_requests=AT_GATEWAY, **_COMMON)
     return gateway.bind(settings, tokens, linker, registrar, light)
 
@@ -72,6 +73,8 @@ class Replica:
         load_libraries(settings.threads or max(1, math.floor(reserved)))
         context = serve.get_replica_context()
         self._own = InProcess(settings, context.deployment, context.replica_tag)
+        if context.deployment != LIGHT_LINKER:
+            give_way()  # Only now, so that it starts as soon on a busy machine.
 
     async def handle(self, action: str, *arguments: Any) -> Reply:
         return await self._own(action, *arguments)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import regex
+
 from kbexpand.records.core import Document, load_object, parse_all
 from kbexpand.records.errors import InputError
 
@@ -9,6 +11,7 @@ LIGHT = 600
 """The cost of a sentence or two. So much is sent to the replicas that take nothing heavier."""
 _MENTION, _RETRIEVED, _CHARACTERS_PER_MENTION = 20, 50, 50
 _LONGEST_LIGHT_BODY = 8192
+_CAPITALISED = regex.compile(r"(?:\b\p{Lu}\w* ?)+")
 
 
 def cost(documents: Iterable[Document]) -> int:
@@ -17,10 +20,15 @@ def cost(documents: Iterable[Document]) -> int:
     for document in documents:
         total += _MENTION + len(document.text)
         if document.mentions is None:
-            total += len(document.text) * (_MENTION + _RETRIEVED) // _CHARACTERS_PER_MENTION
+            total += int(_likely_mentions(document.text) * (_MENTION + _RETRIEVED))
         for mention in document.mentions or ():
             total += _MENTION + (_RETRIEVED if mention.candidates is None else len(mention.candidates))
     return total
+
+
+def _likely_mentions(text: str) -> float:
+    """As many as prose has, or more if it opens with a list of names."""
+    return max(len(text) / _CHARACTERS_PER_MENTION, len(_CAPITALISED.findall(text[:LIGHT])))
 
 
 def is_light(body: bytes) -> bool:

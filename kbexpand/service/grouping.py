@@ -1,6 +1,7 @@
 """Requests that arrive while others are at work share the next commit, or the next batch."""
 
 import errno
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from kbexpand.records.abandoning import HasLeft, caller_has_left, stop_if_abando
 from kbexpand.records.core import Document, Entity, Link
 from kbexpand.records.options import LinkOptions
 from kbexpand.service.cost import cost
+from kbexpand.service.threads import thread_pool
 
 Request = TypeVar("Request")
 Outcome = TypeVar("Outcome")
@@ -26,12 +28,11 @@ _LONG_REQUESTS = 4
 
 
 class Grouped(Generic[Request, Outcome]):
-    """One group runs at a time. Nothing waits for it to fill, so a lone request loses no time."""
+    """Each of `threads` runs a group. Nothing waits for one to fill, so a lone request loses no time."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: ThreadPoolExecutor) -> None:
         self._waiting = deque[tuple[Request, Future[Outcome]]]()
-        # Every thread that runs the model keeps a heap and a team of OpenMP threads, so one does it all.
-        self._thread = ThreadPoolExecutor(1)
+        self._threads, self._taking = threads, threading.Lock()
 
     def _go_together(self, requests: list[Request]) -> bool:
         raise NotImplementedError
@@ -41,22 +42,24 @@ class Grouped(Generic[Request, Outcome]):
 
     def __call__(self, request: Request) -> Outcome:
         self._waiting.append((request, outcome := Future[Outcome]()))
-        self._thread.submit(self._run_next)
+        self._threads.submit(self._run_next)
         return outcome.result()
 
     def _run_next(self) -> None:
-        if not self._waiting:  # An earlier group took this request along.
-            return
-        group = [self._waiting.popleft()]
-        while self._waiting and self._go_together([request for request, _ in (*group, self._waiting[0])]):
-            group.append(self._waiting.popleft())
+        with self._taking:
+            if not self._waiting:  # An earlier group took this request along.
+                return
+            group = [self._waiting.popleft()]
+            while self._waiting and self._go_together([request for request, _ in (*group, self._waiting[0])]):
+                group.append(self._waiting.popleft())
         try:
             for (_, outcome), result in zip(group, self._run([request for request, _ in group]), strict=True):
                 outcome.set_result(result)
         except BaseException as error:  # A panic in a Rust library is no Exception.
             # Those behind a storage that hangs would each wait as long again.
-            while getattr(error, "errno", None) == errno.ETIMEDOUT and self._waiting:
-                group.append(self._waiting.popleft())
+            with self._taking:
+                while getattr(error, "errno", None) == errno.ETIMEDOUT and self._waiting:
+                    group.append(self._waiting.popleft())
             for _, outcome in group:
                 outcome.set_exception(error)
 
@@ -66,7 +69,7 @@ class GroupedRegistrations(Grouped[list[Entity], Registered]):
 
     def __init__(self, register: Callable[[list[Entity]], Registered], most: int) -> None:
         """A group has at most `most` entities, unless one request does."""
-        super().__init__()
+        super().__init__(ThreadPoolExecutor(1))
         self._register, self._most = register, most
 
     def _go_together(self, requests: list[list[Entity]]) -> bool:
@@ -82,8 +85,12 @@ class GroupedRegistrations(Grouped[list[Entity], Registered]):
 class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
     """A group takes its snapshot after its last request came, so each sees every earlier write."""
 
-    def __init__(self, link: Callable[[list[Document], LinkOptions], Linked]) -> None:
-        super().__init__()
+    def __init__(self, link: Callable[[list[Document], LinkOptions], Linked], light: bool = False) -> None:
+        """Every thread that runs the model keeps a heap and a team of OpenMP threads, so one runs all groups.
+
+        Light reads have two, since even one of those can take several times as long as the next.
+        """
+        super().__init__(thread_pool(2 if light else 1, light))
         self._link, self._long = link, ThreadPoolExecutor(_LONG_REQUESTS)
 
     def link(self, request: Linking) -> Linked:

@@ -47,12 +47,12 @@ _MERGE = '{"from": "the old id", "into": "the id that stays"}'
 
 
 class Handlers:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, light: bool = False) -> None:
         self._settings, self._store = settings, Store(any_path(settings.kb), thorough=True)
         self._engine = Engine(self._store)
         self.fresh, self._feed = Freshness(self._store), Feed()
         self._grouped = GroupedRegistrations(self._engine.register, settings.max_items)
-        self._links = GroupedLinks(self._link)
+        self._links = GroupedLinks(self._link, light)
         self._store.upkeep = BackgroundUpkeep(self._store)
         self._engine.installed.model(self._store.last)  # A replica is ready only once it can answer.
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kbexpand.records.abandoning import unless
@@ -11,7 +10,10 @@ from kbexpand.service.gate import Backend
 from kbexpand.service.metrics import ReplicaState
 from kbexpand.service.replies import Reply
 from kbexpand.service.settings import Settings
+from kbexpand.service.threads import thread_pool
 
+LIGHT_LINKER = "LightLinker"
+"""The deployment that takes only light reads."""
 AT_ONCE = 32
 """Requests that a replica takes at once. Each waits in a thread for the commit or batch that it shares."""
 LIGHT_AT_ONCE = 16
@@ -24,8 +26,9 @@ class InProcess:
     def __init__(self, settings: Settings, deployment: str, replica: str) -> None:
         from kbexpand.service.handlers import Handlers  # A cluster's gateway needs no torch.
 
-        self._handlers, self._names, self._requests = Handlers(settings), (deployment, replica), 0
-        self._threads = ThreadPoolExecutor(AT_ONCE)  # The default pool has only four more than the CPUs.
+        light = deployment == LIGHT_LINKER
+        self._handlers, self._names, self._requests = Handlers(settings, light), (deployment, replica), 0
+        self._threads = thread_pool(AT_ONCE, light)  # The default pool has only four more than the CPUs.
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
         """This call is cancelled when the client leaves or the gateway gives up."""

@@ -14,7 +14,7 @@ from kbexpand.pipelines.cluster import connected, is_cluster
 from kbexpand.pipelines.private_node import PATIENCE
 from kbexpand.records.errors import ClusterError, InputError
 from kbexpand.service.access import TOKEN_VARIABLE, Tokens, is_loopback
-from kbexpand.service.in_process import InProcess, Overflowing, load_libraries
+from kbexpand.service.in_process import LIGHT_LINKER, InProcess, Overflowing, load_libraries
 from kbexpand.service.listening import bound, listening
 from kbexpand.service.metrics import Metrics
 from kbexpand.service.routes import build_routes
@@ -62,7 +62,7 @@ def _on_this_machine(settings: Settings, tokens: Tokens, host: str, port: int) -
     """
     bound(host, port).close()
     load_libraries(threads=1)
-    light = InProcess(settings, "LightLinker", _NAME)  # Here a faulty model is a message, not a dead replica.
+    light = InProcess(settings, LIGHT_LINKER, _NAME)  # Here a faulty model is a message, not a dead replica.
     with connected(), ExitStack() as stack:
         serve = _ray_serve()
         from kbexpand.service.app import OnRay, deployments
