@@ -3,6 +3,7 @@ import pytest
 from helpers import document, linked_ids
 
 from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.model.config import Method
 from kbexpand.store.store import Store
 
 FAMOUS = {
@@ -99,7 +100,7 @@ def test_the_hyperlink_estimate_weighs_more_with_more_sentences(empty_kb, tmp_pa
     def shares(ensemble):
         return [
             np.linalg.lstsq(v[1:].T, v[0])[0][1]
-            for v in Candidates(None, [], entities, [], ensemble=ensemble).vectors()
+            for v in Candidates(None, [], entities, [], method=Method(ensemble=ensemble)).vectors()
         ]
 
     assert shares("mean") == pytest.approx([0, 0.5, 0.5], abs=1e-3)

@@ -124,7 +124,7 @@ def test_finetuning_works_without_a_scorer(run, paper_kb, tmp_path):
 
 
 @pytest.mark.parametrize("evidence", ["description", "sentences"])
-def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path, monkeypatch, evidence):
+def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path, evidence):
     kb = KnowledgeBase.create(tmp_path / "kb", paper_kb.with_name("paper"))
     kb.register(entity(*pair) for pair in SEEN)
     assert accuracy(kb, WITHHELD) == 0
@@ -133,13 +133,7 @@ def test_each_encoder_links_entities_withheld_from_the_matrix(paper_kb, tmp_path
         kb.register(
             [entity(*pair) | ({"description": "", "sentences": sentences} if evidence == "sentences" else {})]
         )
-    # Chance is 0.2. Half of a row made from sentences is the estimate from a bare name, which is noise here.
-    assert accuracy(kb, WITHHELD) >= 0.5
-    if evidence == "sentences":
-        model = kb._engine.installed.model(kb._engine.store.snapshot())
-        model.config.method.ensemble = "evidence"
-        monkeypatch.setattr("kbexpand.store.rows._BARE_NAME", 0)
-    assert accuracy(kb, WITHHELD) >= 0.75
+    assert accuracy(kb, WITHHELD) >= 0.75  # Chance is 0.2.
     assert accuracy(kb, SEEN) >= 0.9
 
 

@@ -27,7 +27,7 @@ _COSINES = {
 
 def context_features(model: Model, pairs: Pairs, texts: Sequence[DocumentWords]) -> Columns:
     """For each cell. `texts` has each query's document."""
-    directions, cosines, others = unit(with_row(pairs.entities, model.config.method.ensemble)), [], []
+    directions, cosines, others = unit(with_row(pairs.entities, model.config.method)), [], []
     for query, text, own in zip(pairs.queries, texts, np.split(pairs.entity, pairs.firsts[1:]), strict=True):
         reading, numbers = text.reading, query.mentions
         probes = np.empty((len(numbers), len(_COSINES), directions.shape[2]), np.float32)

@@ -44,7 +44,7 @@ class Candidates:
     """For each retriever, which of them it proposed."""
     forms: list[str | None] = field(default_factory=list)
     """For a place that has another form of the name, the feature for that form."""
-    ensemble: str = "mean"
+    method: Method = field(default_factory=Method)
 
     def __len__(self) -> int:
         return len(self.entities)
@@ -57,19 +57,17 @@ class Candidates:
         )
 
     def vectors(self) -> np.ndarray:
-        return with_row(self.entities, self.ensemble)
+        return with_row(self.entities, self.method)
 
 
-def estimates(entities: Sequence[StoredEntity], ensemble: str) -> tuple[np.ndarray, np.ndarray]:
-    """The two encoders' estimates [entities, 2, width], and the second one's share in each row."""
+def with_row(entities: Sequence[StoredEntity], method: Method) -> np.ndarray:
+    """[entities, 3, width]: each one's row of B‴, and then the two encoders' estimates that make it."""
     sentences, described = np.array([(entity.sentences, entity.described) for entity in entities]).T
-    shares = hyperlink_shares(sentences, described) if ensemble == "evidence" else 0.5 * (sentences > 0)
-    return np.array([entity.vectors for entity in entities]), shares.astype(np.float32)
-
-
-def with_row(entities: Sequence[StoredEntity], ensemble: str) -> np.ndarray:
-    """[entities, 3, width]: each one's row of B‴, and then the two estimates that make it."""
-    pairs, shares = estimates(entities, ensemble)
+    if method.ensemble == "evidence":
+        shares = hyperlink_shares(sentences, described)
+    else:  # The paper's description encoder never reads a bare name, so its estimate from one is noise.
+        shares = (sentences > 0) * np.where(described | method.warm_rows, 0.5, 1)
+    pairs = np.array([entity.vectors for entity in entities])
     return np.concatenate([combine(pairs, shares)[:, None], pairs], axis=1)
 
 
@@ -107,7 +105,7 @@ def retrieve(queries: Sequence[Query], view: View, method: Method, options: Link
                 [matches.get(address, _NO_MATCH) for address in addresses],
                 dict(zip(kinds, found, strict=True)),
                 [None if address in exact else formed.get(address) for address in addresses],
-                method.ensemble,
+                method,
             )
         )
     return retrieved
