@@ -18,7 +18,10 @@ import torch
 
 from speed.workshop import Workshop
 
-GROUPS = ("linking", "encoding", "precision", "wikipedia", "training", "search", "service", "growth", "scale")
+GROUPS = (
+    "texts", "linking", "small", "encoding", "precision", "wikipedia",
+    "training", "search", "service", "growth", "scale",
+)  # fmt: skip
 
 
 def main() -> None:

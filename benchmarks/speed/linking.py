@@ -1,4 +1,4 @@
-"""`link` on the news sets with their candidates, against the paper's algorithm and a bare pass, in fp32."""
+"""`link` on the news sets with their candidates, against the paper's algorithm and a bare pass in float32."""
 
 import math
 from functools import partial
@@ -63,13 +63,8 @@ class Stock:
             slots[slot] = candidates[slot, winners[slot]]
 
 
-def accuracy(kb: KnowledgeBase, documents: list[Document]) -> float:
-    mentions = [m for document in kb.link(documents) for m in document.mentions or () if m.entity]
-    return 100 * sum(bool(m.link and m.link.id == m.entity) for m in mentions) / len(mentions)
-
-
 def measure(workshop: Workshop) -> Ratios:
-    documents, stock, path = workshop.documents(*NEWS), Stock(), workshop.news_kb("float32")
+    documents, stock, path = workshop.documents(*NEWS), Stock(), workshop.gate.open("wiki").store.path
     warm_up = workshop.documents("kore50")[:5]
 
     def link(share: list[Document]) -> float:
@@ -84,7 +79,3 @@ def measure(workshop: Workshop) -> Ratios:
     ours, bare, paper = map(sum, zip(*turns, strict=True))
     yield "documents a second, and the paper's algorithm", len(documents) / ours, len(documents) / paper
     yield "seconds, and a bare pass", ours, bare
-
-    fast = accuracy(kb := KnowledgeBase(path), documents)
-    kb._engine.installed.model(kb._engine.store.snapshot()).config.method.confident = 1.0
-    yield "accuracy, and the exact decoder's", fast, accuracy(kb, documents)

@@ -3,17 +3,21 @@
 import numpy as np
 import torch
 
-from kbexpand import KnowledgeBase
+from kbexpand import Document, KnowledgeBase
 from kbexpand.model.precision import has_bfloat16
 from kbexpand.store.rows import combine, unit
 from kbexpand.store.store import Store
-from speed.linking import accuracy
 from speed.workshop import NEWS, Ratios, Workshop
 
 
 def faster_precisions() -> dict[str, str]:
     """Each with its value of KBEXPAND_PRECISION."""
     return {"bfloat16": "", "int8": "int8"} if has_bfloat16(torch.device("cpu")) else {"int8": ""}
+
+
+def accuracy(kb: KnowledgeBase, documents: list[Document]) -> float:
+    mentions = [m for document in kb.link(documents) for m in document.mentions or () if m.entity]
+    return 100 * sum(bool(m.link and m.link.id == m.entity) for m in mentions) / len(mentions)
 
 
 def measure(workshop: Workshop) -> Ratios:

@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from gate.cache import Cache
 from kbexpand import Document, Entity
 from kbexpand.files.folders import whole_folder
 from kbexpand.model.pretrained import ENGLISH_BASE
@@ -46,6 +48,11 @@ def command(*arguments: object, precision: str = "") -> dict[str, float]:
 class Workshop:
     data: Path
     folder: Path
+
+    @cached_property
+    def gate(self) -> Cache:
+        """The knowledge bases of the accuracy gate."""
+        return Cache(self.data, self.folder / "gate")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
