@@ -25,7 +25,11 @@ def judged_cases(data: Path, multilingual: bool = True) -> Iterator[tuple[dict, 
         if multilingual or not case.get("multilingual"):
             model = model_of(MULTILINGUAL_BASE if case.get("multilingual") else ENGLISH_BASE)
             view = small_view(model, [Entity(**entity) for entity in case["entities"]])
-            (linked,) = link(model, view, [Document(text=case["text"], mentions=case.get("mentions"))])
+            (linked,) = link(
+                _encoder(model).inference.for_linking,
+                view,
+                [Document(text=case["text"], mentions=case.get("mentions"))],
+            )
             yield case, linked, all(_holds(linked, *expected) for expected in case["expect"].items())
 
 

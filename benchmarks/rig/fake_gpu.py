@@ -23,7 +23,7 @@ _INDEXING = {"__getitem__", "__setitem__"}
 
 
 def _is_on_gpu(tensor: Tensor) -> bool:
-    return hasattr(tensor.untyped_storage(), "on_gpu")
+    return not tensor.is_mkldnn and hasattr(tensor.untyped_storage(), "on_gpu")
 
 
 def _tensors(tree: object) -> list[Tensor]:

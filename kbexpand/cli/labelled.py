@@ -100,7 +100,7 @@ def finetune(options: Namespace) -> None:
 
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
         MODEL.check_target(out := options.out or Path(scratch) / "model")
-        model, view = _open(options.kb, documents)
+        model, view = _open(options.kb, documents, trainable=True)
         report = finetune.finetune(model, view, documents, options.epochs, options.minutes)
         with MODEL.writing(out) as draft:
             save_model(model, draft)
@@ -116,7 +116,9 @@ def _documents(options: Namespace) -> list[Document]:
     return [document for _, document in read_labelled(document_paths(options), options.split, options.texts)]
 
 
-def _open(kb: AnyPath, documents: list[Document], version: int | None = None) -> tuple["Model", "Snapshot"]:
+def _open(
+    kb: AnyPath, documents: list[Document], version: int | None = None, trainable: bool = False
+) -> tuple["Model", "Snapshot"]:
     from kbexpand.kb.install import InstalledModel
     from kbexpand.kb.label_ids import use_own_ids
     from kbexpand.store.store import Store
@@ -124,4 +126,4 @@ def _open(kb: AnyPath, documents: list[Document], version: int | None = None) ->
     store = Store(kb)
     snapshot = store.snapshot() if version is None else store.earlier(version)
     use_own_ids(snapshot, documents)
-    return InstalledModel(store).model(snapshot), snapshot
+    return InstalledModel(store).model(snapshot, trainable), snapshot

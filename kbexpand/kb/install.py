@@ -43,11 +43,14 @@ class InstalledModel:
         self._store, self._loading = store, threading.Lock()
         self._loaded: tuple[str, RowEncoder] | None = None
 
-    def model(self, snapshot: Snapshot) -> Model:
-        """For linking against this version, all of whose names then have their embeddings."""
+    def model(self, snapshot: Snapshot, trainable: bool = False) -> Model:
+        """For linking against this version, all of whose names then have their embeddings.
+
+        Unless it is to be `trainable`, it is in the form that links fastest.
+        """
         encoder = self.encoder(snapshot)
         complete_embeddings(snapshot, self._store.local, encoder.encode_texts)
-        return encoder.model
+        return encoder.model if trainable else encoder.inference.for_linking
 
     def encoder(self, snapshot: Snapshot) -> RowEncoder:
         with self._loading:

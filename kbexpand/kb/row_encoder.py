@@ -3,16 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from kbexpand.linking.memory import embed_contexts
-from kbexpand.model.encoders import Encoder
-from kbexpand.model.int8 import in_int8
+from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
-from kbexpand.model.precision import wants_int8
 from kbexpand.records.core import Entity, names_of
 from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes
 
@@ -25,20 +22,10 @@ def static_key(entity: Entity) -> int:
 class RowEncoder:
     def __init__(self, model: Model, static: bool = True) -> None:
         """Without `static`, the entities of B′ get estimates like any other."""
-        self.model, self._method = model, model.config.method
+        self.model, self.inference, self._method = model, Inference(model), model.config.method
         keys = model.row_keys.numpy()[: None if static else 0]
         self._order = np.argsort(keys)
         self._keys = keys[self._order]
-
-    @cached_property
-    def _encoders(self) -> list[Encoder]:
-        """The description encoder and the hyperlink encoder."""
-        model, width = self.model, self.model.config.shape.width
-        # Each goes by its own device: training moves only one of them to the GPU.
-        return [
-            in_int8(encoder, model.tokenizer) if wants_int8(encoder.head.weight.device, width) else encoder
-            for encoder in (model.description, model.hyperlink)
-        ]
 
     def reuse(self, entity: Entity, earlier: Vectors | None = None) -> Vectors:
         """The vectors that need no encoding: its row of B′, or earlier estimates from the same text."""
@@ -70,7 +57,8 @@ class RowEncoder:
 
         wanted = [index for index, vectors in enumerate(found) if _lacks_hyperlink(vectors)]
         groups = [entities[index].sentences[: method.sentences] for index in wanted]
-        rows = self._encoders[1].estimate(hyperlink_passages(groups, model.tokenizer, method)).numpy()
+        passages = hyperlink_passages(groups, model.tokenizer, method)
+        rows = self.inference.for_rows(model.hyperlink).estimate(passages).numpy() if passages else ()
         for index, row in zip(wanted, rows, strict=True):
             found[index] = replace(found[index], hyperlink=row)
         return [replace(v, names=n) for v, n in zip(found, self._names(entities, earlier or {}), strict=True)]
@@ -97,7 +85,7 @@ class RowEncoder:
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The description encoder's rows for these texts: [texts, width]."""
         passages = description_passages(texts, self.model.tokenizer, self._method)
-        return self._encoders[0].estimate(passages).numpy()
+        return self.inference.for_rows(self.model.description).estimate(passages).numpy()
 
 
 def _lacks_description(vectors: Vectors) -> bool:

@@ -53,7 +53,7 @@ Window = tuple[Passage, list[Slot]]
 
 def decode(model: Model, windows: Sequence[Window], always_link: bool = False) -> dict[Slot, Decision]:
     """Windows advance together, round by round. A model that never learned to read rows reads only once."""
-    confident, rereads = model.config.method.confident, model.config.trained or not model.config.method.scorer
+    confident, rereads = model.config.method.confident, model.config.reads_rows
     decided, latest = dict[Slot, Decision](), {slot: slot for _, slots in windows for slot in slots}
     while windows:
         weighed, unfinished = dict(zip(latest, weigh(model, list(latest.values())), strict=True)), []

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from kbexpand.linking.detect import Detected
-from kbexpand.linking.sentences import Sentences, sentence_embeddings
+from kbexpand.linking.sentences import Known, Sentences, sentence_embeddings
 from kbexpand.linking.windows import Window, cut_windows
 from kbexpand.model.batch import Span, by_length
 from kbexpand.model.model import Model
 from kbexpand.records.abandoning import stop_if_abandoned
+from kbexpand.store.rows import unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,12 @@ class Reading:
     nearby: np.ndarray
     """The embeddings of each mention's window, of its sentence, and of that sentence's other words."""
     sentence_spans: list[Span]
+    known: Known
 
 
 @torch.no_grad()
 def read(model: Model, documents: Sequence[Detected], sentences: Sequence[Sentences]) -> list[Reading]:
-    readings, passages, targets = [], [], []
+    readings = []
     for detected, own in zip(documents, sentences, strict=True):
         spans, offsets = detected.spans, own.tokens.offsets
         windows = cut_windows(own.tokens, spans, model.tokenizer, model.config.method)
@@ -39,16 +41,33 @@ def read(model: Model, documents: Sequence[Detected], sentences: Sequence[Senten
         around = [own.around(*span)[0] for span in spans]
         bounds = [(offsets[tokens.start][0], offsets[tokens.stop - 1][1]) for tokens in around]
         mention, window = np.empty((2, *sentence.shape), np.float32)
-        readings.append(Reading(detected, windows, mention, window, sentence, nearby, bounds))
-        passages += [each.passage for each in windows]
-        targets += [(mention, window, each.mentions) for each in windows]
-    for members, batch in by_length(passages, model.device):
+        readings.append(Reading(detected, windows, mention, window, sentence, nearby, bounds, own.known))
+    if model.reads_windows:
+        _read_windows(model, readings)
+    else:
+        for reading, own in zip(readings, sentences, strict=True):
+            _pool_sentences(model, reading, own)
+    return readings
+
+
+def _read_windows(model: Model, readings: Sequence[Reading]) -> None:
+    windows = [(reading, window) for reading in readings for window in reading.windows]
+    for members, batch in by_length([window.passage for _, window in windows], model.device):
         stop_if_abandoned()
         output = model.ed(batch)
         slots = np.split(output.mentions.float().cpu().numpy(), batch.slot_starts.tolist()[1:])
-        for index, own_slots, context in zip(
-            members, slots, output.contexts.float().cpu().numpy(), strict=True
-        ):
-            mention, window, numbers = targets[index]
-            mention[numbers], window[numbers] = own_slots, context
-    return readings
+        for index, own, context in zip(members, slots, output.contexts.float().cpu().numpy(), strict=True):
+            reading, window = windows[index]
+            reading.mention[window.mentions], reading.window[window.mentions] = own, context
+
+
+def _pool_sentences(model: Model, reading: Reading, sentences: Sentences) -> None:
+    """An untrained ED model has the description encoder's weights, and a slot is a copy of its words.
+
+    So the mean output of those words, and of the window's, links as well as a second pass does.
+    """
+    for window in reading.windows:
+        reading.window[window.mentions] = unit(sentences.states[window.tokens].sum(axis=0))
+    for slot, span in zip(reading.mention, reading.detected.spans, strict=True):
+        slot[:] = sentences.states[slice(*sentences.tokens.span(*span))].mean(axis=0)
+    reading.mention[:] = model.ed.from_slots(torch.from_numpy(reading.mention).to(model.device)).cpu().numpy()

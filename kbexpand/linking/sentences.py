@@ -6,24 +6,28 @@ Both are then in the space of the entities' descriptions, and can be compared wi
 import copy
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from kbexpand.linking.windows import cut_windows
 from kbexpand.model.batch import Passage, Span, by_length
-from kbexpand.model.encoders import Encoder
+from kbexpand.model.encoders import DescriptionEncoder
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages
 from kbexpand.model.spans.inputs import Encoded
 from kbexpand.model.spans.network import Reader
 from kbexpand.model.tokenizer import Tokens
 from kbexpand.records.abandoning import stop_if_abandoned
-from kbexpand.records.core import Document
+from kbexpand.records.core import Document, Mention
 from kbexpand.store.rows import unit
 from kbexpand.text.words import sentence_starts
+
+Known = dict[tuple[int, ...], np.ndarray]
+"""Embeddings, by their passages' tokens."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +38,11 @@ class Sentences:
     cuts: list[int]
     """Sentence `n` is the tokens from `cuts[n]` to `cuts[n + 1]`. A very long one counts as several."""
     states: np.ndarray
-    """[tokens, width]. Where the mentions are given, the sentences without one are left as zeros."""
+    """[tokens, width]. Where the mentions are given, the sentences that they do not need are zeros."""
     for_spans: Tensor | None
     """[tokens, any width]: what the span model keeps of several layers, if it is to read this document."""
+    known: Known = field(default_factory=dict)
+    """Of each sentence that was read. A mention that is a whole sentence need not be read again."""
 
     def encoded(self) -> Encoded | None:
         if self.for_spans is None:
@@ -68,23 +74,36 @@ def read_sentences(
         for_spans = torch.empty(len(ends), reader.width) if reader and document.mentions is None else None
         states = np.zeros((len(ends), model.config.shape.width), np.float32)
         read.append(own := Sentences(tokens, cuts, states, for_spans))
-        wanted = np.full(len(ends), document.mentions is None)
-        for mention in document.mentions or ():
-            wanted[own.around(mention.start, mention.end)[0]] = True
-        for first, last in ((first, last) for first, last in pairwise(cuts) if wanted[first]):
+        wanted = _wanted(model, own, document.mentions)
+        for first, last in ((first, last) for first, last in pairwise(cuts) if wanted[first:last].any()):
             passages.append(Passage([tokenizer.cls, *tokens.ids[first:last], tokenizer.sep]))
             targets.append((own, slice(first, last)))
-    transformer = _encoder(model).transformer
+    encoder = _encoder(model)
     for members, batch in by_length(passages, model.device):
         stop_if_abandoned()
-        layers = transformer.layer_outputs(batch)
+        layers = encoder.transformer.layer_outputs(batch)
+        rows = encoder.project(encoder.pool_states(layers[-1], batch)).float().cpu().numpy()
         top, kept = layers[-1].float().cpu().numpy(), reader(layers).float().cpu() if reader else None
-        for index, start in zip(members, batch.word_starts.tolist(), strict=True):
+        for index, start, row in zip(members, batch.word_starts.tolist(), rows, strict=True):
             (own, part), words = targets[index], slice(start + 1, start + len(passages[index]) - 1)
-            own.states[part] = top[words]
+            own.states[part], own.known[tuple(passages[index].words)] = top[words], row
             if own.for_spans is not None and kept is not None:
                 own.for_spans[part] = kept[words]
     return read
+
+
+def _wanted(model: Model, sentences: Sentences, mentions: Sequence[Mention] | None) -> np.ndarray:
+    """Which tokens must be read."""
+    wanted, spans = (
+        np.full(len(sentences.states), mentions is None),
+        [(m.start, m.end) for m in mentions or ()],
+    )
+    for span in spans:
+        wanted[sentences.around(*span)[0]] = True
+    if not model.reads_windows:
+        for window in cut_windows(sentences.tokens, spans, model.tokenizer, model.config.method):
+            wanted[window.tokens] = True
+    return wanted
 
 
 def _even_cuts(first: int, last: int, longest: int) -> range:
@@ -104,13 +123,16 @@ def sentence_embeddings(model: Model, sentences: Sentences, spans: Sequence[Span
     return unit(embeddings) * sums.any(axis=2, keepdims=True)
 
 
-def embed(model: Model, texts: Sequence[str]) -> np.ndarray:
-    """[texts, width], at unit length."""
-    passages = description_passages(texts, model.tokenizer, model.config.method)
-    return unit(_encoder(model).estimate(passages).numpy())
+def embed(model: Model, texts: Sequence[str], known: Known | None = None) -> np.ndarray:
+    """[texts, width], at unit length. What is `known` is not read again, and the rest is added to it."""
+    known = {} if known is None else known
+    keys = [tuple(each.words) for each in description_passages(texts, model.tokenizer, model.config.method)]
+    new = [key for key in keys if key not in known]
+    known.update(zip(new, _encoder(model).estimate(list(map(Passage, new))).numpy(), strict=True))
+    return unit(np.array([known[key] for key in keys]).reshape(-1, model.config.shape.width))
 
 
-def _encoder(model: Model) -> Encoder:
+def _encoder(model: Model) -> DescriptionEncoder:
     """In the ED model's precision, so that a link's score does not depend on the rest of its batch."""
     encoder, transformer = copy.copy(model.description), copy.copy(model.description.transformer)
     transformer.fast = model.ed.transformer.fast

@@ -13,6 +13,8 @@ class Window:
     passage: Passage
     mentions: list[int]
     """The mention in each slot, as an index into the document's."""
+    tokens: slice
+    """Its words, among the document's."""
 
 
 def cut_windows(tokens: Tokens, spans: Sequence[Span], tokenizer: Tokenizer, method: Method) -> list[Window]:
@@ -39,5 +41,7 @@ def cut_windows(tokens: Tokens, spans: Sequence[Span], tokenizer: Tokenizer, met
         left = max(0, min(first - (size - (last - first)) // 2, len(tokens.ids) - size))
         words = [tokenizer.cls, *tokens.ids[left : left + size], tokenizer.sep]
         slots = [(start - left + 1, end - left + 1) for start, end, _ in group]
-        windows.append(Window(Passage(words, slots), [index for _, _, index in group]))
+        windows.append(
+            Window(Passage(words, slots), [index for _, _, index in group], slice(left, left + size))
+        )
     return windows

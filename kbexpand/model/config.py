@@ -72,3 +72,8 @@ class ModelConfig(Record):
     """Of the transformer under the place heads, if the model has them."""
     own_spans: bool = Field(default=False, exclude_if=lambda own: not own)
     """Whether it stores a span model. Without one it uses the package's, and keeps the id that it had."""
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether linking depends on the ED model: it was trained, or there is no scorer to do without it."""
+        return self.trained or not self.method.scorer

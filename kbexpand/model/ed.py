@@ -32,11 +32,13 @@ class EDModel(nn.Module):
     def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> Reading:
         states = self.transformer(batch, rows, masked)
         words, slots = states[: len(batch.words)], states[len(batch.words) :]
-        return Reading(self._head(slots), F.normalize(run_means(words, batch.word_starts), dim=-1), words)
+        return Reading(
+            self.from_slots(slots), F.normalize(run_means(words, batch.word_starts), dim=-1), words
+        )
 
     def mentions(self, batch: Batch, rows: Tensor, masked: Tensor) -> Tensor:
         """Only `m`, for which the last layer need not compute the words."""
-        return self._head(self.transformer(batch, rows, masked, slots_only=True))
+        return self.from_slots(self.transformer(batch, rows, masked, slots_only=True))
 
-    def _head(self, slots: Tensor) -> Tensor:
+    def from_slots(self, slots: Tensor) -> Tensor:
         return self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))

@@ -34,7 +34,9 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """One estimated row for each passage: [passages, width]."""
-        pooled = self.pool(batch)
+        return self.project(self.pool(batch))
+
+    def project(self, pooled: Tensor) -> Tensor:
         if self.dense:  # A narrower output is padded with zeros, which change no cosine.
             pooled = self.dense(pooled)
             pooled = F.pad(pooled, (0, self.head.in_features - pooled.shape[-1]))
@@ -55,7 +57,9 @@ class DescriptionEncoder(Encoder):
     """Reads an entity's name and description."""
 
     def pool(self, batch: Batch) -> Tensor:
-        states = self.transformer(batch)
+        return self.pool_states(self.transformer(batch), batch)
+
+    def pool_states(self, states: Tensor, batch: Batch) -> Tensor:
         pooling = self.method.modules.pooling if self.method.modules else self.method.description_pooling
         if pooling == "cls":
             return states[batch.word_starts]

@@ -1,13 +1,15 @@
-"""An encoder whose matrix products run on 8-bit integers, for x86 processors that lack bfloat16."""
+"""Transformers whose matrix products run on 8-bit integers, on x86 processors."""
 
 import copy
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
-from kbexpand.model.encoders import Encoder
 from kbexpand.model.tokenizer import Tokenizer
+from kbexpand.model.transformer import Layer, Transformer
 
 _LOWEST_GELU = -0.17
 _LARGEST_PAIR = 127
@@ -58,19 +60,38 @@ class Int8Linear(nn.Module):
         return torch.addcmul(self._bias, sums, step, out=sums)
 
 
+class Int8Layer(Layer):
+    def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
+        """Passages of one length at a time, with no padding.
+
+        Padding changes the last bits of a sum, and rounding to int8 would magnify that. A link's score would
+        then depend on the rest of its batch.
+        """
+        read, start = torch.empty(len(projected), projected.shape[1] // 3), 0
+        for length, run in groupby((batch.grid >= 0).sum(dim=1).tolist()):
+            tokens = batch.grid[start : (start := start + len(list(run))), :length].flatten()
+            cells = projected.index_select(0, tokens).view(
+                -1, length, 3, self.heads, read.shape[1] // self.heads
+            )
+            own = F.scaled_dot_product_attention(*cells.permute(2, 0, 3, 1, 4))
+            read.index_copy_(0, tokens, own.transpose(1, 2).reshape(len(tokens), -1))
+        return read[first:]
+
+
 @torch.no_grad()
-def in_int8(encoder: Encoder, tokenizer: Tokenizer) -> Encoder:
-    """A copy for estimating rows. It is calibrated on seeded random tokens, so every process has the same."""
-    shared = {id(parameter): parameter for parameter in encoder.parameters()}
-    encoder = copy.deepcopy(encoder, shared)
-    encoder.transformer.fast, samples = False, {}
-    linears = {n: m for n, m in encoder.transformer.layers.named_modules() if isinstance(m, nn.Linear)}
+def in_int8(transformer: Transformer, tokenizer: Tokenizer) -> Transformer:
+    """A copy. It is calibrated on seeded random tokens, so every process has the same."""
+    transformer = copy.deepcopy(transformer, {id(weight): weight for weight in transformer.parameters()})
+    transformer.fast, samples = False, {}
+    linears = {n: m for n, m in transformer.layers.named_modules() if isinstance(m, nn.Linear)}
     for linear in linears.values():
         linear.register_forward_pre_hook(lambda module, inputs: samples.update({module: inputs[0]}))
-    seeded, vocabulary = torch.Generator().manual_seed(0), encoder.transformer.words.num_embeddings
+    seeded, vocabulary = torch.Generator().manual_seed(0), transformer.words.num_embeddings
     drawn = (torch.randint(vocabulary, (length,), generator=seeded).tolist() for length in _SAMPLE_LENGTHS)
-    encoder.transformer(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
+    transformer(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
     for name, linear in linears.items():
         quantised = Int8Linear(linear, samples[linear], after_gelu=name.endswith("down"))
-        encoder.transformer.layers.set_submodule(name, quantised)
-    return encoder
+        transformer.layers.set_submodule(name, quantised)
+    for layer in transformer.layers:
+        layer.__class__ = Int8Layer
+    return transformer

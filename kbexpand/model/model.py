@@ -45,6 +45,8 @@ class Model(nn.Module):
         self.scorer = Scorer.default()
         self.cosine_ranges: dict[str, tuple[float, float]] | None = None
         """How alike this base finds unrelated and equal names, once linking has measured it."""
+        self.only_links = False
+        """Whether it will not be trained."""
         self.register_buffer("rows", torch.empty(0, config.shape.width))
         self.register_buffer("row_keys", torch.empty(0, dtype=torch.int64))
         self.eval()
@@ -111,6 +113,11 @@ class Model(nn.Module):
     def mark_trained(self) -> None:
         if not self.config.trained:
             self.config.trained, self.config.default = True, default_id()
+
+    @property
+    def reads_windows(self) -> bool:
+        """Otherwise linking spares the ED model's pass, and pools the description encoder's outputs."""
+        return self.config.reads_rows or not self.only_links
 
     @property
     def device(self) -> torch.device:

@@ -32,7 +32,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def wants_int8(device: torch.device, width: int) -> bool:
-    """By default only where there is no bfloat16, which is more exact. Its kernels are x86's."""
+    """Its kernels are x86's."""
     if device.type != "cpu" or not torch.cpu.get_capabilities().get("avx2"):
         return False
-    return precision() == "int8" if precision() else width >= _NARROWEST_FOR_INT8 and not has_bfloat16(device)
+    return precision() == "int8" if precision() else width >= _NARROWEST_FOR_INT8

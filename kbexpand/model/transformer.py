@@ -32,8 +32,14 @@ class Layer(nn.Module):
 
     def forward(self, states: Tensor, batch: Batch, first: int) -> Tensor:
         """[tokens, width] -> [tokens - first, width]: earlier tokens are attended to but not computed."""
+        read = self.attend(self.query_key_value(states), batch, first)
+        states = self.attention_norm(states[first:] + self.dropout(self.attention_out(read)))
+        return self.norm(states + self.dropout(self.down(F.gelu(self.up(states)))))
+
+    def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
+        """[tokens, 3 * width] -> [tokens - first, width]"""
         passages, longest = batch.grid.shape
-        cells = self.query_key_value(states).index_select(0, batch.grid.clamp(min=0).flatten())
+        cells = projected.index_select(0, batch.grid.clamp(min=0).flatten())
         query, key, value = cells.view(passages, longest, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         read = F.scaled_dot_product_attention(
             query,
@@ -42,9 +48,7 @@ class Layer(nn.Module):
             attn_mask=(batch.grid >= 0)[:, None, None, :],
             dropout_p=self.dropout.p if self.training else 0.0,
         )
-        read = read.transpose(1, 2).reshape(passages * longest, -1).index_select(0, batch.cells[first:])
-        states = self.attention_norm(states[first:] + self.dropout(self.attention_out(read)))
-        return self.norm(states + self.dropout(self.down(F.gelu(self.up(states)))))
+        return read.transpose(1, 2).reshape(passages * longest, -1).index_select(0, batch.cells[first:])
 
 
 class SlotEmbedding(nn.Module):

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +17,8 @@ from gate.sets import CATALOGUES, with_rows, without, without_answers, without_c
 from kbexpand import Document, Mention
 from kbexpand.model.model import Model
 from kbexpand.records.batches import in_batches
+from kbexpand.records.core import Sentence
+from kbexpand.records.layers import with_labels
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import Row
 from kbexpand.store.shard import Shard
@@ -50,6 +53,22 @@ def labelled(paths, cache, model, view, random, again=False) -> Iterator[Lesson]
     documents = without_candidates(d for path in paths for d in cache.documents(path))
     for batch in filter(None, in_batches(documents)):
         yield Lesson(batch, [without_answers(view, batch, 0.25 if again else 0.12, random), *[view] * again])
+
+
+def taught(paths, cache, model, view, random) -> Iterator[Lesson]:
+    """Each third of the documents, after the other two were taught. Untaught entities must still win."""
+    documents, stand_in = [d for path in paths for d in cache.documents(path)], StandIn(model)
+    for third in range(3):
+        labels = defaultdict(list)
+        for document in (document for number, document in enumerate(documents) if number % 3 != third):
+            for m in document.mentions:
+                labels[m.entity].append(Sentence(text=document.text, start=m.start, end=m.end))
+        rows = view.get(filter(None, labels))
+        stand_in.encoded[False].update((id_, row.vectors) for id_, row in rows.items())
+        entities = [with_labels(row.entity, labels[id_]) for id_, row in rows.items()]
+        grown = with_rows(without(view, sorted(rows)), stand_in.rows(False, entities), view.width)
+        for batch in filter(None, in_batches(documents[third::3])):
+            yield Lesson(batch, [without_answers(grown, batch, 0.08, random)])
 
 
 def named_things(cache: Cache) -> Iterator[Document]:
@@ -245,7 +264,13 @@ def _catalogue(name: str, share: float, none: float = 1.0) -> Subject:
 
 
 SUBJECTS = {
-    "ncbi-disease": _catalogue("ncbi-disease", 7),
+    "ncbi-disease": _catalogue("ncbi-disease", 5),
+    "taught diseases": Subject(
+        "ncbi-disease",
+        "diseases",
+        4,
+        partial(taught, [f"catalogues/ncbi-disease/{split}.jsonl.zst" for split in ("train", "dev")]),
+    ),
     "abt-buy": _catalogue("abt-buy", 3),
     "amazon-google": _catalogue("amazon-google", 4, none=0.4),
     "ror-affiliations": _catalogue("ror-affiliations", 7, none=0.6),

@@ -50,7 +50,6 @@ def sheets(cache: Cache, name: str) -> list[Sheet]:
 def _sheets(cache: Cache, name: str) -> Iterator[Sheet]:
     engine, random = cache.open(SUBJECTS[name].kb), np.random.default_rng(mmh3.hash(name, signed=False))
     model = engine.installed.model(whole := engine.store.snapshot())
-    model.ed.transformer.fast = True
     for lesson in SUBJECTS[name].lessons(cache, model, whole, random):
         readings = read_mentions(model, whole, lesson.documents)
         for view in lesson.views:
@@ -73,7 +72,10 @@ def _sheets(cache: Cache, name: str) -> Iterator[Sheet]:
 
 def _lighter(reading: Reading) -> Reading:
     return replace(
-        reading, windows=[], **dict.fromkeys(("mention", "window", "sentence", "nearby"), np.empty(0))
+        reading,
+        windows=[],
+        known={},
+        **dict.fromkeys(("mention", "window", "sentence", "nearby"), np.empty(0)),
     )
 
 

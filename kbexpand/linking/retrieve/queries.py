@@ -64,5 +64,6 @@ def make_queries(model: Model, view: View, readings: Sequence[Reading]) -> list[
                 Query(surface, name, np.empty(0), context, number, members, listed, longer[surface])
             )
     names = list(dict.fromkeys(query.name for query in queries))
-    embeddings = dict(zip(names, embed(model, names), strict=True))
+    known = {tokens: row for reading in readings for tokens, row in reading.known.items()}
+    embeddings = dict(zip(names, embed(model, names, known), strict=True))
     return [replace(query, embedding=embeddings[query.name]) for query in queries]

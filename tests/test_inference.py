@@ -1,0 +1,85 @@
+"""The faster forms in which a model links."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import document, linked_ids
+
+from kbexpand import Document, KnowledgeBase
+from kbexpand.linking.pipeline import link
+from kbexpand.linking.sentences import embed, read_sentences
+from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.inference import Inference
+from kbexpand.model.model import Model
+from kbexpand.model.precision import wants_int8
+from kbexpand.model.pretrained import ENGLISH_BASE
+
+needs_int8 = pytest.mark.skipif(
+    not wants_int8(torch.device("cpu"), 384), reason="int8 needs an x86 processor"
+)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.untrained(ENGLISH_BASE)
+
+
+@needs_int8
+@torch.no_grad()
+def test_in_int8_a_passage_is_read_nearly_exactly_and_the_same_in_any_batch(model):
+    random, ed = np.random.default_rng(0), Inference(model).for_linking.ed
+    texts = [
+        "Mercury is a small rocky planet that orbits the Sun and has no moon."[:end]
+        for end in range(7, 68, 3)
+    ]
+    passages = [
+        Passage([model.tokenizer.cls, *tokens.ids, model.tokenizer.sep], [(1, 2)])
+        for tokens in model.tokenizer.encode(random.permutation(texts).tolist())
+    ]
+    together, exact = (own(Batch.of(passages)).words for own in (ed, model.ed))
+    assert together.equal(torch.cat([ed(Batch.of([passage])).words for passage in passages]))
+    assert 0.99 < torch.cosine_similarity(together, exact).mean() < 0.99999
+
+
+@needs_int8
+def test_only_parts_with_the_same_weights_share_their_int8_copy(model):
+    linker = Inference(model).for_linking
+    assert linker.ed.transformer is linker.description.transformer is not model.ed.transformer
+    other = Model.untrained(ENGLISH_BASE)
+    other.ed.transformer.token_type = torch.nn.Parameter(other.ed.transformer.token_type + 1)
+    linker = Inference(other).for_linking
+    assert not linker.ed.transformer.token_type.equal(linker.description.transformer.token_type)
+
+
+@pytest.mark.parametrize(("trained", "scorer"), [(False, True), (True, True), (False, False)])
+def test_windows_are_read_only_by_a_trained_model_or_one_without_a_scorer(empty_kb, trained, scorer):
+    empty_kb.register([{"id": "a", "name": "Alpha"}])
+    model, passes = empty_kb._engine.installed.model(view := empty_kb._engine.store.snapshot()), []
+    model.config.trained, model.config.method.scorer = trained, scorer
+    model.ed.register_forward_hook(lambda *_: passes.append(1))
+    link(model, view, [Document(**document("We saw Alpha.", "Alpha"))])
+    assert bool(passes) == (trained or not scorer)
+
+
+def test_the_next_sentences_tell_namesakes_apart(sample_kb):
+    texts = (
+        "We read about Mercury. It is a poisonous liquid metal. Old thermometers held it.",
+        "We read about Mercury. It is a small rocky planet. It orbits close to a star.",
+    )
+    found = linked_ids(sample_kb, *(document(text, "Mercury") for text in texts))
+    assert found == ["Mercury (element)", "Mercury (planet)"]
+
+
+def test_a_name_that_is_a_whole_sentence_is_read_once(model):
+    (sentences,) = read_sentences(model, [Document(text="Lead software engineer")])
+    again = embed(model, ["Lead software engineer", "Baker"])
+    assert np.allclose(embed(model, ["Lead software engineer", "Baker"], sentences.known), again, atol=1e-5)
+    assert len(sentences.known) == 2
+
+
+def test_float32_can_be_asked_for(sample_path, float32):
+    engine = KnowledgeBase(sample_path)._engine
+    linker, model = (
+        engine.installed.model(engine.store.snapshot(), trainable) for trainable in (False, True)
+    )
+    assert linker.description is model.description
