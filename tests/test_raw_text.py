@@ -38,6 +38,7 @@ def found(kb, text):
         "It rained all day, and we had no time for an apple.",
         "Target the weakest link first.",
         "Time heals most wounds.",
+        "Apple trees blossom in spring.",
         "May we come in? We arrived on Monday, and I was tired.",
         "Last night 40 people waited. However, nobody came.",
         "Prices Rise Again As Winter Comes",
@@ -87,6 +88,20 @@ def test_known_names_are_found(kb, text, expected):
 )
 def test_people_and_organisations_that_are_absent_get_a_null_link(kb, text, names):
     assert found(kb, text) == [(name, None) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "name_use", "ordinary_use"),
+    [
+        ("Shell", "An oil company.", "drills new wells.", "fragments covered the beach."),
+        ("Visa", "A payment network.", "charges shops a fee.", "applications take weeks."),
+    ],
+)
+def test_meaning_tells_whether_a_first_word_is_a_name(tmp_path, name, description, name_use, ordinary_use):
+    kb = KnowledgeBase.create(tmp_path / "kb")
+    kb.register([{"id": "x", "name": name, "description": description}])
+    assert found(kb, f"{name} {name_use}") == [(name, "x")]
+    assert found(kb, f"{name} {ordinary_use}") == []
 
 
 def test_a_name_is_found_as_soon_as_it_is_registered(sample_kb):

@@ -1,7 +1,6 @@
 """Fitting one span model for both bases and for none. The bases share all the weights but their readers."""
 
 import json
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +25,7 @@ _UNITS = 1536
 _RATE, _DECAY, _DROPOUT, _WARM_UP = 2e-3, 0.1, 0.1, 0.03
 _WITHOUT_ENCODER = 0.12
 """The share of batches that are read with no encoder."""
-_THRESHOLDS = np.arange(LEAST_FOUND, 0.65, 0.05).round(2).tolist()
+_THRESHOLDS = np.arange(LEAST_FOUND, 0.79, 0.05).round(2).tolist()
 
 
 class Both(nn.Module):
@@ -81,10 +80,6 @@ def fit(work: Path, epochs: int, checkpoint: Path) -> Both:
             json.dumps({"epoch": epoch + 1, "loss": round(total, 4), "seconds": seconds} | figures),
             flush=True,
         )
-    best = np.sum([_f1s(model, own, base) for own in dev.values() for base in BASES], axis=0).argmax()
-    with torch.no_grad():  # The threshold that is best on the dev sets becomes a half.
-        model.shared.score[-1].bias -= math.log(_THRESHOLDS[best] / (1 - _THRESHOLDS[best]))
-    print(json.dumps({"threshold": _THRESHOLDS[best]}))
     return model
 
 

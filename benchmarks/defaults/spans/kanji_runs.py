@@ -23,7 +23,7 @@ _BEFORE, _AFTER = "東西南北新", ("駅", "大学", "都", "府", "空港", "
 """These make another name of the one beside them."""
 _ORDINARY = ("", "", "", "雨は止んだ。", "山、川は別。", "时间不早了。")
 _JOINING, _MARKS = "ヶケが", "🚃🎉😊🍜✨📍★→♪🙂"
-_OLD_FORMS = {ord(new): chr(old) for old, new in MODERN_KANJI.items()}
+OLD_FORMS = {ord(new): chr(old) for old, new in MODERN_KANJI.items()}
 
 
 def kanji_runs(names: Sequence[str], count: int, draw: Random) -> Iterator[tuple[Labelled, list[Entity]]]:
@@ -42,7 +42,7 @@ def kanji_runs(names: Sequence[str], count: int, draw: Random) -> Iterator[tuple
             if (way := draw.random()) < 0.15:
                 name = draw.choice([draw.choice(_BEFORE) + name, name + draw.choice(_AFTER)])
             elif way < 0.6:
-                name = regex.sub(f"[{_JOINING}]", draw.choice(_JOINING), name).translate(_OLD_FORMS)
+                name = regex.sub(f"[{_JOINING}]", draw.choice(_JOINING), name).translate(OLD_FORMS)
             text += draw.choices([draw.choice(befores), "", draw.choice(_MARKS)], [13, 4, 3])[0]
             labels.append(Label(len(text), len(text) + len(name), PLACE, name))
             text += name + (draw.choice(afters) if draw.random() < 0.75 else draw.choice("とや、"))

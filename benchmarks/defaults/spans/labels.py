@@ -1,6 +1,6 @@
 """Each source's texts as `Labelled`. The sets label different things, so each is completed in its own way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from random import Random
 
@@ -8,6 +8,7 @@ import regex
 
 from defaults.spans.teacher import records
 from defaults.spans.wikipedia import Wikipedia
+from kbexpand.records.core import Document
 from kbexpand.records.mention_types import labelled_types
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.training.spans.labelled import (
@@ -22,6 +23,7 @@ from kbexpand.training.spans.labelled import (
     without_overlaps,
 )
 
+JAPANESE = ("stockmark-ner", "gsd-ne")
 _KINDS = {
     "PER": PERSON,
     "ORG": ORGANISATION,
@@ -111,11 +113,13 @@ def abstracts(data: Path, split: str) -> Iterator[Labelled]:
         yield Labelled(row["text"], without_overlaps([*diseases, *(Label(*m.span(), UNSURE) for m in found)]))
 
 
-def japanese(data: Path) -> Iterator[Labelled]:
+def japanese_documents(data: Path, split: str = "train", sets: Iterable[str] = JAPANESE) -> list[Document]:
+    return [d for _, d in read_labelled([data / f"japanese/{name}.tar.xz" for name in sets], split)]
+
+
+def japanese(documents: Iterable[Document]) -> Iterator[Labelled]:
     """Whole runs of kanji or of katakana stand in for terms."""
-    for _, document in read_labelled(
-        [data / "japanese/stockmark-ner.tar.xz", data / "japanese/gsd-ne.tar.xz"], "train"
-    ):
+    for document in documents:
         kinds = (PLACE if labelled_types(m)[0] != "OTHER" else OTHER for m in document.mentions)
         names = [Label(m.start, m.end, kind) for m, kind in zip(document.mentions, kinds, strict=True)]
         runs = regex.finditer(r"(?<![\d\p{Han}])\p{Han}{2,6}(?!\p{Han})|[\p{Katakana}ー]{3,}", document.text)

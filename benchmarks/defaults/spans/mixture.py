@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
@@ -11,17 +11,19 @@ import numpy as np
 import regex
 
 from defaults.spans import labels
+from defaults.spans.journeys import journeys
 from defaults.spans.kanji_runs import kanji_runs
+from defaults.spans.openings import named_openings, plain_openings
 from defaults.spans.teacher import records
 from defaults.spans.unlikely import with_unlikely_names
 from defaults.spans.wikipedia import Wikipedia
 from defaults.spans.written import Written, product
 from kbexpand.files.folders import whole_file
 from kbexpand.model.passages import description_text
-from kbexpand.records.core import Entity
+from kbexpand.records.core import Document, Entity
 from kbexpand.store.view import Part, View
 from kbexpand.text.names import unqualified
-from kbexpand.training.spans.catalogues import Catalogues, names_only
+from kbexpand.training.spans.catalogues import Catalogues, names_only, with_counts
 from kbexpand.training.spans.labelled import (
     ORGANISATION,
     OTHER,
@@ -67,7 +69,9 @@ class Mixture:
             "japanese": (0.9, self._japanese),
             "unlikely": (0.2, lambda draw: self._unlikely(self._short_english(draw), draw)),
             "unlikely-scripts": (0.9, lambda draw: self._unlikely(self._short_others(draw), draw)),
+            "openings": (0.2, self._openings),
             "initials": (0.2, self._with_initials),
+            "journeys": (0.9, self._journeys),
             "kanji-runs": (0.45, self._kanji_runs),
         }
 
@@ -112,7 +116,25 @@ class Mixture:
                 yield retyped(text, draw), View.of([names_only(entities)] if entities else [])
 
     def _japanese(self, draw: Random) -> Cases:
-        yield from self._own(draw.sample(list(labels.japanese(self._data)), 6500), draw, swaps=0)
+        yield from self._own(
+            draw.sample(list(labels.japanese(self._japanese_documents)), 6500), draw, swaps=0
+        )
+
+    def _journeys(self, draw: Random) -> Cases:
+        yield from self._own(labels.japanese(journeys(self._japanese_documents, 1500, draw)), draw, swaps=0)
+
+    def _openings(self, draw: Random) -> Cases:
+        """Each plain one is read against a namesake of its first word, and against that word's own page."""
+        parts = sorted(self._data.glob("wiki/documents/part-*"))
+        named = named_openings(chain.from_iterable(map(records, parts)), self._wikipedia, draw)
+        yield from self._own(islice(named, 2000), draw, swaps=0.2)
+        for text in plain_openings(chain.from_iterable(map(records, parts)), self._wikipedia):
+            word = text.text.split()[0]
+            namesake = self._catalogues.namesake(word, draw.random() < 0.25, draw)
+            yield text, View.of([names_only(with_counts([namesake], draw))])
+            if counts := self._wikipedia.counts.get(word):
+                about = draw.choice([word, f"{word}: {self._wikipedia.about(word)}"])
+                yield text, View.of([names_only([Entity(id=about, name=word, counts={"wiki": counts})])])
 
     def _with_initials(self, draw: Random) -> Cases:
         """People whose names have initials and particles, as in 'A. M. de la Cruz'."""
@@ -132,7 +154,10 @@ class Mixture:
 
     def _kanji_runs(self, draw: Random) -> Cases:
         names = [
-            text.surface(x) for text in labels.japanese(self._data) for x in text.labels if x.kind == PLACE
+            text.surface(x)
+            for text in labels.japanese(self._japanese_documents)
+            for x in text.labels
+            if x.kind == PLACE
         ]
         for text, entities in kanji_runs(names, 3000, draw):
             yield text, View.of([names_only(entities)])
@@ -142,7 +167,9 @@ class Mixture:
         return [*self._written.texts(1500, True, draw), *draw.sample(prose, 800)]
 
     def _short_others(self, draw: Random) -> list[Labelled]:
-        sentences = [text for text in labels.japanese(self._data) if len(text.text) < 40 and text.labels]
+        sentences = [
+            text for text in labels.japanese(self._japanese_documents) if len(text.text) < 40 and text.labels
+        ]
         return [*self._written.texts(1200, False, draw), *draw.sample(sentences, 600)]
 
     def _unlikely(self, texts: Iterable[Labelled], draw: Random) -> Cases:
@@ -185,6 +212,10 @@ class Mixture:
 
     def _rows(self, pattern: str) -> Iterator[dict]:
         return (row for path in sorted(self._tagged.glob(f"{pattern}.jsonl")) for row in records(path))
+
+    @cached_property
+    def _japanese_documents(self) -> list[Document]:
+        return labels.japanese_documents(self._data)
 
     @cached_property
     def _wikipedia(self) -> Wikipedia:

@@ -9,10 +9,13 @@ import pickle
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from random import Random
 
 import torch
 from safetensors.torch import save_file
 
+from defaults.spans.journeys import journeys
+from defaults.spans.labels import JAPANESE, japanese_documents
 from defaults.spans.teacher import records
 from kbexpand.evaluation.places.spans import span_figures
 from kbexpand.files.folders import whole_file
@@ -24,7 +27,6 @@ from kbexpand.model.spans.default import signature
 from kbexpand.model.spans.place_types import CLASSES, DEFAULT_TYPES, PlaceTypes, SpanTable
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Mention
-from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.view import View
 from kbexpand.training.places.lessons import classes_of
 
@@ -33,10 +35,6 @@ _ABSTRACTS = 60
 
 Read = tuple[Document, list[tuple[int, int]], list[bool], SpanTable]
 """A document, its spans that are labelled or found, which of them were found, and their table."""
-
-
-def japanese(data: Path, split: str, *names: str) -> list[Document]:
-    return [d for _, d in read_labelled([data / f"japanese/{name}.tar.xz" for name in names], split)]
 
 
 def english(data: Path) -> Iterator[Document]:
@@ -106,8 +104,9 @@ def main() -> None:
     model.ed.transformer.fast = True
     if not cache.exists():
         options.work.mkdir(parents=True, exist_ok=True)
-        sets = {"train": [*japanese(data, "train", "stockmark-ner", "gsd-ne"), *english(data)]}
-        sets |= {name: japanese(data, "dev", name) for name in ("stockmark-ner", "gsd-ne")}
+        japanese = japanese_documents(data)
+        sets = {"train": [*japanese, *journeys(japanese, 600, Random(0)), *english(data)]}
+        sets |= {name: japanese_documents(data, "dev", [name]) for name in JAPANESE}
         whole_file(cache, pickle.dumps({name: list(read(model, own)) for name, own in sets.items()}))
     sets = pickle.loads(cache.read_bytes())
     types = fit(sets.pop("train"), model.config.shape.width)

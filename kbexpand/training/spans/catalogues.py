@@ -55,7 +55,7 @@ class Catalogues:
             ) in held and key not in entities:
                 entities[key] = self._entity(label, text.surface(label), draw)
         chosen = [*entities.values(), *self._distractors(text, labels, is_gazetteer, draw)]
-        return Labelled(text.text, labels), _with_counts(chosen, draw)
+        return Labelled(text.text, labels), with_counts(chosen, draw)
 
     def _entity(self, label: Label, surface: str, draw: Random) -> Entity:
         if label.kind == TERM:
@@ -98,11 +98,11 @@ class Catalogues:
             appeal = 4 if word[0].isupper() else 0.4 if word.islower() and len(word) < 4 else 1
             if draw.random() < appeal * chance and word.lower().removesuffix("s") not in taken:
                 # Without case or description, only being a place tells such a namesake from the word itself.
-                yield self._namesake(
+                yield self.namesake(
                     word, places or (word.lower() == word.upper() and draw.random() < 0.8), draw
                 )
 
-    def _namesake(self, word: str, is_place: bool, draw: Random) -> Entity:
+    def namesake(self, word: str, is_place: bool, draw: Random) -> Entity:
         name = word.title()
         about = self.namesakes.get(word.lower()) or Random(name).choice(self.descriptions)
         entity = Entity(
@@ -141,7 +141,7 @@ def _term_as_listed(term: str, draw: Random) -> str:
     return draw.choice([term.lower(), term.lower(), term.capitalize(), term.title(), term.title()])
 
 
-def _with_counts(entities: list[Entity], draw: Random) -> list[Entity]:
+def with_counts(entities: list[Entity], draw: Random) -> list[Entity]:
     """Most catalogues know nothing of how often their entities are mentioned. Some do."""
     chance = draw.random()
     for entity in entities:
