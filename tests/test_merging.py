@@ -78,7 +78,7 @@ def test_a_merge_changes_no_answer_and_no_version(store, small_sizes):
     after = store.snapshot()
     assert (after.version, len(after.parts)) == (before.version, len(before.parts) - 2)
     assert answers(after) == answers(before) == answers(Store(store.path).snapshot())
-    assert [folder.name for folder in store.shelf.root.iterdir()] == ["merged.v4"]
+    assert [folder.name for folder in store.shelf.root.iterdir()] == ["merged.v5"]
     assert list(faults(store)) == []
 
 

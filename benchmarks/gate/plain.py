@@ -29,7 +29,7 @@ def plain_methods(model: Model, view: View, documents: Sequence[Document]) -> di
             if (own := answers.of(m))
         ]
     trigrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32)
-    spelt, meant = trigrams.fit_transform(names.texts).T.tocsr(), unit(names.codes).T
+    spelt, meant = trigrams.fit_transform(names.texts["name"].to_pylist()).T.tocsr(), unit(names.codes).T
     owners, right = (
         np.repeat(np.arange(len(addresses)), names.counts),
         {"trigrams": 0, "encoder": 0, "sum": 0},

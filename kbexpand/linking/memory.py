@@ -170,6 +170,8 @@ def embed_contexts(model: Model, sentences: Iterable[Sentence]) -> list[np.ndarr
     for batch in filter(None, in_batches(Document(text=text, mentions=own) for text, own in spans.items())):
         for document, read in zip(batch, read_sentences(model, batch), strict=True):
             own = [(mention.start, mention.end) for mention in document.mentions or ()]
-            for span, pair in zip(own, sentence_embeddings(model, read, own), strict=True):
+            for span, pair in zip(
+                own, sentence_embeddings(model, [(read, each) for each in own]), strict=True
+            ):
                 embedded[document.text, *span] = pair
     return [embedded[sentence.text, sentence.start, sentence.end] for sentence in wanted]

@@ -33,20 +33,22 @@ class Reading:
 
 @torch.no_grad()
 def read(model: Model, documents: Sequence[Detected], sentences: Sequence[Sentences]) -> list[Reading]:
-    readings = []
+    spans = [(own, span) for each, own in zip(documents, sentences, strict=True) for span in each.spans]
+    sentence, nearby = sentence_embeddings(model, spans).transpose(1, 0, 2)
+    (mention, window), readings, end = np.empty((2, *sentence.shape), np.float32), [], 0
     for detected, own in zip(documents, sentences, strict=True):
-        spans, offsets = detected.spans, own.tokens.offsets
-        windows = cut_windows(own.tokens, spans, model.tokenizer, model.config.method)
-        sentence, nearby = sentence_embeddings(model, own, spans).transpose(1, 0, 2)
-        around = [own.around(*span)[0] for span in spans]
+        offsets, rows = own.tokens.offsets, slice(end, end := end + len(detected.mentions))
+        windows = cut_windows(own.tokens, detected.spans, model.tokenizer, model.config.method)
+        around = [own.around(*span)[0] for span in detected.spans]
         bounds = [(offsets[tokens.start][0], offsets[tokens.stop - 1][1]) for tokens in around]
-        mention, window = np.empty((2, *sentence.shape), np.float32)
-        readings.append(Reading(detected, windows, mention, window, sentence, nearby, bounds, own.known))
+        arrays = mention[rows], window[rows], sentence[rows], nearby[rows]
+        readings.append(Reading(detected, windows, *arrays, bounds, own.known))
     if model.reads_windows:
         _read_windows(model, readings)
     else:
         for reading, own in zip(readings, sentences, strict=True):
-            _pool_sentences(model, reading, own)
+            _pool_sentences(reading, own)
+        mention[:] = model.ed.from_slots(torch.from_numpy(mention).to(model.device)).cpu().numpy()
     return readings
 
 
@@ -61,7 +63,7 @@ def _read_windows(model: Model, readings: Sequence[Reading]) -> None:
             reading.mention[window.mentions], reading.window[window.mentions] = own, context
 
 
-def _pool_sentences(model: Model, reading: Reading, sentences: Sentences) -> None:
+def _pool_sentences(reading: Reading, sentences: Sentences) -> None:
     """An untrained ED model has the description encoder's weights, and a slot is a copy of its words.
 
     So the mean output of those words, and of the window's, links as well as a second pass does.
@@ -70,4 +72,3 @@ def _pool_sentences(model: Model, reading: Reading, sentences: Sentences) -> Non
         reading.window[window.mentions] = unit(sentences.states[window.tokens].sum(axis=0))
     for slot, span in zip(reading.mention, reading.detected.spans, strict=True):
         slot[:] = sentences.states[slice(*sentences.tokens.span(*span))].mean(axis=0)
-    reading.mention[:] = model.ed.from_slots(torch.from_numpy(reading.mention).to(model.device)).cpu().numpy()

@@ -81,7 +81,7 @@ def _nearly_named(view: View, text: str, alike: Sequence[Address]) -> list[Addre
     if not alike or not (words := fold(text)):
         return []
     names = names_at(view, addresses := sorted(alike))
-    folded = iter(names.folded)
+    folded = iter(names.texts["folded"].to_pylist())
     fitting = {
         address
         for address, count in zip(addresses, names.counts, strict=True)
@@ -108,7 +108,8 @@ def _alike(view: View, text: str, embedding: np.ndarray, count: int) -> list[Add
     if not (addresses := sorted({address for (own,) in found for address in own})):
         return []
     names = names_at(view, addresses)
-    spelt = process.cdist([" ".join(fold(text))], names.folded, scorer=OSA.normalized_similarity)[0]
+    folded = names.texts["folded"].to_pylist()
+    spelt = process.cdist([" ".join(fold(text))], folded, scorer=OSA.normalized_similarity)[0]
     by_name = np.maximum.reduceat(
         np.maximum(unit(names.codes) @ embedding, spelt), names.counts.cumsum() - names.counts
     )

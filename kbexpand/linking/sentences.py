@@ -112,10 +112,10 @@ def _even_cuts(first: int, last: int, longest: int) -> range:
 
 
 @torch.no_grad()
-def sentence_embeddings(model: Model, sentences: Sentences, spans: Sequence[Span]) -> np.ndarray:
+def sentence_embeddings(model: Model, spans: Sequence[tuple[Sentences, Span]]) -> np.ndarray:
     """[spans, 2, width]: of each span's sentence, and of that sentence's other words or else zeros."""
-    sums = np.zeros((len(spans), 2, sentences.states.shape[1]), np.float32)
-    for pair, span in zip(sums, spans, strict=True):
+    sums = np.zeros((len(spans), 2, model.config.shape.width), np.float32)
+    for pair, (sentences, span) in zip(sums, spans, strict=True):
         whole, own = sentences.around(*span)
         pair[0] = sentences.states[whole].sum(axis=0)
         pair[1] = 0 if whole == own else pair[0] - sentences.states[own].sum(axis=0)

@@ -28,7 +28,8 @@ def with_taught_spans(
     """
     if not (spans := list(_occurrences(detected.text, view))):
         return detected
-    recalled = memory.recall(detected.text, spans, sentence_embeddings(model, sentences, spans))
+    embeddings = sentence_embeddings(model, [(sentences, span) for span in spans])
+    recalled = memory.recall(detected.text, spans, embeddings)
     if not (applied := {span: own for span, own in zip(spans, recalled, strict=True) if own.weights}):
         return detected
     sure = {s for s, own in applied.items() if own.is_name or max(own.weights, key=own.weights.__getitem__)}

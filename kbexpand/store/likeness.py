@@ -1,14 +1,16 @@
 """Searching all names of a view, by spelling and by meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from kbexpand.store.arrays import ranges
 from kbexpand.store.vector_index import search_parts
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import Address, View, distinct_addresses
 from kbexpand.text.folding import fold
 from kbexpand.text.grams import terms
 
@@ -35,25 +37,28 @@ def _rarity(view: View, frequencies: np.ndarray) -> np.ndarray:
     return (np.log((names + 1) / frequencies.clip(min=1)) / np.log(names + 1)).astype(np.float32)
 
 
-def spelt_like(view: View, texts: Sequence[str], count: int) -> list[list[Address]]:
-    """For each text, the entities of the `count` names that share its rarest terms, best first."""
+def spelt_like(view: View, texts: Sequence[str], count: int, most: int | None = None) -> list[list[Address]]:
+    """For each text, `most` entities of the `count` names that share its rarest terms, best first."""
     return [
-        own
+        distinct_addresses(keys.tolist(), most)
         for at in range(0, len(texts), _QUERIES)
-        for own in _spelt_like(view, texts[at : at + _QUERIES], count)
+        for keys in _spelt_like(view, texts[at : at + _QUERIES], count)
     ]
 
 
-def _spelt_like(view: View, texts: Sequence[str], count: int) -> list[list[Address]]:
+def _spelt_like(view: View, texts: Sequence[str], count: int) -> Iterator[np.ndarray]:
     owners, hashes = terms([" ".join(fold(text)) for text in texts])
     frequencies = _frequencies(view, hashes)
     order = np.lexsort((frequencies, owners))
     owners, hashes, frequencies = owners[order], hashes[order], frequencies[order]
     before = np.cumsum(frequencies) - frequencies
-    read = (before - before[owners.searchsorted(owners)] < _POSTINGS) & (frequencies > 0)
+    before -= before[owners.searchsorted(owners)]
+    # A list that alone exceeds the limit is read only by a query that has nothing rarer.
+    read = (frequencies > 0) & (before < _POSTINGS) & ((frequencies <= _POSTINGS) | (before == 0))
     vocabulary, columns = np.unique(hashes[read], return_inverse=True)
     weights = _rarity(view, frequencies[read]) ** 2
-    queries = sparse.csr_array((weights, (owners[read], columns)), (len(texts), len(vocabulary)))
+    cells = np.array([owners[read], columns], np.int32)
+    queries = sparse.csr_array((weights, cells), (len(texts), len(vocabulary)))
     found: list[list[tuple[np.ndarray, np.ndarray]]] = [[(np.empty(0), np.empty(0, int))] for _ in texts]
     for number, part in view.parts.items():
         table = part.shard.name_table
@@ -65,45 +70,43 @@ def _spelt_like(view: View, texts: Sequence[str], count: int) -> list[list[Addre
                 values, names = values[live := part.searched_names.mask[names]], names[live]
             best = np.argpartition(values, -count)[-count:] if len(values) > count else slice(None)
             found[query].append((-values[best], number << 32 | table.rows[names[best]].astype(np.int64)))
-    ranked = []
     for values, keys in (map(np.concatenate, zip(*own, strict=True)) for own in found):
-        ranked.append(_addresses(keys[np.lexsort((keys, values))[:count]].tolist()))
-    return ranked
+        yield keys[np.lexsort((keys, values))[:count]]
 
 
-def _addresses(keys: list[int]) -> list[Address]:
-    """Each once, from its part's number joined to its row."""
-    return [Address(key >> 32, key & 0xFFFFFFFF) for key in dict.fromkeys(keys)]
-
-
-def nearest_names(view: View, queries: np.ndarray, count: int) -> list[list[Address]]:
-    """For each of [queries, width], the entities of the `count` names nearest in meaning, best first."""
+def nearest_names(
+    view: View, queries: np.ndarray, count: int, most: int | None = None
+) -> list[list[Address]]:
+    """For each of [queries, width], `most` entities of the `count` names nearest in meaning, best first."""
     tables = {number: part.shard.name_table for number, part in view.parts.items()}
     indexes = {n: (table.embeddings.index, view.parts[n].searched_names) for n, table in tables.items()}
-    return [
-        _addresses([n << 32 | tables[n].rows.item(name) for n, name in hits])
-        for hits in search_parts(indexes, queries, count)
-    ]
+    keys = search_parts(indexes, queries, count)
+    for number, table in tables.items():
+        own = keys >> 32 == number
+        keys[own] = number << 32 | table.rows[keys[own] & 0xFFFFFFFF].astype(np.int64)
+    return [distinct_addresses(own, most) for own in keys.tolist()]
 
 
 class Names(NamedTuple):
     """Those of several entities, one entity after another. Each entity's own name is its first."""
 
     counts: np.ndarray
-    texts: list[str]
-    folded: list[str]
+    texts: pa.RecordBatch
+    """Each `name`, and it `folded`."""
     codes: np.ndarray
+    term_counts: np.ndarray
+    terms: np.ndarray
 
 
 def names_at(view: View, addresses: Sequence[Address]) -> Names:
     """`addresses` are in order, and there is at least one."""
-    parts, rows = np.array(addresses).T
-    counts, texts, folded, codes = [], [], [], []
+    parts, rows = np.fromiter(chain.from_iterable(addresses), int).reshape(-1, 2).T
+    texts, arrays = [], []
     for number in dict.fromkeys(parts.tolist()):
         table, own = view.parts[number].shard.name_table, rows[parts == number]
-        counts.append((table.starts[own + 1] - table.starts[own]).clip(max=_MOST_NAMES))
-        taken = table.texts.take(wanted := ranges(table.starts[own], counts[-1]))
-        texts += taken["name"].to_pylist()
-        folded += taken["folded"].to_pylist()
-        codes.append(table.embeddings.codes[wanted])
-    return Names(np.concatenate(counts), texts, folded, np.concatenate(codes))
+        counts = (table.starts[own + 1] - table.starts[own]).clip(max=_MOST_NAMES)
+        texts.append(table.texts.take(wanted := ranges(table.starts[own], counts)))
+        grams = table.grams
+        arrays.append((counts, table.embeddings.codes[wanted], grams.sizes[wanted], grams.terms_of(wanted)))
+    counts, *others = map(np.concatenate, zip(*arrays, strict=True))
+    return Names(counts, pa.concat_batches(texts), *others)

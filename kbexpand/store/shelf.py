@@ -17,7 +17,7 @@ from kbexpand.files.folders import whole_folder
 from kbexpand.files.s3 import S3Path, copy_file
 from kbexpand.records.errors import Unavailable
 
-SHARD_VERSION = 4
+SHARD_VERSION = 5
 """Part of a saved shard's name, so that a release with other indexes builds its own from the table."""
 UNREADABLE = (OSError, RuntimeError, ValueError, KeyError)
 """What loading a damaged shard may raise."""

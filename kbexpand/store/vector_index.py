@@ -19,7 +19,10 @@ _QUERIES_WORTH_DECODING = 12
 _LISTS = 4.0
 """The inverted lists of a quantised index, over the root of its rows."""
 _PROBED = 768
-"""The lists that a query reads. Mentions lie off the rows' clusters, so half as many miss 4% of the best."""
+"""The lists that a query reads, in all shards together, so that its cost does not grow with their number.
+
+Mentions lie off the rows' clusters, so half as many miss 4% of the best.
+"""
 _SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
@@ -79,13 +82,14 @@ class ExactIndex:
     def save(self, folder: Path) -> None:
         faiss.write_index(self._index, str(folder / f"{self._label}.faiss"))
 
-    def search(self, queries: np.ndarray, count: int, allowed: Allowed) -> Iterator[Hits]:
+    def search(self, queries: np.ndarray, count: int, allowed: Allowed, share: float) -> Iterator[Hits]:
         if len(queries) < _QUERIES_WORTH_DECODING:
             yield self._index.search(queries, count, params=faiss.SearchParameters(sel=allowed.selector))
             return
         for start in range(0, self._index.ntotal, _DECODED):
             mask = allowed.mask[start : start + _DECODED]
-            yield queries @ self._index.reconstruct_n(start, len(mask))[mask].T, start + np.flatnonzero(mask)
+            rows = self._index.reconstruct_n(start, len(mask))
+            yield queries @ (rows if mask.all() else rows[mask]).T, start + np.flatnonzero(mask)
 
 
 class _Cone:
@@ -147,15 +151,18 @@ class QuantisedIndex:
         except RuntimeError:
             raise Damaged(f"the shard {self._folder} is damaged. Run `kbexpand repair`.") from None
 
-    def search(self, queries: np.ndarray, count: int, allowed: Allowed) -> Iterator[Hits]:
+    def search(self, queries: np.ndarray, count: int, allowed: Allowed, share: float) -> Iterator[Hits]:
+        """`share` is its part of all the quantised rows that are searched, and so of the work."""
         if allowed.count <= _FEW:
             rows = np.flatnonzero(allowed.mask)
             yield queries @ self._embeddings[rows].T, rows
             return
         # The fewer rows a filter leaves, the more lists it takes to meet as many.
-        probed = _PROBED * len(allowed.mask) // allowed.count
+        probed = max(1, int(share * _PROBED * len(allowed.mask) / allowed.count))
         settings = faiss.SearchParametersIVF(sel=allowed.selector, nprobe=min(probed, self._index.nlist))
-        _, rows = self._index.search(self._cone.queries(queries), count + _SPARE, params=settings)
+        _, rows = self._index.search(
+            self._cone.queries(queries), count + int(share * _SPARE), params=settings
+        )
         scores = np.array([self._embeddings[own] @ query for own, query in zip(rows, queries, strict=True)])
         yield np.where(rows < 0, -np.inf, scores).astype(np.float32), rows
 
@@ -175,14 +182,16 @@ def _lists_file(folder: Path, embeddings: Embeddings) -> Path:
 
 def search_parts(
     indexes: Mapping[int, tuple[VectorIndex, Allowed]], queries: np.ndarray, count: int
-) -> list[list[tuple[int, int]]]:
-    """For each of [queries, width], the best rows of all these indexes, each with its index's number."""
+) -> np.ndarray:
+    """[queries, count]: the best rows of all these indexes, each as `number << 32 | row`, and then -1."""
     if not len(queries):
-        return []
+        return np.empty((0, count), np.int64)
     best, everyone = faiss.ResultHeap(len(queries), count, keep_max=True), np.arange(len(queries))
+    quantised = sum(own.count for index, own in indexes.values() if isinstance(index, QuantisedIndex)) or 1
     for number, (index, allowed) in indexes.items():
-        for scores, rows in index.search(queries, count, allowed) if allowed.count else ():
+        share = allowed.count / quantised
+        for scores, rows in index.search(queries, count, allowed, share) if share else ():
             if rows.size:
                 best.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
     best.finalize()
-    return [[divmod(hit, 2**32) for hit in hits if hit >= 0] for hits in best.I.tolist()]
+    return best.I

@@ -86,6 +86,7 @@ def _holds(shard: Shard, span: slice, rebuilt: Shard) -> bool:
     return (
         table.texts[names].equals(rebuilt.name_table.texts)
         and np.array_equal(table.grams.sizes[names], rebuilt.name_table.grams.sizes)
+        and np.array_equal(table.grams.terms_of(np.r_[names]), rebuilt.name_table.grams.held)
         and np.array_equal(table.embeddings.codes[names][kept], codes[kept])
         and shard.facts[span].equals(rebuilt.facts)
         and np.array_equal(shard.vectors[span], rebuilt.vectors)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -48,9 +49,14 @@ class Address(NamedTuple):
 Matches = dict[Address, NameMatch]
 
 
-@dataclass(frozen=True, eq=False)
+def distinct_addresses(keys: Iterable[int], most: int | None = None) -> list[Address]:
+    """The first so many, from keys that are `part << 32 | row`, or negative for none."""
+    return [Address(key >> 32, key & 0xFFFFFFFF) for key in islice(dict.fromkeys(keys), most) if key >= 0]
+
+
+@dataclass(eq=False, slots=True)
 class StoredEntity:
-    """What linking knows about an entity: the fields of `shard.FACTS`, its vectors and its words."""
+    """What linking knows about an entity: the fields of `shard.FACTS` in order, its vectors and its words."""
 
     id: str
     source: str
@@ -204,7 +210,7 @@ class View:
     def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
         """For each of [queries, width], the rows of B‴ with the largest inner product, best first."""
         indexes = {number: (part.shard.index, part.searched) for number, part in self.parts.items()}
-        return [[Address(*hit) for hit in hits] for hits in search_parts(indexes, queries, count)]
+        return list(map(distinct_addresses, search_parts(indexes, queries, count).tolist()))
 
     def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
         """[addresses, 2, width], as `StoredEntity` has them."""
@@ -217,12 +223,12 @@ class View:
         )
 
     def stored(self, addresses: Iterable[Address]) -> dict[Address, StoredEntity]:
-        stored = {}
+        stored: dict[Address, StoredEntity] = {}
         for number, rows in _by_part(addresses).items():
             shard, here = self.parts[number].shard, [Address(number, row) for row in rows]
-            facts = shard.facts.take(rows).to_pylist()
-            for address, fields, pair in zip(here, facts, self.vectors(here), strict=True):
-                stored[address] = StoredEntity(**fields, vectors=pair, words=shard.words.bags(address.row))
+            facts = (column.to_pylist() for column in shard.facts.take(rows).columns)
+            entities = map(StoredEntity, *facts, self.vectors(here), map(shard.words.bags, rows))
+            stored.update(zip(here, entities, strict=True))
         return stored
 
     @classmethod

@@ -40,7 +40,7 @@ def document_features(
     )
     starts, names = np.array(placed).T
     for query, (key, candidates) in enumerate(zip(keys, retrieved, strict=True)):
-        found = _agreement(candidates, key, [beliefs.get(e.id, {}) for e in candidates.entities], numbers)
+        found = _agreement(candidates, key, beliefs, numbers)
         if len(numbers) > 1:
             rows, own, near = directions[query], numbers[key], []
             for start in (mentions[number].start for number in candidates.query.mentions):
@@ -58,20 +58,20 @@ def document_features(
 
 
 def _agreement(
-    candidates: Candidates, key: str, beliefs: list[dict[str, float]], guessed: dict[str, int]
+    candidates: Candidates, key: str, beliefs: dict[str, dict[str, float]], guessed: dict[str, int]
 ) -> Columns:
     query, spelt_out = candidates.query, candidates.found_by["forms in the document"]
     long_forms = set(map(folded_key, query.long_forms))
-    as_long_form = np.array(
-        [max((own[form] for form in long_forms & own.keys()), default=0.0) for own in beliefs]
-    )
+    elsewhere, as_long_form = np.zeros((2, len(candidates)))
+    for index, entity in enumerate(candidates.entities):
+        if own := beliefs.get(entity.id):
+            elsewhere[index] = max((p for name, p in own.items() if name != key), default=0.0)
+            as_long_form[index] = max((own[form] for form in long_forms & own.keys()), default=0.0)
     # A long form that is no mention has no guess, and counts as likely for each entity that has it.
     unguessed = 0.8 * spelt_out * (not long_forms.issubset(guessed))
     is_short = any(form.endswith(key) or query.surface.isupper() for form in long_forms)
     return {
-        "elsewhere": np.array(
-            [max((p for name, p in own.items() if name != key), default=0.0) for own in beliefs]
-        ),
+        "elsewhere": elsewhere,
         "long_form": np.maximum(as_long_form, unguessed),
         "other_long_form": is_short & ~spelt_out,
     }

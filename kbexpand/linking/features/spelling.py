@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kbexpand.linking.features.pairs import Columns, Pairs, runs, spread
+from kbexpand.linking.features.pairs import Columns, Pairs, runs
 from kbexpand.store.arrays import ranges
 from kbexpand.store.likeness import names_at, rarity
 from kbexpand.store.view import View
@@ -32,12 +32,18 @@ class Spellings:
 
     def __init__(self, pairs: Pairs, view: View) -> None:
         self._pairs, self._view, names = pairs, view, names_at(view, pairs.addresses)
-        self._codes, stored_firsts = names.codes, runs(names.counts)[0]
-        self._texts, self._folded = names.texts, names.folded
+        self._codes, stored_firsts, added = names.codes, runs(names.counts)[0], list[str]()
+
+        def add(text: str) -> int:
+            added.append(text)
+            return len(names.texts) + len(added) - 1
+
         bare = np.array(stored_firsts)
-        for number, name in enumerate(spread(self._texts, stored_firsts)):
-            bare[number] = bare[number] if (shorter := unqualified(name)) == name else self._add(shorter)
-        self._asked = [[self._add(text) for text in (q.name, *q.parts)] for q in pairs.queries]
+        for number, name in enumerate(names.texts["name"].take(stored_firsts).to_pylist()):
+            bare[number] = bare[number] if (shorter := unqualified(name)) == name else add(shorter)
+        self._asked = [[add(text) for text in (q.name, *q.parts)] for q in pairs.queries]
+        folded = [" ".join(fold(text)) for text in added]
+        self._texts = pa.concat_batches([names.texts, pa.record_batch([added, folded], names.texts.schema)])
 
         self._counts = names.counts[pairs.entity]
         self._firsts, self._pair = runs(self._counts + 1)
@@ -45,20 +51,16 @@ class Spellings:
         self._names = ranges(stored_firsts[pairs.entity], self._counts + 1)
         self._names[self._lasts] = bare[pairs.entity]
 
-        owners, hashes = terms(self._folded)
-        numbered = pa.array(hashes).dictionary_encode()
-        self._terms, self._squares = (
-            numbered.indices.to_numpy(),
-            rarity(view, numbered.dictionary.to_numpy()) ** 2,
-        )
-        self._sizes = np.bincount(owners, minlength=len(self._texts))
-        self._starts = np.cumsum(self._sizes) - self._sizes
+        owners, hashes = terms(folded)
+        numbered = pa.array(np.concatenate([names.terms, hashes])).dictionary_encode()
+        self._terms = numbered.indices.to_numpy()
+        self._squares = rarity(view, numbered.dictionary.to_numpy()) ** 2
+        self._sizes = np.concatenate([names.term_counts, np.bincount(owners, minlength=len(added))])
+        self._starts, owners = runs(self._sizes)
         self._masses = np.bincount(owners, self._squares[self._terms], len(self._texts)).clip(min=1e-6)
 
-    def _add(self, text: str) -> int:
-        self._texts.append(text)
-        self._folded.append(" ".join(fold(text)))
-        return len(self._texts) - 1
+    def _read(self, column: str, names: np.ndarray) -> list[str]:
+        return self._texts[column].take(names).to_pylist()
 
     def compare(self) -> tuple[Columns, BestNames]:
         pairs, firsts, lasts, names = self._pairs, self._firsts, self._lasts, self._names
@@ -77,8 +79,9 @@ class Spellings:
         nearest = np.maximum.reduceat(meanings, meaning_firsts)
         whole[unlisted] = nearest[unlisted] = 1
         same_case, inside = np.zeros(len(pairs)), spelt > _WHOLE
-        for pair, name in zip(self._pair[equal := cosines > _WHOLE], names[equal], strict=True):
-            same_case[pair] = same_case[pair] or self._texts[name] == self._texts[asked[pair]]
+        equal = np.flatnonzero(cosines > _WHOLE)
+        for pair, name in zip(self._pair[equal], self._read("name", names[equal]), strict=True):
+            same_case[pair] = same_case[pair] or name == pairs.queries[pairs.query[pair]].name
         inside[lasts] = False
         columns = {
             "spelling": np.maximum(whole, by_bare),
@@ -94,7 +97,7 @@ class Spellings:
             "names": np.log(self._counts),
             **self._contained(np.flatnonzero(inside)),
         }
-        return columns, BestNames(spread(self._texts, names[best]), spread(self._folded, names[best]))
+        return columns, BestNames(self._read("name", names[best]), self._read("folded", names[best]))
 
     def _unlisted(self) -> np.ndarray:
         """The pairs whose entity has the query as a name which is not compared, such as a former one."""
@@ -103,7 +106,7 @@ class Spellings:
             name = pairs.queries[pairs.query[pair]].name
             match = self._view.name_matches(name).get(pairs.addresses[pairs.entity[pair]])
             own, key = self._names[self._firsts[pair] : self._lasts[pair] + 1], "".join(fold(name))
-            if match and match.named and all(n.replace(" ", "") != key for n in spread(self._folded, own)):
+            if match and match.named and all(n.replace(" ", "") != key for n in self._read("folded", own)):
                 found.append(pair)
         return np.array(found, int)
 
@@ -135,10 +138,13 @@ class Spellings:
 
         Only these comparisons can be such: the query has all the terms of their names.
         """
-        pairs, asked = self._pairs, [[self._folded[text] for text in own] for own in self._asked]
+        pairs, asked = (
+            self._pairs,
+            [[" ".join(fold(t)) for t in (q.name, *q.parts)] for q in self._pairs.queries],
+        )
         starts, ends, is_part, is_inside = np.zeros((4, len(pairs)))
         for pair, name in zip(
-            self._pair[comparisons], spread(self._folded, self._names[comparisons]), strict=True
+            self._pair[comparisons], self._read("folded", self._names[comparisons]), strict=True
         ):
             own = asked[pairs.query[pair]]
             if (start := f" {own[0]} ".find(f" {name} ")) >= 0 and len(name) > ends[pair] - starts[pair]:

@@ -17,16 +17,15 @@ _NAMES_PER_ENTITY, _PER_PART = 4, 3
 
 def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
     texts = [text for query in queries for text in (query.name, *query.parts)]
-    found = iter(spelt_like(view, texts, _UNKNOWN * _NAMES_PER_ENTITY))
+    found = iter(spelt_like(view, texts, _UNKNOWN * _NAMES_PER_ENTITY, _UNKNOWN))
     for query in queries:
         whole = next(found)[: _count(query, view)]
         yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
 
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
-    found = nearest_names(
-        view, np.array([query.embedding for query in queries]), _UNKNOWN * _NAMES_PER_ENTITY
-    )
+    embeddings = np.array([query.embedding for query in queries])
+    found = nearest_names(view, embeddings, _UNKNOWN * _NAMES_PER_ENTITY, _UNKNOWN)
     return (own[: _count(query, view)] for query, own in zip(queries, found, strict=True))
 
 
