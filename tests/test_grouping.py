@@ -17,6 +17,7 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations
 from kbexpand.service.handlers import Handlers
 from kbexpand.service.settings import Settings
+from rig.processes import wait_until
 
 
 def behind_a_slow_commit(register, requests, most=100):
@@ -150,6 +151,36 @@ def test_two_light_reads_run_side_by_side():
     requests = [([Document(text="Ask Ada.")], LinkOptions(top_k=n)) for n in (1, 2)]
     with ThreadPoolExecutor(2) as callers:
         assert {arrival for _, arrival in callers.map(links.link, requests)} == {0, 1}
+
+
+def test_light_reads_that_come_during_a_shared_batch_share_the_next():
+    entered, release, batches = threading.Semaphore(0), threading.Semaphore(0), []
+
+    def link(documents, options):
+        batches.append(len(documents))
+        entered.release()
+        release.acquire(timeout=60)
+        return documents, {}
+
+    links = GroupedLinks(link, light=True)
+    with ThreadPoolExecutor(7) as callers:
+
+        def send(count):
+            for _ in range(count):
+                callers.submit(links.link, ([Document(text="Ask Ada.")], LinkOptions()))
+
+        for _ in range(2):
+            send(1)
+            entered.acquire()
+        send(2)
+        wait_until(lambda: len(links._waiting) == 2)
+        release.release()
+        entered.acquire()
+        release.release()  # One thread is now free, and the other holds the batch of two.
+        send(3)
+        wait_until(lambda: len(links._waiting) == 3 or len(batches) > 3)
+        release.release(5)
+    assert batches == [1, 1, 2, 3]
 
 
 def test_a_light_read_leaves_faiss_and_numpy_one_core():

@@ -5,13 +5,14 @@ import shutil
 import threading
 from pathlib import Path
 
+import faiss
 import numpy as np
 import pytest
 from helpers import WORDS, document, linked_ids
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.service.background import BackgroundUpkeep
-from kbexpand.store import upkeep, vector_index
+from kbexpand.store import likeness, upkeep, vector_index
 from kbexpand.store.repair import repair
 from kbexpand.store.rows import combine
 from kbexpand.store.shelf import Shelf
@@ -105,6 +106,31 @@ def test_no_merged_shard_passes_the_limit_by_more_than_a_fragment(empty_kb, tmp_
         monkeypatch.setattr(upkeep, name, rows)
     upkeep.merge_shards(store := Store(tmp_path / "kb"))
     assert [len(part.current) for part in store.snapshot().parts.values()] == [3 * SIZE] * 2
+
+
+def test_merged_shards_divide_one_search_between_them(store, small_sizes, monkeypatch):
+    for name in ("FEWEST_MERGED", "MOST_MERGED"):
+        monkeypatch.setattr(upkeep, name, 2 * SIZE + 1)
+    monkeypatch.setattr(vector_index, "_PROBED", 12)
+    upkeep.merge_shards(store)
+    view, probed, settings = store.snapshot(), [], faiss.SearchParametersIVF
+    monkeypatch.setattr(
+        faiss, "SearchParametersIVF", lambda **own: probed.append(own["nprobe"]) or settings(**own)
+    )
+    live = sorted(view.resolve(f"e{n}" for n in range(3 * SIZE)).values())
+    rows = combine(view.vectors(live))
+    found = [hits[0] for hits in view.nearest(rows[::20], 1)]
+    assert sorted(probed) == [4, 8]
+    assert (
+        np.mean([hit == live[best] for hit, best in zip(found, (rows[::20] @ rows.T).argmax(1), strict=True)])
+        > 0.9
+    )
+
+
+def test_a_search_by_spelling_reads_too_long_a_list_only_if_it_has_no_other(store, monkeypatch):
+    monkeypatch.setattr(likeness, "_POSTINGS", 100)
+    rare, common = likeness.spelt_like(view := store.snapshot(), ["Item 777", "Item"], 500)
+    assert (view.fact(rare[0], "id"), len(rare) < 100, len(common)) == ("e777", True, 500)
 
 
 @pytest.mark.parametrize("shelves", [range(7), [3], []])

@@ -37,8 +37,9 @@ class Int8Linear(nn.Module):
         self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         # The kernel takes unsigned inputs. This takes their offset out again.
-        self._offset, self._levels = (0, 255) if after_gelu else (128, 127)
-        self._less_offset = -self._offset * rounded.sum(dim=1) * self._scales
+        offset, self._levels = (0, 255) if after_gelu else (128, 127)
+        self._less_offset = -offset * rounded.sum(dim=1) * self._scales
+        self._rounding = torch.tensor(offset + 0.5)
         # Rounding the weights must not move the output of an average token.
         average = sample.mean(dim=0)
         moved = (rounded * self._scales[:, None]) @ torch.addcmul(self._shift, average, self._gain)
@@ -53,7 +54,7 @@ class Int8Linear(nn.Module):
             largest = states.abs().amax(dim=1, keepdim=True)
         step = largest.clamp_(min=1e-6) / self._levels
         # NumPy's cast is three times as fast as torch's. Adding a half makes it round.
-        scaled = torch.addcmul(torch.tensor(self._offset + 0.5), states, 1 / step, out=states)
+        scaled = torch.addcmul(self._rounding, states, step.reciprocal(), out=states)
         codes = torch.from_numpy(scaled.numpy().astype("uint8"))
         inputs = codes, 1.0, 0, self._packed, self._scales, self._zeros, self._less_offset
         sums = torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, torch.float32, "none", [], "")

@@ -32,7 +32,7 @@ class Grouped(Generic[Request, Outcome]):
 
     def __init__(self, threads: ThreadPoolExecutor) -> None:
         self._waiting = deque[tuple[Request, Future[Outcome]]]()
-        self._threads, self._taking = threads, threading.Lock()
+        self._threads, self._taking = threads, threading.RLock()
 
     def _go_together(self, requests: list[Request]) -> bool:
         raise NotImplementedError
@@ -48,10 +48,15 @@ class Grouped(Generic[Request, Outcome]):
     def _run_next(self) -> None:
         with self._taking:
             if not self._waiting:  # An earlier group took this request along.
-                return
+                return None
             group = [self._waiting.popleft()]
             while self._waiting and self._go_together([request for request, _ in (*group, self._waiting[0])]):
                 group.append(self._waiting.popleft())
+            if len(group) > 1:  # Under load the other threads wait, since a small group costs nearly as much.
+                return self._answer(group)
+        return self._answer(group)
+
+    def _answer(self, group: list[tuple[Request, Future[Outcome]]]) -> None:
         try:
             for (_, outcome), result in zip(group, self._run([request for request, _ in group]), strict=True):
                 outcome.set_result(result)
