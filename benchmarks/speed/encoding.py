@@ -1,4 +1,4 @@
-"""The whole `expand` command on descriptions, against sentence-transformers and the matrix products alone."""
+"""The whole `expand` command, against sentence-transformers and the matrix products alone."""
 
 import os
 from itertools import islice
@@ -6,9 +6,11 @@ from itertools import islice
 import torch
 from sentence_transformers import SentenceTransformer
 
+from gate.cache import read_entities
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text
 from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.records.core import names_of
 from kbexpand.sources.corpus import Corpus
 from speed.precision import faster_precisions
 from speed.workshop import Ratios, Workshop, command, seconds
@@ -28,11 +30,12 @@ def ceiling(model: Model) -> float:
 
 def measure(workshop: Workshop) -> Ratios:
     def described():
-        entities = (entity for entity in workshop.wiki().read_entities() if entity.description)
-        return (entity.model_copy(update={"sentences": []}) for entity in islice(entities, DESCRIPTIONS))
+        entities = read_entities(workshop.data / "wiki/entities.jsonl.zst")
+        return islice((entity for entity in entities if entity.description), DESCRIPTIONS)
 
     corpus = workshop.corpus(f"described-{DESCRIPTIONS}", described)
-    texts = list(map(description_text, Corpus.open(corpus).read_entities()))
+    entities = list(Corpus.open(corpus).read_entities())
+    texts = [*map(description_text, entities), *(name for entity in entities for name in names_of(entity))]
     sample, theirs = texts[:: max(1, len(texts) // _SAMPLE)], SentenceTransformer(ENGLISH_BASE)
     model = Model.untrained(ENGLISH_BASE)
     tokens = sum(map(len, description_passages(texts, model.tokenizer, model.config.method)))
@@ -44,6 +47,10 @@ def measure(workshop: Workshop) -> Ratios:
             ours = command("expand", corpus, "--kb", folder / "kb", precision=setting)["seconds"]
         after = seconds(theirs.encode, sample), ceiling(model)
         reference = 2 * len(sample) / (before[0] + after[0])
-        yield f"descriptions a second in {name}, and sentence-transformers", len(texts) / ours, reference
+        yield (
+            f"descriptions and names a second in {name}, and sentence-transformers",
+            len(texts) / ours,
+            reference,
+        )
         yield f"tokens a second in {name}, and float32's ceiling", tokens / ours, (before[1] + after[1]) / 2
         before = after
