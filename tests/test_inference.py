@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import document, linked_ids
+from threadpoolctl import ThreadpoolController
 
 from kbexpand import Document, KnowledgeBase
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.sentences import embed, read_sentences
+from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
@@ -83,3 +85,15 @@ def test_float32_can_be_asked_for(sample_path, float32):
         engine.installed.model(engine.store.snapshot(), trainable) for trainable in (False, True)
     )
     assert linker.description is model.description
+
+
+def test_numpy_gets_its_threads_back_when_the_last_of_two_overlapping_links_ends():
+    pools = ThreadpoolController().select(prefix="libscipy_openblas")
+    first, second, seen = single_threaded_blas(), single_threaded_blas(), []
+    with pools.limit(limits=2):
+        first.__enter__()
+        second.__enter__()
+        for block in (first, second):
+            seen.append(min(pool["num_threads"] for pool in pools.info()))
+            block.__exit__(None, None, None)
+        assert (seen, {pool["num_threads"] for pool in pools.info()}) == ([1, 1], {2})

@@ -133,6 +133,25 @@ def test_a_search_by_spelling_reads_too_long_a_list_only_if_it_has_no_other(stor
     assert (view.fact(rare[0], "id"), len(rare) < 100, len(common)) == ("e777", True, 500)
 
 
+@pytest.mark.parametrize(("few", "reads_all"), [(100, False), (10_000, True)])
+def test_a_search_by_spelling_skips_its_commonest_terms_unless_their_lists_are_short(
+    store, monkeypatch, few, reads_all
+):
+    monkeypatch.setattr(likeness, "_FEW_POSTINGS", few)
+    (found,) = likeness.spelt_like(view := store.snapshot(), ["Item 777"], 500)
+    assert (view.fact(found[0], "id"), len(found) == 500) == ("e777", reads_all)
+
+
+@pytest.mark.parametrize("shelves", [range(7), [3], []])
+def test_an_exact_search_finds_the_same_rows_for_many_queries_as_for_one(store, monkeypatch, shelves):
+    monkeypatch.setattr(vector_index, "_DECODED", 100)
+    view = store.snapshot().only(
+        lambda s: s.with_attribute("shelf", list(shelves)) | s.with_fact("id", ["e1"])
+    )
+    queries = np.random.default_rng(0).standard_normal((20, store.last.width), np.float32)
+    assert view.nearest(queries, 5) == [view.nearest(query[None], 5)[0] for query in queries]
+
+
 @pytest.mark.parametrize("shelves", [range(7), [3], []])
 def test_the_quantised_search_finds_the_nearest_of_the_rows_that_a_filter_keeps(store, small_sizes, shelves):
     upkeep.merge_shards(store)

@@ -24,6 +24,7 @@ from kbexpand.linking.revising import is_refused, with_labels
 from kbexpand.linking.score import in_documents
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.linking.taught_spans import with_taught_spans
+from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.model import Model
 from kbexpand.records.core import Document
 from kbexpand.records.options import LinkOptions
@@ -39,6 +40,7 @@ class Prepared:
     windows: list[Window]
 
 
+@single_threaded_blas()
 def link(
     model: Model, view: View, documents: Sequence[Document], options: LinkOptions | None = None
 ) -> list[Document]:
@@ -56,6 +58,7 @@ def link(
     ]
 
 
+@single_threaded_blas()
 def decide(
     model: Model,
     view: View,

@@ -16,7 +16,8 @@ from kbexpand.records.abandoning import stop_if_abandoned
 
 _PLACE_ROUNDS = 2
 """Places see each other twice: a village gains from its neighbours once they have gained from theirs."""
-_BATCH = 256
+_BATCH = 32
+"""Mentions that are scored at once. Those of a larger batch would need more padding."""
 
 
 @torch.no_grad()

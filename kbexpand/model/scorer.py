@@ -75,13 +75,10 @@ class Scorer(nn.Module):
 
     def _logits(self, own: Tensor, rivals: Tensor, present: Tensor) -> Tensor:
         """Of candidates with the features `own`, among `rivals`."""
-        standard = (rivals - self.means) / self.scales
-        best = best_of(standard, present)
-        among = torch.cat([standard, standard - best], dim=-1)
-        if own is not rivals:
-            standard = (own - self.means) / self.scales
-        inputs = among if own is rivals else torch.cat([standard, standard - best], dim=-1)
-        return own @ self.weights + sum(m(inputs, among, present) for m in self.members) / len(self.members)
+        among = (rivals - self.means) / self.scales
+        standard, best = among if own is rivals else (own - self.means) / self.scales, best_of(among, present)
+        opinions = sum(member(standard, among, best, present) for member in self.members)
+        return own @ self.weights + opinions / len(self.members)
 
     def contributions(self, table: Tensor) -> Tensor:
         """For one mention's [candidates, FEATURES], what each of `features` adds to the log odds.
@@ -105,13 +102,16 @@ class _Network(nn.Module):
         self.own, self.pooled = nn.Linear(_NARROW, _NARROW), nn.Linear(_NARROW, _NARROW, bias=False)
         self.out = nn.Linear(_NARROW, 1)
 
-    def forward(self, inputs: Tensor, among: Tensor, present: Tensor) -> Tensor:
-        states = self._states(inputs)
-        pooled = best_of(states if among is inputs else self._states(among), present)
+    def forward(self, standard: Tensor, among: Tensor, best: Tensor, present: Tensor) -> Tensor:
+        states = self._states(standard, best)
+        pooled = best_of(states if among is standard else self._states(among, best), present)
         return self.out(states + F.gelu(self.own(states) + self.pooled(pooled))).squeeze(-1)
 
-    def _states(self, inputs: Tensor) -> Tensor:
-        return F.gelu(self.second(F.gelu(self.first(inputs))))
+    def _states(self, standard: Tensor, best: Tensor) -> Tensor:
+        """`first` reads `standard` and `standard - best`. Multiplied out, that takes half the products."""
+        plain, relative = self.first.weight.chunk(2, dim=1)
+        first = F.linear(standard, plain + relative) + F.linear(-best, relative, self.first.bias)
+        return F.gelu(self.second(F.gelu(first)))
 
 
 def best_of(values: Tensor, present: Tensor) -> Tensor:

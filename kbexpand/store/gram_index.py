@@ -66,6 +66,6 @@ class GramIndex:
         """[terms, names]: one over the root of the name's size, where it has the term."""
         firsts, counts = self.starts[self.terms.searchsorted(hashes)], self.frequencies(hashes)
         names = self.postings[ranges(firsts, counts)]
-        weights = self.sizes[names].astype(np.float32) ** -0.5
+        weights = 1 / np.sqrt(self.sizes.take(names), dtype=np.float32)
         starts = np.append(0, counts.cumsum()).astype(names.dtype)  # Or SciPy would widen the names too.
         return scipy.sparse.csr_array((weights, names, starts), (len(hashes), len(self.sizes)))

@@ -16,6 +16,8 @@ from kbexpand.text.grams import terms
 
 _POSTINGS = 40_000
 """A query reads its rarest terms' lists up to this many names, so its cost does not grow with the index."""
+_WEIGHT, _FEW_POSTINGS = 0.8, 2_000
+"""Past a few, it also stops at this share of its terms' weight. The commonest terms are most of the work."""
 _QUERIES = 64
 _MOST_NAMES = 256
 """Of one entity, that are compared with a mention. Any of the others is still matched whole."""
@@ -51,14 +53,15 @@ def _spelt_like(view: View, texts: Sequence[str], count: int) -> Iterator[np.nda
     frequencies = _frequencies(view, hashes)
     order = np.lexsort((frequencies, owners))
     owners, hashes, frequencies = owners[order], hashes[order], frequencies[order]
-    before = np.cumsum(frequencies) - frequencies
-    before -= before[owners.searchsorted(owners)]
+    weights = _rarity(view, frequencies) ** 2 * (frequencies > 0)
+    before = _before(frequencies, owners)
     # A list that alone exceeds the limit is read only by a query that has nothing rarer.
     read = (frequencies > 0) & (before < _POSTINGS) & ((frequencies <= _POSTINGS) | (before == 0))
+    is_slight = _before(weights, owners) > _WEIGHT * np.bincount(owners, weights)[owners]
+    read &= ~is_slight | (before + frequencies < _FEW_POSTINGS)
     vocabulary, columns = np.unique(hashes[read], return_inverse=True)
-    weights = _rarity(view, frequencies[read]) ** 2
     cells = np.array([owners[read], columns], np.int32)
-    queries = sparse.csr_array((weights, cells), (len(texts), len(vocabulary)))
+    queries = sparse.csr_array((weights[read], cells), (len(texts), len(vocabulary)))
     found: list[list[tuple[np.ndarray, np.ndarray]]] = [[(np.empty(0), np.empty(0, int))] for _ in texts]
     for number, part in view.parts.items():
         table = part.shard.name_table
@@ -72,6 +75,12 @@ def _spelt_like(view: View, texts: Sequence[str], count: int) -> Iterator[np.nda
             found[query].append((-values[best], number << 32 | table.rows[names[best]].astype(np.int64)))
     for values, keys in (map(np.concatenate, zip(*own, strict=True)) for own in found):
         yield keys[np.lexsort((keys, values))[:count]]
+
+
+def _before(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """For each value, the sum of the earlier ones of its owner. `owners` are in order."""
+    sums = np.cumsum(values, dtype=np.float64) - values
+    return sums - sums[owners.searchsorted(owners)]
 
 
 def nearest_names(
@@ -106,7 +115,7 @@ def names_at(view: View, addresses: Sequence[Address]) -> Names:
         table, own = view.parts[number].shard.name_table, rows[parts == number]
         counts = (table.starts[own + 1] - table.starts[own]).clip(max=_MOST_NAMES)
         texts.append(table.texts.take(wanted := ranges(table.starts[own], counts)))
-        grams = table.grams
-        arrays.append((counts, table.embeddings.codes[wanted], grams.sizes[wanted], grams.terms_of(wanted)))
+        grams, codes = table.grams, table.embeddings.codes.take(wanted, axis=0)
+        arrays.append((counts, codes, grams.sizes[wanted], grams.terms_of(wanted)))
     counts, *others = map(np.concatenate, zip(*arrays, strict=True))
     return Names(counts, pa.concat_batches(texts), *others)

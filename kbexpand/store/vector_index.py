@@ -27,7 +27,7 @@ _SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
-_BLOCK, _DECODED = 20_000, 2048
+_BLOCK, _DECODED = 20_000, 2**15
 """Rows that are read at once: to build an index, and to scan one."""
 
 Hits = tuple[np.ndarray, np.ndarray]
@@ -88,8 +88,11 @@ class ExactIndex:
             return
         for start in range(0, self._index.ntotal, _DECODED):
             mask = allowed.mask[start : start + _DECODED]
-            rows = self._index.reconstruct_n(start, len(mask))
-            yield queries @ (rows if mask.all() else rows[mask]).T, start + np.flatnonzero(mask)
+            rows, numbers = self._index.reconstruct_n(start, len(mask)), start + np.flatnonzero(mask)
+            if most := min(count, len(numbers)):
+                kept = rows if mask.all() else rows[mask]
+                scores, best = faiss.knn(queries, kept, most, faiss.METRIC_INNER_PRODUCT)
+                yield scores, numbers[best]
 
 
 class _Cone:

@@ -227,7 +227,8 @@ class View:
         for number, rows in _by_part(addresses).items():
             shard, here = self.parts[number].shard, [Address(number, row) for row in rows]
             facts = (column.to_pylist() for column in shard.facts.take(rows).columns)
-            entities = map(StoredEntity, *facts, self.vectors(here), map(shard.words.bags, rows))
+            vectors = shard.vectors[rows].astype(np.float32)
+            entities = map(StoredEntity, *facts, vectors, map(shard.words.bags, rows))
             stored.update(zip(here, entities, strict=True))
         return stored
 

@@ -35,7 +35,9 @@ def context_features(model: Model, pairs: Pairs, texts: Sequence[DocumentWords])
             probes[:, at] = each[numbers]
         probes[:, 0] = unit(probes[:, 0])
         probes[:, 4:] = unit(probes[:, 0].sum(axis=0)), query.embedding, text.topic
-        products = probes.reshape(-1, probes.shape[2]) @ directions[own].reshape(-1, probes.shape[2]).T
+        products = (
+            probes.reshape(-1, probes.shape[2]) @ directions.take(own, axis=0).reshape(-1, probes.shape[2]).T
+        )
         cosines.append(
             products.reshape(len(numbers), -1, len(own), 3)
             .transpose(0, 2, 1, 3)

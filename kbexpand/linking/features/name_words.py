@@ -25,9 +25,9 @@ _MISSPELT = 0.7
 def word_features(pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords], view: View) -> Columns:
     """`texts` has each query's document. Below, `asked` and `held` are each pair's words, end to end."""
     numbers: dict[str, int] = {}
-    asked, asked_sizes = _numbered([bare(query.name) for query in pairs.queries], numbers)
+    asked, asked_sizes = _numbered([" ".join(fold(bare(query.name))) for query in pairs.queries], numbers)
     asked = asked[ranges(runs(asked_sizes)[0][pairs.query], asked_sizes := asked_sizes[pairs.query])]
-    held, sizes = _numbered(best.texts, numbers)
+    held, sizes = _numbered(best.folded, numbers)
     (asked_firsts, asker), (firsts, holder), words = runs(asked_sizes), runs(sizes), list(numbers)
     meeting_firsts, left = runs(sizes[asker])
     right = ranges(firsts[asker], sizes[asker])
@@ -78,15 +78,15 @@ def word_features(pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords],
 
 
 def _numbered(names: Sequence[str], numbers: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    """The words of these names end to end, by their `numbers`, which grow. Then how many each has."""
+    """The words of these folded names end to end, by their `numbers`, which grow. Then how many each has."""
     own = list(map(_content_words, names))
     words = [numbers.setdefault(word, len(numbers)) for name in own for word in name]
     return np.array(words), np.array(list(map(len, own)))
 
 
 @lru_cache(maxsize=20_000)
-def _content_words(name: str) -> tuple[str, ...]:
-    return without_legal_form(fold(name)) or ("",)
+def _content_words(folded: str) -> tuple[str, ...]:
+    return without_legal_form(tuple(folded.split())) or ("",)
 
 
 def _likeness(words: list[str], first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -33,6 +33,8 @@ class Spellings:
     def __init__(self, pairs: Pairs, view: View) -> None:
         self._pairs, self._view, names = pairs, view, names_at(view, pairs.addresses)
         self._codes, stored_firsts, added = names.codes, runs(names.counts)[0], list[str]()
+        squares = np.einsum("nw,nw->n", names.codes, names.codes, dtype=np.int32)
+        self._code_lengths = np.sqrt(squares, dtype=np.float32).clip(min=1)
 
         def add(text: str) -> int:
             added.append(text)
@@ -57,7 +59,7 @@ class Spellings:
         self._squares = rarity(view, numbered.dictionary.to_numpy()) ** 2
         self._sizes = np.concatenate([names.term_counts, np.bincount(owners, minlength=len(added))])
         self._starts, owners = runs(self._sizes)
-        self._masses = np.bincount(owners, self._squares[self._terms], len(self._texts)).clip(min=1e-6)
+        self._masses = np.bincount(owners, self._squares.take(self._terms), len(self._texts)).clip(min=1e-6)
 
     def _read(self, column: str, names: np.ndarray) -> list[str]:
         return self._texts[column].take(names).to_pylist()
@@ -116,21 +118,20 @@ class Spellings:
         first, count = self._pairs.firsts[query], self._pairs.sizes[query]
         own = slice(self._firsts[first], self._lasts[first + count - 1] + 1)
         names, owners = self._names[own], self._pair[own] - first
-        held = self._terms[ranges(self._starts[names], sizes := self._sizes[names])]
+        held = self._terms.take(ranges(self._starts[names], sizes := self._sizes[names]))
         holders, shared = np.repeat(np.arange(len(names)), sizes), []
         for text in reversed(self._asked[query]):
             asked = self._terms[self._starts[text] : self._starts[text] + self._sizes[text]]
             places = np.zeros(len(self._squares), np.int16)
             places[asked] = np.arange(1, len(asked) + 1)
-            hits = np.flatnonzero(found := places[held])
-            shared.append(np.bincount(holders[hits], self._squares[held[hits]], len(names)))
+            hits = np.flatnonzero((found := places.take(held)) > 0)
+            shared.append(np.bincount(holders[hits], self._squares.take(held[hits]), len(names)))
         in_any = np.zeros((count, len(asked)), np.float32)
         in_any[owners[holders[hits]], found[hits] - 1] = 1
         lengths = np.sqrt(self._masses[self._asked[query][::-1], None])
-        codes = self._codes[names[:-1][owners[:-1] == owners[1:]]].astype(np.float32)
-        meanings = (
-            codes @ self._pairs.queries[query].embedding / np.sqrt(np.vecdot(codes, codes)).clip(min=1e-9)
-        )
+        stored = names[:-1][owners[:-1] == owners[1:]]
+        products = self._codes.take(stored, axis=0).astype(np.float32) @ self._pairs.queries[query].embedding
+        meanings = products / self._code_lengths[stored]
         return shared[-1], (shared / lengths).max(axis=0), in_any @ self._squares[asked], meanings
 
     def _contained(self, comparisons: np.ndarray) -> Columns:
