@@ -1,4 +1,4 @@
-"""The service on 590,007 entities, with open candidates. Its clients share its cores."""
+"""The service on the gate's 39,900 Wikipedia entities, with open candidates. Its clients share its cores."""
 
 import itertools
 import statistics
@@ -56,7 +56,7 @@ def measure(workshop: Workshop) -> Ratios:
     def newcomer() -> dict[str, str]:
         return {"id": (name := f"Skylark {next(numbers)}"), "name": name, "description": "A satellite"}
 
-    with workshop.copy_of(workshop.wiki_kb()) as kb, Service(kb) as service:
+    with workshop.copy_of(workshop.gate.open("wiki").store.path) as kb, Service(kb) as service:
         client = service.client
 
         link = partial(link_one, service)
@@ -67,7 +67,7 @@ def measure(workshop: Workshop) -> Ratios:
         register(1)
         for name, documents in (("articles", articles), ("sentences", sentences)):
             yield f"{name} a second from 16 clients, and in one process", *link_rates(service, kb, documents)
-        yield "private GB of a replica at 590,007 entities, and the limit", private_gb(service), 1.5
+        yield "private GB of a replica, and the limit", private_gb(service), 1.5
 
         idle, done = p95(link, 2 * sentences), threading.Event()
 
