@@ -10,31 +10,31 @@ from kbexpand.store.likeness import nearest_names, spelt_like
 from kbexpand.store.rows import unit
 from kbexpand.store.view import Address, View
 
-_UNKNOWN, _KNOWN = 20, 4
-"""The entities that a retriever proposes for a name that the knowledge base lacks, and that it has."""
-_NAMES_PER_ENTITY, _PER_PART = 4, 3
+_SPELLING, _MEANING, _DESCRIPTION = (10, 4), (20, 4), (10, 2)
+"""The entities that each retriever proposes for a name that the knowledge base lacks, and that it has."""
+_NAMES, _PER_PART = 80, 3
+"""The names among whose entities they are chosen, and the entities for each part of a line."""
 
 
 def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
     texts = [text for query in queries for text in (query.name, *query.parts)]
-    found = iter(spelt_like(view, texts, _UNKNOWN * _NAMES_PER_ENTITY, _UNKNOWN))
+    found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING)))
     for query in queries:
-        whole = next(found)[: _count(query, view)]
+        whole = next(found)[: _count(_SPELLING, query, view)]
         yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
 
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
-    embeddings = np.array([query.embedding for query in queries])
-    found = nearest_names(view, embeddings, _UNKNOWN * _NAMES_PER_ENTITY, _UNKNOWN)
-    return (own[: _count(query, view)] for query, own in zip(queries, found, strict=True))
+    found = nearest_names(view, np.array([query.embedding for query in queries]), _NAMES, max(_MEANING))
+    return (own[: _count(_MEANING, query, view)] for query, own in zip(queries, found, strict=True))
 
 
 def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
-    found = view.nearest(
-        np.array([unit(query.embedding + query.context) for query in queries]), _UNKNOWN // 2
-    )
-    return (own[: _count(query, view) // 2] for query, own in zip(queries, found, strict=True))
+    embeddings = np.array([unit(query.embedding + query.context) for query in queries])
+    found = view.nearest(embeddings, max(_DESCRIPTION))
+    return (own[: _count(_DESCRIPTION, query, view)] for query, own in zip(queries, found, strict=True))
 
 
-def _count(query: Query, view: View) -> int:
-    return _KNOWN if view.name_matches(query.name) else _UNKNOWN
+def _count(counts: tuple[int, int], query: Query, view: View) -> int:
+    unknown, known = counts
+    return known if view.name_matches(query.name) else unknown
