@@ -74,11 +74,12 @@ def measure(workshop: Workshop, sizes: Sequence[int] = _SIZES) -> Ratios:
     with ExitStack() as stack:
         paths = [stack.enter_context(workshop.copy_of(generated_kb(workshop, count))) for count in sizes]
         for _ in range(_TURNS // 4):
-            times["open"].append([seconds(KnowledgeBase, path) for path in paths])
             pairs = zip(paths, ([text_about(count, draw)] for count in sizes), strict=True)
             times["open and link once"].append(
                 [seconds(lambda p, d: KnowledgeBase(p).link(d), *a) for a in pairs]
             )
+        for _ in range(_TURNS):
+            times["open"].append([seconds(KnowledgeBase, path) for path in paths])
         kbs = list(map(KnowledgeBase, paths))
         for _ in range(_TURNS):
             pairs = zip(kbs, sizes, strict=True)

@@ -175,10 +175,10 @@ class NameMatcher:
         words = list(dict.fromkeys(word for text in texts for word in fold(text)))
         hashes, counts = word_terms(words), np.zeros(len(words))
         for part in self._view.parts.values():
-            grams, rows = part.shard.name_table.grams, part.shard.name_table.rows
-            sizes = grams.frequencies(hashes).clip(max=2 * _WORD_COUNTS[-1])
-            names = grams.postings[ranges(grams.starts[grams.terms.searchsorted(hashes)], sizes)]
-            counts += np.bincount(np.repeat(np.arange(len(words)), sizes), part.live[rows[names]], len(words))
+            firsts, sizes = (grams := part.shard.name_table.grams).lists(hashes)
+            names = grams.postings[ranges(firsts, sizes := sizes.clip(max=2 * _WORD_COUNTS[-1]))]
+            is_live = part.searched_names.mask[names]
+            counts += np.bincount(np.repeat(np.arange(len(words)), sizes), is_live, len(words))
         steps = dict(zip(words, np.searchsorted(_WORD_COUNTS, counts).tolist(), strict=True))
         least = {text: min((steps[word] for word in fold(text)), default=0) for text in texts}
         return np.array([least.get(text, 0) for text in units.texts], np.int8)

@@ -1,7 +1,7 @@
 """Searching all names of a view, by spelling and by meaning."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from kbexpand.store.view import Address, View, distinct_addresses
 from kbexpand.text.folding import fold
 from kbexpand.text.grams import terms
 
-_POSTINGS = 40_000
+POSTINGS = 40_000
 """A query reads its rarest terms' lists up to this many names, so its cost does not grow with the index."""
 _WEIGHT, _FEW_POSTINGS = 0.8, 2_000
 """Past a few, it also stops at this share of its terms' weight. The commonest terms are most of the work."""
@@ -29,8 +29,9 @@ def rarity(view: View, hashes: np.ndarray) -> np.ndarray:
 
 
 def _frequencies(view: View, hashes: np.ndarray) -> np.ndarray:
-    counts = (part.shard.name_table.grams.frequencies(hashes) for part in view.parts.values())
-    return sum(counts, np.zeros(len(hashes), np.int64))
+    distinct, places = np.unique(hashes, return_inverse=True)  # In order, they are found much sooner.
+    counts = (part.shard.name_table.grams.lists(distinct)[1] for part in view.parts.values())
+    return sum(counts, np.zeros(len(distinct), np.int64))[places]
 
 
 def _rarity(view: View, frequencies: np.ndarray) -> np.ndarray:
@@ -39,42 +40,56 @@ def _rarity(view: View, frequencies: np.ndarray) -> np.ndarray:
     return (np.log((names + 1) / frequencies.clip(min=1)) / np.log(names + 1)).astype(np.float32)
 
 
-def spelt_like(view: View, texts: Sequence[str], count: int, most: int | None = None) -> list[list[Address]]:
-    """For each text, `most` entities of the `count` names that share its rarest terms, best first."""
-    return [
-        distinct_addresses(keys.tolist(), most)
-        for at in range(0, len(texts), _QUERIES)
-        for keys in _spelt_like(view, texts[at : at + _QUERIES], count)
-    ]
+def spelt_like(
+    view: View, texts: Sequence[str], count: int, most: int | None = None, limits: Sequence[int] = ()
+) -> list[list[Address]]:
+    """For each text, `most` entities of the `count` names that share its rarest terms, best first.
+
+    `limits` gives each text its own `POSTINGS`.
+    """
+    found, postings = np.full((len(texts), count), -1), np.array(limits or [POSTINGS] * len(texts))
+    for at in range(0, len(texts), _QUERIES):
+        some = slice(at, at + _QUERIES)
+        for row, names in zip(
+            found[some], _spelt_like(view, texts[some], postings[some], count), strict=True
+        ):
+            row[: len(names)] = names
+    return _entities_of(view, found, most)
 
 
-def _spelt_like(view: View, texts: Sequence[str], count: int) -> Iterator[np.ndarray]:
+def _spelt_like(view: View, texts: Sequence[str], limits: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    vocabulary, queries = _rarest_terms(view, texts, limits)
+    nothing = np.empty(0, np.float32), np.empty(0, int)
+    found = [[nothing] for _ in texts]
+    for number, part in view.parts.items():
+        starts, names, values = part.shard.name_table.grams.scores(queries, vocabulary)
+        if part.searched_names.selector is not None:
+            values *= part.searched_names.mask[names]
+        names = number << 32 | names.astype(np.int64)
+        for own, (first, last) in zip(found, pairwise(starts.tolist()), strict=True):
+            own.append((values[first:last], names[first:last]))
+    for values, names in (map(np.concatenate, zip(*own, strict=True)) for own in found):
+        least = np.partition(values, -count)[-count] if len(values) > count else 0
+        best = np.flatnonzero(values >= least if least else values > 0)
+        yield names[best[np.lexsort((names[best], -values[best]))[:count]]]
+
+
+def _rarest_terms(
+    view: View, texts: Sequence[str], limits: np.ndarray
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """The terms whose lists are to be read, and the weight of each for each text: [texts, terms]."""
     owners, hashes = terms([" ".join(fold(text)) for text in texts])
     frequencies = _frequencies(view, hashes)
     order = np.lexsort((frequencies, owners))
     owners, hashes, frequencies = owners[order], hashes[order], frequencies[order]
-    weights = _rarity(view, frequencies) ** 2 * (frequencies > 0)
-    before = _before(frequencies, owners)
-    # A list that alone exceeds the limit is read only by a query that has nothing rarer.
-    read = (frequencies > 0) & (before < _POSTINGS) & ((frequencies <= _POSTINGS) | (before == 0))
+    weights, before = _rarity(view, frequencies) ** 2 * (frequencies > 0), _before(frequencies, owners)
     is_slight = _before(weights, owners) > _WEIGHT * np.bincount(owners, weights)[owners]
-    read &= ~is_slight | (before + frequencies < _FEW_POSTINGS)
+    limits = np.where(is_slight, limits[owners].clip(max=_FEW_POSTINGS), limits[owners])
+    # A list that alone exceeds the limit is read only by a query that has nothing rarer.
+    read = (frequencies > 0) & ((before + frequencies <= limits) | (before == 0))
     vocabulary, columns = np.unique(hashes[read], return_inverse=True)
     cells = np.array([owners[read], columns], np.int32)
-    queries = sparse.csr_array((weights[read], cells), (len(texts), len(vocabulary)))
-    found: list[list[tuple[np.ndarray, np.ndarray]]] = [[(np.empty(0), np.empty(0, int))] for _ in texts]
-    for number, part in view.parts.items():
-        table = part.shard.name_table
-        scores = queries @ table.grams.names_by_term(vocabulary)
-        for query in np.flatnonzero(np.diff(scores.indptr)):
-            own = slice(*scores.indptr[query : query + 2])
-            values, names = scores.data[own], scores.indices[own]
-            if part.searched_names.selector is not None:
-                values, names = values[live := part.searched_names.mask[names]], names[live]
-            best = np.argpartition(values, -count)[-count:] if len(values) > count else slice(None)
-            found[query].append((-values[best], number << 32 | table.rows[names[best]].astype(np.int64)))
-    for values, keys in (map(np.concatenate, zip(*own, strict=True)) for own in found):
-        yield keys[np.lexsort((keys, values))[:count]]
+    return vocabulary, sparse.csr_array((weights[read], cells), (len(texts), len(vocabulary)))
 
 
 def _before(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
@@ -89,11 +104,15 @@ def nearest_names(
     """For each of [queries, width], `most` entities of the `count` names nearest in meaning, best first."""
     tables = {number: part.shard.name_table for number, part in view.parts.items()}
     indexes = {n: (table.embeddings.index, view.parts[n].searched_names) for n, table in tables.items()}
-    keys = search_parts(indexes, queries, count)
-    for number, table in tables.items():
-        own = keys >> 32 == number
-        keys[own] = number << 32 | table.rows[keys[own] & 0xFFFFFFFF].astype(np.int64)
-    return [distinct_addresses(own, most) for own in keys.tolist()]
+    return _entities_of(view, search_parts(indexes, queries, count), most)
+
+
+def _entities_of(view: View, names: np.ndarray, most: int | None) -> list[list[Address]]:
+    """`names` is [queries, n], each as `part << 32 | name`, or -1."""
+    for number, part in view.parts.items():
+        own = names >> 32 == number
+        names[own] = number << 32 | part.shard.name_table.rows_of(names[own] & 0xFFFFFFFF)
+    return [distinct_addresses(own, most) for own in names.tolist()]
 
 
 class Names(NamedTuple):

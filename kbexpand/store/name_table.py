@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -85,10 +84,8 @@ class NameTable:
     def of_rows(self, rows: slice) -> slice:
         return slice(int(self.starts[rows.start]), int(self.starts[rows.stop]))
 
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """The row of each name."""
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+    def rows_of(self, names: np.ndarray) -> np.ndarray:
+        return self.starts.searchsorted(names, "right") - 1
 
 
 def _save(folder: Path, texts: pa.RecordBatch, starts: np.ndarray, grams: GramIndex) -> None:

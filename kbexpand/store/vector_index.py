@@ -27,8 +27,8 @@ _SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
-_BLOCK, _DECODED = 20_000, 2**15
-"""Rows that are read at once: to build an index, and to scan one."""
+_BLOCK, _DECODED, _RESCORED = 20_000, 2**15, 512
+"""Rows that are read at once: to build an index, to scan one, and to score them again."""
 
 Hits = tuple[np.ndarray, np.ndarray]
 """Scores [queries, n] that include the best, and their rows. -1 is no row."""
@@ -103,12 +103,12 @@ class _Cone:
 
     def __init__(self, moments: np.ndarray) -> None:
         """`moments` is [2, width]: the rows' mean and variance."""
-        self._mean, variance = moments
-        self._axis = self._mean / max(np.linalg.norm(self._mean), 1e-9)
-        self._stretch = math.sqrt(1 + self._mean @ self._mean / max(variance.sum(), 1e-6))
+        self.mean, variance = moments
+        self._axis = self.mean / max(np.linalg.norm(self.mean), 1e-9)
+        self._stretch = math.sqrt(1 + self.mean @ self.mean / max(variance.sum(), 1e-6))
 
     def rows(self, rows: np.ndarray) -> np.ndarray:
-        return self._scaled(rows - self._mean, self._stretch)
+        return self._scaled(rows - self.mean, self._stretch)
 
     def queries(self, queries: np.ndarray) -> np.ndarray:
         return self._scaled(queries, 1 / self._stretch)
@@ -155,7 +155,7 @@ class QuantisedIndex:
             raise Damaged(f"the shard {self._folder} is damaged. Run `kbexpand repair`.") from None
 
     def search(self, queries: np.ndarray, count: int, allowed: Allowed, share: float) -> Iterator[Hits]:
-        """`share` is its part of all the quantised rows that are searched, and so of the work."""
+        """The scores are rough. `share` is its part of all the quantised rows, and so of the work."""
         if allowed.count <= _FEW:
             rows = np.flatnonzero(allowed.mask)
             yield queries @ self._embeddings[rows].T, rows
@@ -163,11 +163,14 @@ class QuantisedIndex:
         # The fewer rows a filter leaves, the more lists it takes to meet as many.
         probed = max(1, int(share * _PROBED * len(allowed.mask) / allowed.count))
         settings = faiss.SearchParametersIVF(sel=allowed.selector, nprobe=min(probed, self._index.nlist))
-        _, rows = self._index.search(
-            self._cone.queries(queries), count + int(share * _SPARE), params=settings
-        )
-        scores = np.array([self._embeddings[own] @ query for own, query in zip(rows, queries, strict=True)])
-        yield np.where(rows < 0, -np.inf, scores).astype(np.float32), rows
+        most = count + int(share * _SPARE)
+        scores, rows = self._index.search(self._cone.queries(queries), most, params=settings)
+        yield np.where(rows < 0, -np.inf, scores + queries @ self._cone.mean[:, None]), rows
+
+    def scores(self, queries: np.ndarray, asked: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The exact product of each of `rows` with the query whose number is beside it in `asked`."""
+        blocks = (slice(at, at + _RESCORED) for at in range(0, max(1, len(rows)), _RESCORED))
+        return np.concatenate([np.vecdot(self._embeddings[rows[own]], queries[asked[own]]) for own in blocks])
 
 
 VectorIndex = ExactIndex | QuantisedIndex
@@ -189,12 +192,18 @@ def search_parts(
     """[queries, count]: the best rows of all these indexes, each as `number << 32 | row`, and then -1."""
     if not len(queries):
         return np.empty((0, count), np.int64)
-    best, everyone = faiss.ResultHeap(len(queries), count, keep_max=True), np.arange(len(queries))
-    quantised = sum(own.count for index, own in indexes.values() if isinstance(index, QuantisedIndex)) or 1
+    best, rough = (faiss.ResultHeap(len(queries), n, keep_max=True) for n in (count, count + _SPARE))
+    quantised = {n: index for n, (index, _) in indexes.items() if isinstance(index, QuantisedIndex)}
+    total, everyone = sum(indexes[n][1].count for n in quantised) or 1, np.arange(len(queries))
     for number, (index, allowed) in indexes.items():
-        share = allowed.count / quantised
+        heap, share = rough if number in quantised else best, allowed.count / total
         for scores, rows in index.search(queries, count, allowed, share) if share else ():
-            if rows.size:
-                best.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
+            heap.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
+    if quantised:
+        rough.finalize()
+        for number, index in quantised.items():
+            own = np.nonzero(number == rough.I >> 32)
+            rough.D[own] = index.scores(queries, own[0], rough.I[own] & 0xFFFFFFFF)
+        best.add_result(rough.D, rough.I)
     best.finalize()
     return best.I

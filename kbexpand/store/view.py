@@ -1,14 +1,16 @@
 """Looking entities up across shards, by id, by name and by embedding."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from kbexpand.store.arrays import ranges
 from kbexpand.store.name_index import NameIndex, NameMatch
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
@@ -38,7 +40,10 @@ class Part:
 
     @cached_property
     def searched_names(self) -> Allowed:
-        return Allowed(np.repeat(self.live, np.diff(self.shard.name_table.starts)))
+        starts, gone = self.shard.name_table.starts, np.flatnonzero(~self.live)
+        mask = np.ones(starts[-1], bool)
+        mask[ranges(starts[gone], starts[gone + 1] - starts[gone])] = False
+        return Allowed(mask)
 
 
 class Address(NamedTuple):
@@ -223,23 +228,19 @@ class View:
         )
 
     def stored(self, addresses: Iterable[Address]) -> dict[Address, StoredEntity]:
-        stored: dict[Address, StoredEntity] = {}
-        for number, rows in _by_part(addresses).items():
-            shard, here = self.parts[number].shard, [Address(number, row) for row in rows]
-            facts = (column.to_pylist() for column in shard.facts.take(rows).columns)
-            vectors = shard.vectors[rows].astype(np.float32)
-            entities = map(StoredEntity, *facts, vectors, map(shard.words.bags, rows))
-            stored.update(zip(here, entities, strict=True))
-        return stored
+        if not (wanted := sorted(set(addresses))):
+            return {}
+        facts, vectors, bags = [], [], list[Bags]()
+        for number, own in groupby(wanted, key=attrgetter("part")):
+            shard, rows = self.parts[number].shard, [address.row for address in own]
+            facts.append(shard.facts.take(rows))
+            vectors.append(shard.vectors[rows])
+            bags += map(shard.words.bags, rows)
+        columns = (column.to_pylist() for column in pa.concat_batches(facts).columns)
+        entities = map(StoredEntity, *columns, np.concatenate(vectors, dtype=np.float32), bags)
+        return dict(zip(wanted, entities, strict=True))
 
     @classmethod
     def of(cls, shards: Sequence[Shard]) -> "View":
         """A view of shards that belong to no table."""
         return cls({n: Part(shard, np.ones(len(shard.facts), bool)) for n, shard in enumerate(shards)})
-
-
-def _by_part(addresses: Iterable[Address]) -> dict[int, list[int]]:
-    rows = defaultdict(list)
-    for address in sorted(set(addresses)):
-        rows[address.part].append(address.row)
-    return rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from kbexpand.linking.retrieve.queries import Query
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.likeness import nearest_names, spelt_like
+from kbexpand.store.likeness import POSTINGS, nearest_names, spelt_like
 from kbexpand.store.rows import unit
 from kbexpand.store.view import Address, View
 
@@ -14,11 +14,14 @@ _SPELLING, _MEANING, _DESCRIPTION = (10, 4), (20, 4), (10, 2)
 """The entities that each retriever proposes for a name that the knowledge base lacks, and that it has."""
 _NAMES, _PER_PART = 80, 3
 """The names among whose entities they are chosen, and the entities for each part of a line."""
+_KNOWN_POSTINGS = POSTINGS // 10
+"""A name that the knowledge base has is searched for less deeply."""
 
 
 def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
     texts = [text for query in queries for text in (query.name, *query.parts)]
-    found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING)))
+    limits = [_KNOWN_POSTINGS if view.name_matches(text) else POSTINGS for text in texts]
+    found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING), limits))
     for query in queries:
         whole = next(found)[: _count(_SPELLING, query, view)]
         yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
