@@ -67,6 +67,8 @@ def test_ordinary_words_are_not_mentions(kb, text):
                 ("WHO", "World Health Organization"),
             ],
         ),
+        ("Off to Paris😀 now", [("Paris", "Paris")]),
+        ("We ❤️Paris🇫🇷 and 👍🏽Marie Curie!", [("Paris", "Paris"), ("Marie Curie", "Marie Curie")]),
         ("Professor Curie studied radium.", [("Curie", "Marie Curie")]),
     ],
 )

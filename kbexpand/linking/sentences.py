@@ -24,7 +24,7 @@ from kbexpand.model.tokenizer import Tokens
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.core import Document, Mention
 from kbexpand.store.rows import unit
-from kbexpand.text.words import sentence_starts
+from kbexpand.text.words import sentence_starts, without_emoji
 
 Known = dict[tuple[int, ...], np.ndarray]
 """Embeddings, by their passages' tokens."""
@@ -66,7 +66,7 @@ def read_sentences(
     )
     tokenizer, longest = model.tokenizer, model.config.method.window_tokens - 2
     read, passages, targets = [], [], []
-    texts = ["" if document.mentions == [] else document.text for document in documents]
+    texts = ["" if document.mentions == [] else without_emoji(document.text) for document in documents]
     for document, text, tokens in zip(documents, texts, tokenizer.encode(texts), strict=True):
         ends = [end for _, end in tokens.offsets]
         cuts = sorted({0, len(ends), *(bisect_right(ends, start) for start in sentence_starts(text)[1:])})

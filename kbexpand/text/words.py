@@ -18,6 +18,12 @@ _SENTENCE_END = regex.compile(
     r"\n\s*\n|[。！？।]|[.!?](?<!\b(?:\p{Lu}|[DMS][rst]|Mrs|Mt).)[\"”')]?\s+(?=[^\p{Ll}\s])"
 )
 _BEFORE, _AFTER = regex.compile(r"(?r)(?:\w+|\S)(?=\s*\Z)"), regex.compile(r"\w+|\S")
+_EMOJI = regex.compile(r"\p{Emoji_Presentation}|\p{Extended_Pictographic}(?=\ufe0f)")
+
+
+def without_emoji(text: str) -> str:
+    """With a space for each, so that offsets hold. WordPiece reads 'Paris😀' as one unknown word."""
+    return text if text.isascii() else _EMOJI.sub(" ", text)
 
 
 @lru_cache(maxsize=20_000)
