@@ -73,6 +73,8 @@ def measure(workshop: Workshop, sizes: Sequence[int] = _SIZES) -> Ratios:
     draw, times = random.Random(1), {"open": [], "open and link once": [], "link": [], "register": []}
     with ExitStack() as stack:
         paths = [stack.enter_context(workshop.copy_of(generated_kb(workshop, count))) for count in sizes]
+        for path in paths:  # As the service does at its start. The indexes are then in the page cache.
+            Store(path, thorough=True).snapshot()
         for _ in range(_TURNS // 4):
             pairs = zip(paths, ([text_about(count, draw)] for count in sizes), strict=True)
             times["open and link once"].append(
