@@ -102,8 +102,7 @@ def nearest_names(
     view: View, queries: np.ndarray, count: int, most: int | None = None
 ) -> list[list[Address]]:
     """For each of [queries, width], `most` entities of the `count` names nearest in meaning, best first."""
-    tables = {number: part.shard.name_table for number, part in view.parts.items()}
-    indexes = {n: (table.embeddings.index, view.parts[n].searched_names) for n, table in tables.items()}
+    indexes = {n: (p.shard.name_table.embeddings.index, p.searched_names) for n, p in view.parts.items()}
     return _entities_of(view, search_parts(indexes, queries, count), most)
 
 

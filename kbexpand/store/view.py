@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from kbexpand.store.arrays import ranges
 from kbexpand.store.name_index import NameIndex, NameMatch
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
@@ -40,10 +39,7 @@ class Part:
 
     @cached_property
     def searched_names(self) -> Allowed:
-        starts, gone = self.shard.name_table.starts, np.flatnonzero(~self.live)
-        mask = np.ones(starts[-1], bool)
-        mask[ranges(starts[gone], starts[gone + 1] - starts[gone])] = False
-        return Allowed(mask)
+        return Allowed(np.repeat(self.live, np.diff(self.shard.name_table.starts)))
 
 
 class Address(NamedTuple):
