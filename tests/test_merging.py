@@ -12,7 +12,7 @@ from helpers import WORDS, document, linked_ids
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.service.background import BackgroundUpkeep
-from kbexpand.store import gram_index, likeness, upkeep, vector_index
+from kbexpand.store import likeness, upkeep, vector_index
 from kbexpand.store.repair import repair
 from kbexpand.store.rows import combine
 from kbexpand.store.shelf import Shelf
@@ -145,7 +145,7 @@ def test_a_search_by_spelling_skips_its_commonest_terms_unless_their_lists_are_s
 def test_a_search_by_spelling_finds_the_same_however_its_columns_are_numbered(store, monkeypatch):
     view, texts, found = store.snapshot(), ["Item 777", "Itme 5", "Kin 12", "Renamd", "", "qqq"], []
     for sparse in (0, 10**6):
-        monkeypatch.setattr(gram_index, "_SPARSE", sparse)
+        monkeypatch.setattr(likeness, "_SPARSE", sparse)
         found.append([[view.fact(a, "id") for a in own] for own in likeness.spelt_like(view, texts, 20)])
     assert found[0] == found[1]
     assert (found[0][0][0], "e5" in found[0][1], found[0][3], found[0][5]) == ("e777", False, ["e300"], [])

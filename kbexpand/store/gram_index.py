@@ -2,28 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import scipy  # It loads `scipy.sparse` on first use, which a command that searches nothing is spared.
 
 from kbexpand.store.arrays import load_array, ranges
 from kbexpand.text.grams import terms
 
 _FILES = ("terms", "term-starts", "postings", "term-counts", "held-terms", "held-starts")
 _BLOCK = 50_000
-_SPARSE = 30
-"""SciPy's product takes time for every column. If under one in so many is used, those are renumbered."""
-
-
-class Scores(NamedTuple):
-    """Those of query `n` run from `starts[n]` to `starts[n + 1]`."""
-
-    starts: np.ndarray
-    names: np.ndarray
-    values: np.ndarray
-    """The weight of the terms that a name shares with the query, over the root of the name's size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +59,3 @@ class GramIndex:
         at = self.terms.searchsorted(hashes)
         is_held = self.terms.take(at, mode="clip") == hashes if len(self.terms) else False
         return (firsts := self.starts[at]), self.starts[at + is_held] - firsts
-
-    def scores(self, queries: "scipy.sparse.csr_array", hashes: np.ndarray) -> Scores:
-        """`queries` has a weight for each of `hashes`."""
-        firsts, counts = self.lists(hashes)
-        columns, names = self.postings.take(ranges(firsts, counts)), None
-        weights = 1 / np.sqrt(self.sizes.take(columns), dtype=np.float32)
-        if _SPARSE * len(columns) < len(self.sizes):
-            names, columns = np.unique(columns, return_inverse=True)
-        starts = np.append(0, counts.cumsum()).astype(np.int32)  # Or SciPy would widen the columns too.
-        lists = weights, columns.astype(np.int32, copy=False), starts
-        found = queries @ scipy.sparse.csr_array(
-            lists, (len(hashes), len(self.sizes if names is None else names))
-        )
-        return Scores(found.indptr, found.indices if names is None else names.take(found.indices), found.data)

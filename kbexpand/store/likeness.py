@@ -19,6 +19,8 @@ POSTINGS = 40_000
 _WEIGHT, _FEW_POSTINGS = 0.8, 2_000
 """Past a few, it also stops at this share of its terms' weight. The commonest terms are most of the work."""
 _QUERIES = 64
+_SPARSE = 30
+"""SciPy's product takes time for every column. If under one in so many is used, those are renumbered."""
 _MOST_NAMES = 256
 """Of one entity, that are compared with a mention. Any of the others is still matched whole."""
 
@@ -58,20 +60,45 @@ def spelt_like(
 
 
 def _spelt_like(view: View, texts: Sequence[str], limits: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """A name scores the weight of the terms that it shares with a text, over the root of its size."""
     vocabulary, queries = _rarest_terms(view, texts, limits)
-    nothing = np.empty(0, np.float32), np.empty(0, int)
-    found = [[nothing] for _ in texts]
-    for number, part in view.parts.items():
-        starts, names, values = part.shard.name_table.grams.scores(queries, vocabulary)
-        if part.searched_names.selector is not None:
-            values *= part.searched_names.mask[names]
-        names = number << 32 | names.astype(np.int64)
-        for own, (first, last) in zip(found, pairwise(starts.tolist()), strict=True):
-            own.append((values[first:last], names[first:last]))
-    for values, names in (map(np.concatenate, zip(*own, strict=True)) for own in found):
+    postings, names = _postings(view, vocabulary)
+    found = queries[:, np.tile(np.arange(len(vocabulary)), len(view.parts))] @ postings
+    numbers, firsts = np.fromiter(view.parts, int), _first_names(view)
+    for first, last in pairwise(found.indptr.tolist()):
+        values, columns = found.data[first:last], found.indices[first:last]
         least = np.partition(values, -count)[-count] if len(values) > count else 0
         best = np.flatnonzero(values >= least if least else values > 0)
-        yield names[best[np.lexsort((names[best], -values[best]))[:count]]]
+        own = columns[best] if names is None else names[columns[best]]
+        own = own[np.lexsort((own, -values[best]))[:count]]
+        parts = firsts.searchsorted(own, "right") - 1
+        yield numbers[parts] << 32 | own - firsts[parts]
+
+
+def _first_names(view: View) -> np.ndarray:
+    """Where each part's names begin, if all are numbered in one run, and where they end."""
+    return np.cumsum([0, *(len(part.shard.name_table.texts) for part in view.parts.values())])
+
+
+def _postings(view: View, hashes: np.ndarray) -> tuple[sparse.csr_array, np.ndarray | None]:
+    """The lists of these terms in one part after another, so that one product searches every shard.
+
+    It is [parts × terms, names]. If it has columns for only some of the names, it comes with their numbers.
+    """
+    firsts, pieces = _first_names(view), [(np.zeros(1, int), np.empty(0, np.int32), np.empty(0, np.float32))]
+    for first, part in zip(firsts.tolist(), view.parts.values(), strict=False):
+        starts, counts = (grams := part.shard.name_table.grams).lists(hashes)
+        own = grams.postings.take(ranges(starts, counts))
+        weights = 1 / np.sqrt(grams.sizes.take(own), dtype=np.float32)
+        if part.searched_names.selector is not None:
+            weights *= part.searched_names.mask.take(own)
+        pieces.append((counts, own + first, weights))
+    (counts, columns, weights), names = map(np.concatenate, zip(*pieces, strict=True)), None
+    if _SPARSE * len(columns) < firsts[-1]:
+        names, columns = np.unique(columns, return_inverse=True)
+    # With wider numbers in either array, SciPy would widen both.
+    lists = weights, columns.astype(np.int32, copy=False), counts.cumsum(dtype=np.int32)
+    return sparse.csr_array(lists, (len(counts) - 1, firsts[-1] if names is None else len(names))), names
 
 
 def _rarest_terms(

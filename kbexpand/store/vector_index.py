@@ -82,7 +82,7 @@ class ExactIndex:
     def save(self, folder: Path) -> None:
         faiss.write_index(self._index, str(folder / f"{self._label}.faiss"))
 
-    def search(self, queries: np.ndarray, count: int, allowed: Allowed, share: float) -> Iterator[Hits]:
+    def search(self, queries: np.ndarray, count: int, allowed: Allowed) -> Iterator[Hits]:
         if len(queries) < _QUERIES_WORTH_DECODING:
             yield self._index.search(queries, count, params=faiss.SearchParameters(sel=allowed.selector))
             return
@@ -192,18 +192,26 @@ def search_parts(
     """[queries, count]: the best rows of all these indexes, each as `number << 32 | row`, and then -1."""
     if not len(queries):
         return np.empty((0, count), np.int64)
-    best, rough = (faiss.ResultHeap(len(queries), n, keep_max=True) for n in (count, count + _SPARE))
-    quantised = {n: index for n, (index, _) in indexes.items() if isinstance(index, QuantisedIndex)}
-    total, everyone = sum(indexes[n][1].count for n in quantised) or 1, np.arange(len(queries))
-    for number, (index, allowed) in indexes.items():
-        heap, share = rough if number in quantised else best, allowed.count / total
-        for scores, rows in index.search(queries, count, allowed, share) if share else ():
-            heap.add_result_subset(everyone, scores, np.where(rows < 0, -1, number << 32 | rows))
+    best, quantised = faiss.ResultHeap(len(queries), count, keep_max=True), {}
+    for number, (index, allowed) in ((n, own) for n, own in indexes.items() if own[1].count):
+        if isinstance(index, QuantisedIndex):
+            quantised[number] = index, allowed
+        else:
+            _add(best, number, index.search(queries, count, allowed))
     if quantised:
+        rough = faiss.ResultHeap(len(queries), count + _SPARE, keep_max=True)
+        total = sum(allowed.count for _, allowed in quantised.values())
+        for number, (index, allowed) in quantised.items():
+            _add(rough, number, index.search(queries, count, allowed, allowed.count / total))
         rough.finalize()
-        for number, index in quantised.items():
+        for number, (index, _) in quantised.items():
             own = np.nonzero(number == rough.I >> 32)
             rough.D[own] = index.scores(queries, own[0], rough.I[own] & 0xFFFFFFFF)
         best.add_result(rough.D, rough.I)
     best.finalize()
     return best.I
+
+
+def _add(heap: faiss.ResultHeap, number: int, hits: Iterator[Hits]) -> None:
+    for scores, rows in hits:
+        heap.add_result_subset(np.arange(len(scores)), scores, np.where(rows < 0, -1, number << 32 | rows))

@@ -45,6 +45,7 @@ class Spellings:
             bare[number] = bare[number] if (shorter := unqualified(name)) == name else add(shorter)
         self._asked = [[add(text) for text in (q.name, *q.parts)] for q in pairs.queries]
         folded = [" ".join(fold(text)) for text in added]
+        self._folded_queries = [[folded[n - len(names.texts)] for n in own] for own in self._asked]
         self._texts = pa.concat_batches([names.texts, pa.record_batch([added, folded], names.texts.schema)])
 
         self._counts = names.counts[pairs.entity]
@@ -139,10 +140,7 @@ class Spellings:
 
         Only these comparisons can be such: the query has all the terms of their names.
         """
-        pairs, asked = (
-            self._pairs,
-            [[" ".join(fold(t)) for t in (q.name, *q.parts)] for q in self._pairs.queries],
-        )
+        pairs, asked = self._pairs, self._folded_queries
         starts, ends, is_part, is_inside = np.zeros((4, len(pairs)))
         for pair, name in zip(
             self._pair[comparisons], self._read("folded", self._names[comparisons]), strict=True
