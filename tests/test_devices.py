@@ -10,6 +10,7 @@ from helpers import SAMPLE, document, read_lines, write_lines
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.model.device import best_device
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL
 from kbexpand.pipelines import fit, sharing
@@ -54,7 +55,7 @@ def test_the_default_model_registers_links_and_is_finetuned(sample_path, ran, ru
     with fake_gpu():
         use(sample_path)
         assert run("finetune", documents, "--kb", sample_path, "--out", tmp_path / "m", "--epochs", 1)[0] == 0
-    assert ran >= {"DescriptionEncoder", "HyperlinkEncoder", "EDModel", "SpanModel", "Reader"}
+    assert ran >= {"DescriptionEncoder", "HyperlinkEncoder", "EDModel", "EDAdapter", "SpanModel", "Reader"}
 
 
 @pytest.mark.parametrize(
@@ -93,9 +94,9 @@ def engine(monkeypatch):
     monkeypatch.setattr("deepspeed.initialize", lambda **settings: [Engine(**settings)])
 
 
-@pytest.mark.parametrize("name", ["warm", "paper"])
+@pytest.mark.parametrize(("name", "base"), [("warm", ENGLISH_BASE), ("warm", None), ("paper", None)])
 def test_every_stage_of_a_recipe_trains_and_its_model_links(
-    name, tiny_base, engine, ran, tmp_path, monkeypatch
+    name, base, tiny_base, engine, ran, tmp_path, monkeypatch
 ):
     from kbexpand.training.stages import Run
 
@@ -105,14 +106,14 @@ def test_every_stage_of_a_recipe_trains_and_its_model_links(
     recipe.method, recipe.spans.max_pages = recipe.method.model_copy(update=SMALL), 10
     for stage in (*recipe.pretraining.stages, recipe.description, recipe.hyperlink, recipe.spans):
         stage.batch, stage.epochs = 4, 0.1
-    folder = prepared(tmp_path / "corpus", tiny_base, recipe)
+    folder = prepared(tmp_path / "corpus", base or tiny_base, recipe)
     with fake_gpu(), one_worker(folder, recipe) as worker:
         Run(worker).train()
         KnowledgeBase.create(tmp_path / "kb", worker.output.trained).register(
             read_lines(SAMPLE / "entities.jsonl")
         )
         use(tmp_path / "kb")
-    assert ran >= {"EDObjective", "EncoderObjective", "SpanObjective"}
+    assert ran >= {"SpanObjective", *(["AdapterObjective"] if base else ["EDObjective", "EncoderObjective"])}
     assert MODEL.read(worker.output.trained)["config"]["trained"]
 
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import torch
 from helpers import document, linked_ids, write_lines
 
 from kbexpand.model.storage import MODEL, load_model
@@ -29,6 +30,7 @@ def test_finetuning_learns_the_users_habit_and_touches_no_row(run, sample_kb, sa
     assert MODEL.read(out)["fingerprint"] == store.fingerprint
     old, new = load_model(store.model_folder(before.model_id)), load_model(out)
     assert not old.ed.transformer.layers[0].up.weight.equal(new.ed.transformer.layers[0].up.weight)
+    torch.testing.assert_close(new.own_adapter.state_dict(), old.adapter.state_dict())
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,13 @@ if __name__ == "__main__":
     parser.add_argument("cache", type=Path)
     options = parser.parse_args()
     work, cache = options.cache / "spans", options.cache
-    stages = {"spans": work, "scorer": cache, "spans.threshold": cache, "spans.place_types": work}
+    stages = {
+        "spans": work,
+        "ed": cache,
+        "scorer": cache,
+        "spans.threshold": cache,
+        "spans.place_types": work,
+    }
     for stage, folder in stages.items():
         subprocess.run([sys.executable, "-m", f"defaults.{stage}", options.data, folder], check=True)
     labels = subprocess.check_output([sys.executable, "-m", "teaching", options.data, options.cache, "fit"])

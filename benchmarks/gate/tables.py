@@ -13,6 +13,7 @@ from gate.raw import raw_text
 from gate.sets import CATALOGUES, with_rows, without, without_answers, without_candidates
 from kbexpand import Entity
 from kbexpand.evaluation.answers import Answers
+from kbexpand.evaluation.comparisons import variant
 from kbexpand.evaluation.metrics import SPLITS, score
 from kbexpand.evaluation.outcomes import Outcome, judge, outcomes
 from kbexpand.kb.row_encoder import RowEncoder
@@ -91,8 +92,14 @@ class Tables:
             given, found = (
                 score(list(outcomes(model, view, own))) for own in (documents, without_candidates(documents))
             )
+            alone = score(list(outcomes(variant(model, scorer=False), view, documents)))["accuracy"]
             rows.append(
-                {"given": given["accuracy"], "prior": given["baseline_accuracy"], "open F1": found["f1"]}
+                {
+                    "given": given["accuracy"],
+                    "B m alone": alone,
+                    "prior": given["baseline_accuracy"],
+                    "open F1": found["f1"],
+                }
             )
             yield name, rows[-1]
         yield "mean", {figure: np.mean([row[figure] for row in rows]) for figure in rows[0]}
@@ -128,7 +135,16 @@ class Tables:
                 for e, own in zip(fresh, RowEncoder(model).encode(fresh), strict=True)
             ]
             grown = with_rows(others, rows, view.width)
-            yield row, accuracies([outcome for outcome in ambiguous(grown) if outcome.answer in ids])
+            after = list(ambiguous(grown))
+            yield row, accuracies([outcome for outcome in after if outcome.answer in ids])
+            rivals = [
+                n for n, o in enumerate(after) if o.answer not in ids and not ids.isdisjoint(o.candidates)
+            ]
+            pair = {"with counts": found, "registered": after}
+            yield (
+                "their rivals",
+                {name: np.mean([own[n].correct for n in rivals]) for name, own in pair.items()},
+            )
 
     def places(self) -> Rows:
         english = "geowebnews" if self._split == "dev" else "lgl"

@@ -1,3 +1,3 @@
-# The default recipe, with a B′ that leaves the rarer entities to the two encoders.
+# The default recipe, on the most linked entities alone.
 extends: warm
 rows: 20

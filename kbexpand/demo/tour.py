@@ -54,7 +54,7 @@ def run() -> bool:
             ingest_records(
                 [SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], corpus, workers=_WORKERS
             )
-        with _stage("Train the ED model and both encoders (Ray Train, DeepSpeed)"):
+        with _stage("Train the model (Ray Train, DeepSpeed)"):
             train(corpus, model, load_recipe(str(SAMPLE / "recipe.yaml")), workers=_WORKERS)
         with _stage("Expand into a knowledge base (Ray Data)"):
             expand(corpus, kb, str(model), workers=_WORKERS)

@@ -30,30 +30,30 @@ class _OneEncoder(View):
         return pairs
 
 
-def _variant(model: Model, **method: object) -> Model:
-    variant = copy.copy(model)
-    variant.config = model.config.model_copy(update={"method": model.config.method.model_copy(update=method)})
-    return variant
+def variant(model: Model, **method: object) -> Model:
+    changed = copy.copy(model)
+    changed.config = model.config.model_copy(update={"method": model.config.method.model_copy(update=method)})
+    return changed
 
 
 def _variants(model: Model, view: View) -> Iterator[tuple[str, Model, View]]:
     yield "B′ alone", model, view.only(lambda shard: shard.with_fact("static", [True]))
     yield "B‴, description encoder", model, _OneEncoder(view, 0)
     yield "B‴, hyperlink encoder", model, _OneEncoder(view, 1)
-    yield "B‴, mean of both", _variant(model, ensemble="mean"), view
-    yield "B‴, both by evidence", _variant(model, ensemble="evidence"), view
+    yield "B‴, mean of both", variant(model, ensemble="mean"), view
+    yield "B‴, both by evidence", variant(model, ensemble="evidence"), view
 
 
 def compare(model: Model, view: View, documents: Sequence[Document]) -> dict[str, dict[str, Any]]:
     """Accuracy on all mentions and on those of unseen entities, by each matrix and each way of scoring."""
     scorings = {
-        "B m": _variant(model, scorer=False),
+        "B m": variant(model, scorer=False),
         **({"scorer": model} if model.config.method.scorer else {}),
     }
     table: dict[str, dict[str, Any]] = {}
     for scoring, base in scorings.items():
-        for matrix, variant, rows in _variants(base, view):
-            found = list(outcomes(variant, rows, documents, truth=view))
+        for matrix, own, rows in _variants(base, view):
+            found = list(outcomes(own, rows, documents, truth=view))
             unseen = [outcome for outcome in found if outcome.in_kb and not outcome.seen]
             table.setdefault(matrix, {})[scoring] = {"all": accuracy(found), "unseen": accuracy(unseen)}
     return table

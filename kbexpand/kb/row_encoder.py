@@ -10,8 +10,8 @@ from kbexpand.linking.memory import embed_contexts
 from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
-from kbexpand.records.core import Entity, names_of
-from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes
+from kbexpand.records.core import Entity, Sentence, names_of
+from kbexpand.store.rows import Row, Vectors, hash64, hyperlink_shares, name_record, to_codes
 
 
 def static_key(entity: Entity) -> int:
@@ -47,7 +47,6 @@ class RowEncoder:
         self, entities: Sequence[Entity], earlier: Mapping[str, Vectors] | None = None
     ) -> list[Vectors]:
         """Each entity's vectors. `earlier` holds, by id, those that it had before."""
-        model, method = self.model, self._method
         found = [self.reuse(entity, (earlier or {}).get(entity.id)) for entity in entities]
 
         wanted = [index for index, vectors in enumerate(found) if _lacks_description(vectors)]
@@ -56,12 +55,19 @@ class RowEncoder:
             found[index] = replace(found[index], description=row)
 
         wanted = [index for index, vectors in enumerate(found) if _lacks_hyperlink(vectors)]
-        groups = [entities[index].sentences[: method.sentences] for index in wanted]
-        passages = hyperlink_passages(groups, model.tokenizer, method)
-        rows = self.inference.for_rows(model.hyperlink).estimate(passages).numpy() if passages else ()
-        for index, row in zip(wanted, rows, strict=True):
+        groups = [entities[index].sentences[: self._method.sentences] for index in wanted]
+        for index, row in zip(wanted, self._encode_sentences(groups), strict=True):
             found[index] = replace(found[index], hyperlink=row)
         return [replace(v, names=n) for v, n in zip(found, self._names(entities, earlier or {}), strict=True)]
+
+    def estimates(self, entities: Sequence[Entity]) -> tuple[np.ndarray, np.ndarray]:
+        """Just the two encoders' estimates [entities, 2, width], and the second one's share in each row."""
+        pairs = np.zeros((len(entities), 2, self.model.config.shape.width), np.float32)
+        pairs[:, 0] = self.encode_texts(list(map(description_text, entities)))
+        groups = [entity.sentences[: self._method.sentences] for entity in entities]
+        pairs[list(map(bool, groups)), 1] = self._encode_sentences(list(filter(None, groups)))
+        described = np.array([bool(entity.description or entity.attributes) for entity in entities])
+        return pairs, hyperlink_shares(np.array(list(map(len, groups))), described).astype(np.float32)
 
     def encode_rows(self, rows: Sequence[Row], earlier: Mapping[str, Vectors] | None = None) -> list[Row]:
         """The rows of entities and of labels with their vectors, and any others as they are."""
@@ -86,6 +92,10 @@ class RowEncoder:
         """The description encoder's rows for these texts: [texts, width]."""
         passages = description_passages(texts, self.model.tokenizer, self._method)
         return self.inference.for_rows(self.model.description).estimate(passages).numpy()
+
+    def _encode_sentences(self, groups: Sequence[Sequence[Sentence]]) -> np.ndarray:
+        passages = hyperlink_passages(groups, self.model.tokenizer, self._method)
+        return self.inference.for_rows(self.model.hyperlink).estimate(passages).numpy()
 
 
 def _lacks_description(vectors: Vectors) -> bool:

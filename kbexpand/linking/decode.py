@@ -8,7 +8,8 @@ import torch
 
 from kbexpand.linking.features.context import MENTION_FEATURES
 from kbexpand.linking.features.cosines import stretched
-from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.linking.features.fit import adapted_rows
+from kbexpand.linking.retrieve.candidates import Candidates, with_row
 from kbexpand.linking.score import odds
 from kbexpand.model.batch import Passage, by_length
 from kbexpand.model.features import COLUMN
@@ -53,7 +54,7 @@ Window = tuple[Passage, list[Slot]]
 
 def decode(model: Model, windows: Sequence[Window], always_link: bool = False) -> dict[Slot, Decision]:
     """Windows advance together, round by round. A model that never learned to read rows reads only once."""
-    confident, rereads = model.config.method.confident, model.config.reads_rows
+    confident, rereads = model.config.method.confident, model.rereads
     decided, latest = dict[Slot, Decision](), {slot: slot for _, slots in windows for slot in slots}
     while windows:
         weighed, unfinished = dict(zip(latest, weigh(model, list(latest.values())), strict=True)), []
@@ -80,15 +81,25 @@ def decode(model: Model, windows: Sequence[Window], always_link: bool = False) -
 def weigh(model: Model, slots: Sequence[Slot]) -> list[Decision]:
     if model.config.method.scorer:
         return list(map(Decision, slots, odds(model.scorer, [slot.features for slot in slots])))
-    return [Decision(slot, _paper_odds(slot) if len(slot.candidates) else np.ones(1)) for slot in slots]
+    return [
+        Decision(slot, _paper_odds(model, slot) if len(slot.candidates) else np.ones(1)) for slot in slots
+    ]
 
 
-def _paper_odds(slot: Slot) -> np.ndarray:
-    return np.append(paper_logits(slot).softmax(dim=0).numpy(), 0)
+def _paper_odds(model: Model, slot: Slot) -> np.ndarray:
+    return np.append(paper_logits(model, slot).softmax(dim=0).numpy(), 0)
 
 
-def paper_logits(slot: Slot) -> torch.Tensor:
-    return row_logits(torch.from_numpy(slot.reading), torch.from_numpy(slot.candidates.vectors()[:, 0]))
+def paper_logits(model: Model, slot: Slot) -> torch.Tensor:
+    return row_logits(
+        torch.from_numpy(slot.reading), torch.from_numpy(_rows(model, slot.candidates.entities))
+    )
+
+
+def _rows(model: Model, entities: Sequence[StoredEntity]) -> np.ndarray:
+    """Those of B‴."""
+    adapter, method = model.decoding_adapter, model.config.method
+    return (adapted_rows(adapter, entities, method) if adapter else with_row(entities, method))[:, 0]
 
 
 @torch.no_grad()
@@ -101,7 +112,7 @@ def _read_again(
         stop_if_abandoned()
         slots = [slot for index in members for slot in windows[index][1]]
         winners = [decided[slot].winner if slot in decided else None for slot in slots]
-        readings = model.ed.mentions(batch, *slot_inputs(model, slots, winners)).float().cpu().numpy()
+        readings = model.mentions(batch, *slot_inputs(model, slots, winners)).float().cpu().numpy()
         for slot, reading in zip(slots, readings, strict=True):
             if slot not in decided:
                 features = slot.features.copy()
@@ -118,7 +129,7 @@ def slot_inputs(
     """The ED model's `rows` and `masked`, where each slot shows one of its candidates or none."""
     nothing = np.zeros(model.config.shape.width, np.float32)
     rows = [
-        nothing if n is None else slot.candidates.vectors()[n, 0]
+        nothing if n is None else _rows(model, [slot.candidates.entities[n]])[0]
         for slot, n in zip(slots, shown, strict=True)
     ]
     masked = torch.tensor([number is None for number in shown], device=model.device)

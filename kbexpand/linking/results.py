@@ -73,6 +73,6 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
         names = [*model.scorer.features, "base"]
         terms = model.scorer.contributions(torch.from_numpy(slot.features)).tolist()
     else:
-        names, terms = ["mention"], paper_logits(slot)[:, None].tolist()
+        names, terms = ["mention"], paper_logits(model, slot)[:, None].tolist()
     ranked = (sorted(zip(names, row, strict=True), key=lambda term: -abs(term[1])) for row in terms)
     return [{name: round(term, 3) for name, term in row if round(term, 3)} for row in ranked]

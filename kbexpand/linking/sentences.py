@@ -100,7 +100,7 @@ def _wanted(model: Model, sentences: Sentences, mentions: Sequence[Mention] | No
     )
     for span in spans:
         wanted[sentences.around(*span)[0]] = True
-    if not model.reads_windows:
+    if model.adapter or not model.reads_windows:
         for window in cut_windows(sentences.tokens, spans, model.tokenizer, model.config.method):
             wanted[window.tokens] = True
     return wanted

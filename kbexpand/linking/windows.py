@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from kbexpand.model.batch import Passage, Span
 from kbexpand.model.config import Method
 from kbexpand.model.tokenizer import Tokenizer, Tokens
@@ -15,13 +17,21 @@ class Window:
     """The mention in each slot, as an index into the document's."""
     tokens: slice
     """Its words, among the document's."""
+    adapted: Passage
+    """As an adapter reads it."""
 
 
-def cut_windows(tokens: Tokens, spans: Sequence[Span], tokenizer: Tokenizer, method: Method) -> list[Window]:
+def cut_windows(
+    tokens: Tokens,
+    spans: Sequence[Span],
+    tokenizer: Tokenizer,
+    method: Method,
+    states: np.ndarray | None = None,
+) -> list[Window]:
     """Windows around the mentions at these spans of characters.
 
     Neighbouring windows overlap, so a mention keeps an eighth of a window of context on each side.
-    Text far from every mention is not read.
+    Text far from every mention is not read. `states` are the base's outputs for the tokens.
     """
     size = method.window_tokens - 2
     core = size - 2 * (size // 8)
@@ -39,9 +49,10 @@ def cut_windows(tokens: Tokens, spans: Sequence[Span], tokenizer: Tokenizer, met
     for group in groups:
         first, last = group[0][0], max(mention[1] for mention in group)
         left = max(0, min(first - (size - (last - first)) // 2, len(tokens.ids) - size))
-        words = [tokenizer.cls, *tokens.ids[left : left + size], tokenizer.sep]
-        slots = [(start - left + 1, end - left + 1) for start, end, _ in group]
-        windows.append(
-            Window(Passage(words, slots), [index for _, _, index in group], slice(left, left + size))
+        own, slots = slice(left, left + size), [(start - left, end - left) for start, end, _ in group]
+        passage = Passage(
+            [tokenizer.cls, *tokens.ids[own], tokenizer.sep], [(a + 1, b + 1) for a, b in slots]
         )
+        adapted = Passage(tokens.ids[own], slots, None if states is None else states[own])
+        windows.append(Window(passage, [index for _, _, index in group], own, adapted))
     return windows

@@ -1,7 +1,7 @@
 """The transformer's input: passages of words and slots, packed with no padding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ class Passage:
 
     words: Sequence[int]
     slots: Sequence[Span] = ()
+    states: np.ndarray | None = field(default=None, compare=False)
+    """[words, width]: the base's outputs. An adapter reads these, and its passages have no special tokens."""
 
     def __len__(self) -> int:
         return len(self.words) + len(self.slots)
@@ -36,6 +38,9 @@ class Batch:
     span_starts: Tensor  # [slots]: each slot's first entry in `span_words`
     cells: Tensor  # [tokens]: each token's place in the flattened grid
     grid: Tensor  # [passages, longest]: the token in each cell, or -1
+    slot_grid: Tensor  # [passages, most slots]: the slots alone in a grid, padded with the first
+    slot_cells: Tensor  # [slots]: each slot's place in that grid, flattened
+    states: Tensor  # [words, width], or empty
 
     @classmethod
     def of(cls, passages: Sequence[Passage]) -> "Batch":
@@ -48,6 +53,10 @@ class Batch:
         cells = np.concatenate([ranges(rows, word_counts), ranges(rows + word_counts, slot_counts)])
         grid = np.full(len(passages) * longest, -1)
         grid[cells] = np.arange(len(cells))
+        slot_cells = ranges(np.arange(len(passages)) * (most := int(slot_counts.max())), slot_counts)
+        slot_grid = np.zeros(len(passages) * most, int)
+        slot_grid[slot_cells] = np.arange(len(slot_cells))
+        states = np.concatenate([p.states for p in passages if p.states is not None] or [np.empty(0)])
         arrays = (
             np.concatenate([p.words for p in passages]),
             ranges(np.zeros_like(rows), word_counts),
@@ -57,11 +66,13 @@ class Batch:
             _starts(span_lengths),
             cells,
             grid.reshape(len(passages), longest),
+            slot_grid.reshape(len(passages), most),
+            slot_cells,
         )
-        return cls(*(torch.from_numpy(array).long() for array in arrays))
+        return cls(*[*(torch.from_numpy(array).long() for array in arrays), torch.from_numpy(states).float()])
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return Batch(*(getattr(self, each.name).to(device) for each in fields(self)))
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

@@ -41,6 +41,8 @@ class Method(Record):
 
     warm_rows: bool = True
     """B′ starts as the descriptions' embeddings, and rows have unit length. Otherwise it starts random."""
+    adapter: bool = Field(default=True, exclude_if=lambda adapter: adapter)
+    """With warm rows on a base that the package has an `EDAdapter` for, that is the ED model."""
     slot_words: bool = True
     """A slot's input includes the mean embedding of its mention's words."""
     description_pooling: Literal["mean", "cls"] = "mean"
@@ -66,6 +68,8 @@ class ModelConfig(Record):
     shape: Shape
     method: Method
     trained: bool = False
+    only_adapted: bool = Field(default=False, exclude_if=lambda only: not only)
+    """Whether that training changed the adapter, and left the ED model's transformer as the base's."""
     default: str | None = None
     """The id of the shipped weights that its training started from."""
     place_layers: int = 0
@@ -74,6 +78,6 @@ class ModelConfig(Record):
     """Whether it stores a span model. Without one it uses the package's, and keeps the id that it had."""
 
     @property
-    def reads_rows(self) -> bool:
-        """Whether linking depends on the ED model: it was trained, or there is no scorer to do without it."""
-        return self.trained or not self.method.scorer
+    def has_learned_rows(self) -> bool:
+        """Whether the ED model's transformer has learned to read them."""
+        return self.trained and not self.only_adapted

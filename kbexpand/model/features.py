@@ -17,6 +17,7 @@ GROUPS = {
         surface_links prior exact_prior usual_surface links popularity prior_unknown name_links
         static described sentences evidence names""",
     "context": """
+        fitted fit fit_share fit_description fit_everywhere
         mention mention_description mention_hyperlink mention_everywhere sentence nearby
         window window_hyperlink topic topic_hyperlink description_words description_words_near sentence_words
         sentence_words_near word_before word_after attribute_in_text attribute_compared attribute_gap""",

@@ -2,6 +2,9 @@
 
 from torch import Tensor
 
+SHARPNESS = 20.0
+"""The inverse temperature at which sentence encoders compare unit vectors."""
+
 
 def row_logits(mentions: Tensor, rows: Tensor) -> Tensor:
     """`B m`, with no bias, for mentions [..., width] and rows [..., entities, width]: [..., entities]."""

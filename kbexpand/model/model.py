@@ -6,10 +6,14 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.batch import Batch
 from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.default_adapter import default_adapter
 from kbexpand.model.device import best_device
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
+from kbexpand.model.matrix import SHARPNESS
 from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.model.pretrained import load_base, with_own_modules
 from kbexpand.model.scorer import Scorer
@@ -20,8 +24,6 @@ from kbexpand.model.spans.place_types import PlaceTypes, default_place_types
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import InputError
 
-WARM_SHARPNESS = 20.0
-"""The inverse temperature at which sentence encoders compare unit vectors."""
 _LINEAR_GELU = 4.0
 """Above this, GELU is the identity."""
 
@@ -42,6 +44,8 @@ class Model(nn.Module):
             self.hyperlink = HyperlinkEncoder(config)
             self.places = PlaceHeads(config.shape, config.place_layers) if config.place_layers else None
             self.own_spans = SpanModel(config.shape.width) if config.own_spans else None
+        self.own_adapter: EDAdapter | None = None
+        """One that its user trained. No stored row depends on it."""
         self.scorer = Scorer.default()
         self.cosine_ranges: dict[str, tuple[float, float]] | None = None
         """How alike this base finds unrelated and equal names, once linking has measured it."""
@@ -76,7 +80,7 @@ class Model(nn.Module):
             with torch.no_grad():
                 if method.warm_rows:  # m starts as the slot's own output, which is already near its row.
                     model.ed.head.bias.fill_(_LINEAR_GELU)
-                    model.ed.head_norm.weight.fill_(WARM_SHARPNESS / math.sqrt(shape.width))
+                    model.ed.head_norm.weight.fill_(SHARPNESS / math.sqrt(shape.width))
                 else:
                     model.ed.head.weight.normal_(std=0.02)
                     model.ed.transformer.slots.mask.normal_(std=0.02)
@@ -110,14 +114,45 @@ class Model(nn.Module):
         """Store this span model, which must have a reader, with the rest. No row depends on it."""
         self.own_spans, self.config.own_spans = spans, True
 
-    def mark_trained(self) -> None:
+    def mark_trained(self, only_adapted: bool = False) -> None:
+        """It then keeps the adapter that it has, since its scorer was fitted beside that one."""
+        self.own_adapter, self.config.only_adapted = self.adapter, only_adapted
         if not self.config.trained:
             self.config.trained, self.config.default = True, default_id()
 
     @property
+    def adapter(self) -> EDAdapter | None:
+        """Its own or else the package's, which fits only a base that no training has changed."""
+        method, adapter = self.config.method, self.own_adapter
+        if not (adapter or self.config.trained or len(self.rows)) and method.adapter and method.warm_rows:
+            adapter = self._shipped_adapter
+        return adapter.to(self.device) if adapter and adapter.mask.device != self.device else adapter
+
+    @cached_property
+    def _shipped_adapter(self) -> EDAdapter | None:
+        return default_adapter(self.description.transformer)
+
+    @property
+    def rereads(self) -> bool:
+        """Whether linking feeds in the rows of the entities that it has settled, and reads again."""
+        return self.config.has_learned_rows or not self.config.method.scorer
+
+    @property
     def reads_windows(self) -> bool:
-        """Otherwise linking spares the ED model's pass, and pools the description encoder's outputs."""
-        return self.config.reads_rows or not self.only_links
+        """Otherwise linking spares the pass of `ed`, and works on the description encoder's outputs."""
+        needs_ed = not (self.config.method.scorer or self.adapter)
+        return self.config.has_learned_rows or needs_ed or not self.only_links
+
+    @property
+    def decoding_adapter(self) -> EDAdapter | None:
+        """The adapter, where it stands in for `ed`. Beside `ed`, it only gives the scorer its features."""
+        return None if self.reads_windows else self.adapter
+
+    def mentions(self, batch: Batch, rows: Tensor, masked: Tensor) -> Tensor:
+        """The paper's `m` for each slot."""
+        if adapter := self.decoding_adapter:
+            return adapter(batch, self.description.transformer.words.weight, rows, masked)
+        return self.ed.mentions(batch, rows, masked)
 
     @property
     def device(self) -> torch.device:

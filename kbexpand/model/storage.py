@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from kbexpand.model.adapter import EDAdapter
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1, EarlierScorer, was_trained
 from kbexpand.model.manifest import MODEL, digest, weight_key
@@ -71,6 +72,8 @@ def load_model(folder: Path) -> Model:
     if manifest["format_version"] == 1 and not config.method.scorer:  # The paper's method, as it ran then.
         config.method.ensemble, config.method.confident = "mean", 1.0
     model = Model(config, tokenizer)
+    if own := {name.removeprefix("own_adapter."): x for name, x in state.items() if "own_adapter." in name}:
+        model.own_adapter = EDAdapter.restored(own)
     scorer = {name.removeprefix("scorer."): state.pop(name) for name in list(state) if "scorer." in name}
     # A scorer that its user never trained gives way to this release's default.
     if manifest.get("own_scorer", config.trained and was_trained(scorer)):

@@ -63,7 +63,8 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minut
         everything = pa.concat_tables([CLAIMS.empty_table(), *found])
         namesakes = contested_ids(everything, recipe.pretraining.namesakes, besides=set(ids.to_pylist()))
         ids = pa.concat_arrays([ids, pa.array(namesakes, ids.type)])
-    list(_map_parts(corpus.entity_parts, partial(_write_entities, draft, ids, choose, linked, recipe)))
+    with_names = bool(model.adapter or recipe.pretraining.rivals_weight)
+    list(_map_parts(corpus.entity_parts, partial(_write_entities, draft, ids, choose, linked, with_names)))
 
     cut = WindowCutter(ids, set(map(page_key, pages)), model.tokenizer, recipe)
     deadline = time.time() + 60 * (minutes or math.inf) * _CUTTING_SHARE
@@ -118,7 +119,7 @@ def _write_entities(
     ids: pa.Array,
     choose: EntityFilter,
     linked: set[str],
-    recipe: Recipe,
+    with_names: bool,
     number: int,
     part: AnyPath,
 ) -> None:
@@ -128,7 +129,11 @@ def _write_entities(
         table = table.filter([id_ in rows or id_ in linked for id_ in table["id"].to_pylist()])
     entities = parse_entities(table)
     frequent = ((rows[e.id], e) for e in choose.visible(entities) if e.id in rows)
-    draft.write("frequent", number, frequent_table(frequent, recipe.pretraining.rivals_weight > 0))
+    draft.write(
+        "frequent",
+        number,
+        frequent_table(frequent, with_names),
+    )
     others = [entity for entity in entities if rows.get(entity.id, KNOWN_ROWS) >= KNOWN_ROWS]
     draft.write("rivals", number, entity_table(choose(others) if choose.ids else []))
     draft.write("span-entities", number, entity_table(choose.visible(e for e in others if e.id in linked)))

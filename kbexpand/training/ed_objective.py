@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
-from kbexpand.model.matrix import row_logits
-from kbexpand.model.model import WARM_SHARPNESS, Model
+from kbexpand.model.matrix import SHARPNESS, row_logits
+from kbexpand.model.model import Model
 from kbexpand.model.precision import half_precision
 from kbexpand.training.frequent import Frequent
 from kbexpand.training.objective import Objective
@@ -42,11 +42,7 @@ class EDObjective(Objective[MaskedWindow]):
     ) -> None:
         self.settings, self.windows = recipe.pretraining, windows
         self.rivals = frequent.rivals() if self.settings.rivals_weight else {}
-        contested = [key for key, links in self.rivals.items() if _is_contested(links)]
-        power = self.settings.density_power
-        weights = (
-            (_richness(windows, len(frequent), contested) + 1e-3) ** power if power else np.ones(len(windows))
-        )
+        weights = window_weights(windows, len(frequent), self.rivals, self.settings.density_power)
         super().__init__(model.ed, stage, recipe, weights)
         self._model, self._rows_rate = [model], stage.rows_rate
         self.unit_rows = recipe.method.warm_rows
@@ -80,9 +76,7 @@ class EDObjective(Objective[MaskedWindow]):
             loss = loss + self.settings.rivals_weight * self._rivals_loss(logits, answers, keys)
         if self.settings.context_weight:
             owners = np.repeat(np.arange(len(examples)), [self.labels(example) for example in examples])
-            topics = (
-                _over_all_rows(WARM_SHARPNESS * reading.contexts, matrix) + self.popularity
-            ).log_softmax(-1)
+            topics = (_over_all_rows(SHARPNESS * reading.contexts, matrix) + self.popularity).log_softmax(-1)
             loss = loss - self.settings.context_weight * topics[torch.from_numpy(owners), answers].sum()
         return loss
 
@@ -110,6 +104,11 @@ def _over_all_rows(vectors: Tensor, matrix: Tensor) -> Tensor:
     """[vectors, rows]. With a million rows, this product costs more than the transformer does."""
     with half_precision(matrix.device, True):
         return row_logits(vectors, matrix).float()
+
+
+def window_weights(windows: pa.Table, rows: int, rivals: dict[str, Counter[int]], power: float) -> np.ndarray:
+    contested = [key for key, links in rivals.items() if _is_contested(links)]
+    return (_richness(windows, rows, contested) + 1e-3) ** power if power else np.ones(len(windows))
 
 
 def _is_contested(links: Counter[int]) -> bool:

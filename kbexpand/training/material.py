@@ -1,5 +1,6 @@
 """Choosing from a corpus what training reads: B′'s entities, the windows, and the scorer's pages."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from kbexpand.store.name_index import name_keys
 from kbexpand.text.folding import fold, folded_key
 from kbexpand.text.names import unqualified
 from kbexpand.text.short_forms import short_forms
+from kbexpand.text.words import sentence_starts
 from kbexpand.training.recipe import Recipe
 
 WINDOWS = pa.schema(
@@ -26,6 +28,7 @@ WINDOWS = pa.schema(
         "spans": pa.list_(pa.list_(pa.int32(), 2)),
         "rows": pa.list_(pa.int32()),  # Each link's row of B′, or -1.
         "keys": pa.list_(pa.large_string()),  # Its surface, folded.
+        "cuts": pa.list_(pa.int32()),  # Where its later sentences begin, not counting the opening token.
     }
 )
 KNOWN_ROWS = 50_000
@@ -128,12 +131,23 @@ class WindowCutter:
         for page, tokens in zip(pages, self.tokenizer.encode([page["text"] for page in pages]), strict=True):
             links = [link for link in page["mentions"] if every_link or link["entity"] in known]
             spans = [(link["start"], link["end"]) for link in links]
+            starts = sorted({tokens.span(start, start)[0] for start in sentence_starts(page["text"])})
             for window in cut_windows(tokens, spans, self.tokenizer, self.recipe.method):
                 rows = [known.get(links[index]["entity"], -1) for index in window.mentions]
                 if max(rows) >= 0:
                     keys = [folded_key(page["text"][slice(*spans[index])]) for index in window.mentions]
-                    passage = window.passage
+                    passage, first = window.passage, window.tokens.start
+                    inside = starts[
+                        bisect_right(starts, first) : bisect_left(starts, first + len(passage.words) - 2)
+                    ]
+                    cuts = [start - first for start in inside]
                     examples.append(
-                        {"words": passage.words, "spans": passage.slots, "rows": rows, "keys": keys}
+                        {
+                            "words": passage.words,
+                            "spans": passage.slots,
+                            "rows": rows,
+                            "keys": keys,
+                            "cuts": cuts,
+                        }
                     )
         return pa.Table.from_pylist(examples, WINDOWS)

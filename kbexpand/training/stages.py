@@ -1,4 +1,4 @@
-"""A whole run on one worker: B′, the ED model, the two encoders, the scorer, and the span model."""
+"""A run on one worker: B′, the ED model and the encoders (or an adapter), the scorer, and the span model."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,9 @@ from itertools import chain
 import numpy as np
 import torch
 
+from kbexpand.model.inference import Inference
 from kbexpand.sources.corpus import parse_entities
+from kbexpand.training.adapter_objective import AdapterObjective
 from kbexpand.training.ed_objective import EDObjective
 from kbexpand.training.encoder_objective import EncoderObjective
 from kbexpand.training.first_rows import start_rows
@@ -47,6 +49,8 @@ class Run:
             (recipe.description.share, partial(self._train_encoder, "description")),
             (recipe.hyperlink.share, partial(self._train_encoder, "hyperlink")),
         ]
+        if self.model.adapter:  # It needs no B′, and learns for both encoders at once.
+            stages = [(stage.share, partial(self._adapt, stage)) for stage in recipe.pretraining.stages]
         if worker.folder.has("withheld"):
             stages.append((recipe.scorer.share, self._train_scorer))
         if worker.folder.has("span-pages"):
@@ -60,6 +64,14 @@ class Run:
             if number + 1 < len(stages):
                 worker.checkpoint()
         worker.finish()
+
+    def _adapt(self, stage: EDStage) -> None:
+        model, windows = self.model.use_best_device(), self.worker.folder.table("windows")
+        optimise(
+            self.worker, AdapterObjective(model, stage, self.recipe, windows, self._frequent), "ED model"
+        )
+        if self.worker.position.step:
+            model.mark_trained(only_adapted=True)
 
     def _pretrain(self, stage: EDStage) -> None:
         windows = self.worker.folder.table("windows")
@@ -96,7 +108,9 @@ class Run:
         worker, pages = self.worker, self.worker.folder.table("withheld").to_pylist()
         rivals = parse_entities(worker.folder.table("rivals"))
         self.model.ed.transformer.fast = True
-        maker = ExampleMaker(self.model.use_best_device(), self._frequent[:KNOWN_ROWS], rivals)
+        model = self.model.use_best_device()
+        model = Inference(model).for_linking if model.adapter else model
+        maker = ExampleMaker(model, self._frequent[:KNOWN_ROWS], rivals)
         made: dict[int, list[Example]] = {}
         for number in range(worker.rank * _PAGES, len(pages), worker.peers * _PAGES):
             if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:

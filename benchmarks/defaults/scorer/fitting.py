@@ -8,6 +8,7 @@ import torch
 from defaults.scorer.lessons import SUBJECTS
 from defaults.scorer.study import Sheet, examples
 from kbexpand.linking.features.cosines import KINDS
+from kbexpand.linking.features.fit import FIT_FEATURES
 from kbexpand.model.features import COLUMN, FEATURES
 from kbexpand.model.scorer import Scorer
 from kbexpand.training.scorer_fit import Example, fit_scorer
@@ -21,6 +22,9 @@ GUESSING_STEPS, STEPS, MEMBERS = 400, 1400, 4
 _DROPPED, _SHIFT, _NOISE = 0.04, 0.04, 0.01
 _BLIND = 0.06
 """The share of examples that lose every cosine of their context, as on a base that cannot read the text."""
+_UNFITTED = 0.2
+"""The share that lose the adapter's features, as on a base for which none is shipped."""
+_OF_ADAPTER = [COLUMN[name] for name in FIT_FEATURES]
 _COSINES = [COLUMN[name] for names in KINDS.values() for name in names]
 _OF_CONTEXT = [column for column in _COSINES if FEATURES[column] not in KINDS["meaning"]]
 _TELLTALE = [
@@ -33,7 +37,8 @@ def spoil(table: torch.Tensor) -> torch.Tensor:
     mentions, held = len(table), table[..., _COSINES]
     moved = held + _SHIFT * torch.randn(mentions, 1, 1) + _NOISE * torch.randn_like(held)
     table[..., _COSINES] = moved * (held != 0)
-    table[..., _OF_CONTEXT] *= torch.rand(mentions, 1, 1) > _BLIND
+    table[..., _OF_CONTEXT] *= (draws := torch.rand(mentions, 1, 1)) > _BLIND
+    table[..., _OF_ADAPTER] *= draws > _UNFITTED
     table[..., _TELLTALE] *= 1 + 0.25 * torch.randn(mentions, 1, len(_TELLTALE))
     return table * (torch.rand(mentions, 1, table.shape[2]) > _DROPPED)
 

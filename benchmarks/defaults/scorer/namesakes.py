@@ -34,8 +34,8 @@ def swapped(
         if not all(sentences) or len(name.split()) > 2:
             continue
         described = [
-            _about(old.description, name, name, random),
-            _about(new.description, former, name, random),
+            about(old.description, name, name, random),
+            about(new.description, former, name, random),
         ]
         counts = {"own": {name: surface_counts(old).total() * int(random.choice([1, 10, 100]))}}
         kept = {"counts": counts, "sentences": old.sentences[: random.choice([0, _KEPT])]}
@@ -50,12 +50,16 @@ def swapped(
         )
 
 
+def short_sentences(sentences: Sequence[Sentence]) -> list[Sentence]:
+    return [sentence for sentence in sentences if 30 < len(sentence.text) < _LONGEST]
+
+
 def _short(sentences: Sequence[Sentence], random: np.random.Generator) -> Sentence | None:
-    fitting = [sentence for sentence in sentences if 30 < len(sentence.text) < _LONGEST]
+    fitting = short_sentences(sentences)
     return fitting[random.integers(len(fitting))] if fitting else None
 
 
-def _about(description: str, former: str, name: str, random: np.random.Generator) -> str:
+def about(description: str, former: str, name: str, random: np.random.Generator) -> str:
     """A user's description seldom repeats the name, as Wikipedia's does."""
     first = description.partition(". ")[0]
     for verb in (" is ", " was ", " are "):
@@ -98,12 +102,12 @@ def shortened(
                 id=long.id,
                 name=name,
                 aliases=[word] * (random.random() < 0.5),
-                description=_about(long.description, name, name, random),
+                description=about(long.description, name, name, random),
             ),
             Entity(
                 id=other.id,
                 name=word,
-                description=_about(other.description, unqualified(other.name), word, random),
+                description=about(other.description, unqualified(other.name), word, random),
             ),
         ]
         opening, closing = _told(first, name, long.id, [], random), _told(second, word, meant.id, [], random)
@@ -131,8 +135,8 @@ def bystanders(
         if not (sentence := _short(own.sentences, random)):
             continue
         for entity in (own, *others[: random.integers(3)]):
-            about = _about(entity.description, "", "", random) * (random.random() < 0.8)
-            entities.append(Entity(id=entity.id, name=unqualified(entity.name), description=about))
+            said = about(entity.description, "", "", random) * (random.random() < 0.8)
+            entities.append(Entity(id=entity.id, name=unqualified(entity.name), description=said))
         if len(words := name.split()) == 2 and name.istitle() and random.random() < 0.5:
             stranger = f"{others[0].name.split()[0]} {words[1]}"
             yield entities, carried([(stranger, None), (words[1], None)], random)

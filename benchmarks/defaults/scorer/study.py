@@ -75,7 +75,7 @@ def _lighter(reading: Reading) -> Reading:
         reading,
         windows=[],
         known={},
-        **dict.fromkeys(("mention", "window", "sentence", "nearby"), np.empty(0)),
+        **dict.fromkeys(("adapted", "mention", "window", "sentence", "nearby"), np.empty(0)),
     )
 
 

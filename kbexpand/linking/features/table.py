@@ -10,6 +10,7 @@ from kbexpand.linking.features.attributes import attribute_features
 from kbexpand.linking.features.context import context_features
 from kbexpand.linking.features.cosines import KINDS, stretched
 from kbexpand.linking.features.counts import count_features
+from kbexpand.linking.features.fit import fit_features
 from kbexpand.linking.features.geography import address_features, place_features
 from kbexpand.linking.features.name import code_features, identity_features
 from kbexpand.linking.features.name_words import word_features
@@ -88,7 +89,11 @@ def _values(
         code_features(pairs, best, texts) | count_features(pairs, view) | attribute_features(pairs, texts)
     )
     columns = {name: column[pairs.cell_pair] for name, column in of_pairs.items()}
-    columns |= context_features(model, pairs, texts) | shared_word_features(pairs, texts)
+    columns |= (
+        context_features(model, pairs, texts)
+        | fit_features(model, pairs, texts)
+        | shared_word_features(pairs, texts)
+    )
     columns |= {n: stretched(columns[n], kind, model) for kind, names in KINDS.items() for n in names}
     cells = np.zeros((len(FEATURES), len(pairs.cell_pair)), np.float32)
     for name, column in columns.items():

@@ -60,14 +60,19 @@ class Candidates:
         return with_row(self.entities, self.method)
 
 
-def with_row(entities: Sequence[StoredEntity], method: Method) -> np.ndarray:
-    """[entities, 3, width]: each one's row of B‴, and then the two encoders' estimates that make it."""
+def estimates(entities: Sequence[StoredEntity], method: Method) -> tuple[np.ndarray, np.ndarray]:
+    """The two encoders' estimates [entities, 2, width], and the second one's share in each row."""
     sentences, described = np.array([(entity.sentences, entity.described) for entity in entities]).T
     if method.ensemble == "evidence":
         shares = hyperlink_shares(sentences, described)
     else:  # The paper's description encoder never reads a bare name, so its estimate from one is noise.
         shares = (sentences > 0) * np.where(described | method.warm_rows, 0.5, 1)
-    pairs = np.array([entity.vectors for entity in entities])
+    return np.array([entity.vectors for entity in entities]), shares.astype(np.float32)
+
+
+def with_row(entities: Sequence[StoredEntity], method: Method) -> np.ndarray:
+    """[entities, 3, width]: each one's row of B‴, and then the two encoders' estimates that make it."""
+    pairs, shares = estimates(entities, method)
     return np.concatenate([combine(pairs, shares)[:, None], pairs], axis=1)
 
 

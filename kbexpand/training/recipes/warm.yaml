@@ -1,4 +1,6 @@
 # Starts from a sentence encoder, so that half an hour on a laptop already helps.
+# On a default base it goes on training the shipped adapter. On another, or with `method: {adapter: false}`, it
+# trains the whole transformer, and only then uses rows_share, the encoders' stages and the loss's settings.
 base: null
 method: {}
 rows: 20000

@@ -1,0 +1,1 @@
+"""The recipe of the default ED model and of the encoders' adapters."""

@@ -1,0 +1,65 @@
+"""The adapter's lessons and loss, which a user's `train` and the default's recipe share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.batch import Batch, Passage, ranges
+from kbexpand.model.matrix import row_logits
+
+_UNLINKED = 0.25
+"""The share of entities that lose their hyperlink estimate, as if they had just been registered."""
+_ABSENT = 0.1
+"""The share of links whose answer is taken from their rivals, so that "none" is right."""
+_SLOTS = (2, 7, 12)
+"""Windows are read in groups with up to so many slots, since each is padded to the fullest of its group."""
+
+
+class Lesson(NamedTuple):
+    passage: Passage
+    """With its words' states."""
+    answers: np.ndarray
+    rivals: Sequence[Sequence[int] | np.ndarray]
+    """For each slot, its entity, and those that could be taken for it."""
+    shown: np.ndarray
+    """The slots that read their entity's row, and add no loss."""
+
+
+def adapter_loss(
+    adapter: EDAdapter, vocabulary: Tensor, estimates: Tensor, shares: Tensor, lessons: Sequence[Lesson]
+) -> Tensor:
+    """The sum over the masked slots. `estimates` and `shares` are as `EDAdapter.rows` takes them.
+
+    Each link is told from every entity in the batch, and again from its own rivals and "none" alone.
+    """
+    device, lessons = adapter.mask.device, sorted(lessons, key=lambda lesson: len(lesson.answers))
+    answers, shown = (
+        np.concatenate(own) for own in zip(*((x.answers, x.shown) for x in lessons), strict=True)
+    )
+    rivals = [own for x in lessons for own, on in zip(x.rivals, x.shown, strict=True) if not on]
+    ids, columns = np.unique(np.concatenate([answers, *rivals]).astype(int), return_inverse=True)
+    own, asked = columns[: len(answers)], np.flatnonzero(~shown)
+    listed, absent = np.zeros((len(asked), len(ids) + 1), bool), torch.rand(len(asked)).numpy() < _ABSENT
+    listed[np.repeat(np.arange(len(asked)), list(map(len, rivals))), columns[len(answers) :]] = True
+    listed[np.arange(len(asked)), own[asked]], listed[:, -1] = ~absent, True
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    kept = shares[ids] * (torch.rand(len(ids)) > _UNLINKED)
+    rows, mentions = adapter.rows(estimates[ids].float().to(device), kept.to(device)), []
+    sizes = np.array([len(lesson.answers) for lesson in lessons])
+    for group in filter(len, np.split(np.arange(len(lessons)), sizes.searchsorted(_SLOTS, "right"))):
+        slots = ranges((np.cumsum(sizes) - sizes)[group], sizes[group])
+        batch = Batch.of([lessons[number].passage for number in group]).to(device)
+        mentions.append(adapter(batch, vocabulary, rows.detach()[tensor(own[slots])], tensor(~shown[slots])))
+    logits = row_logits(torch.cat(mentions)[tensor(asked)], rows).float()
+    among_rivals = F.pad(logits, (0, 1)).masked_fill(tensor(~listed), -torch.inf)
+    return F.cross_entropy(logits, tensor(own[asked]), reduction="sum") + F.cross_entropy(
+        among_rivals, tensor(np.where(absent, len(ids), own[asked])), reduction="sum"
+    )

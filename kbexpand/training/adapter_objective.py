@@ -1,0 +1,114 @@
+"""Pretraining the ED model's adapter on a corpus, onward from the shipped one.
+
+The base stays frozen, so the trained model makes the same rows as the default does.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.batch import Passage, by_length
+from kbexpand.model.model import Model
+from kbexpand.training.adapter_loss import Lesson, adapter_loss
+from kbexpand.training.ed_objective import window_weights
+from kbexpand.training.frequent import Frequent
+from kbexpand.training.objective import Objective
+from kbexpand.training.recipe import EDStage, Recipe
+
+_RIVALS, _DEV_WINDOWS = 8, 256
+
+Example = tuple[Lesson, list[int]]
+"""A lesson without its words' states, and where its sentences begin."""
+
+
+class AdapterObjective(Objective[Example]):
+    part: EDAdapter
+
+    def __init__(
+        self,
+        model: Model,
+        stage: EDStage,
+        recipe: Recipe,
+        windows: pa.Table,
+        frequent: Frequent,
+    ) -> None:
+        assert model.adapter
+        self._windows, self._frequent, self._rivals = windows, frequent, frequent.rivals()
+        order = (random := np.random.default_rng(recipe.seed)).permutation(len(windows))
+        unseen, self._seen = np.split(order, [min(_DEV_WINDOWS, len(windows) // 10)])
+        weights = window_weights(windows, len(frequent), self._rivals, recipe.pretraining.density_power)
+        super().__init__(model.adapter, stage, recipe, weights[self._seen])
+        self.part.requires_grad_(True)
+        self._model, self._mask_rate = [model], recipe.pretraining.mask_rate
+        self._encoder = RowEncoder(model)
+        self._estimates = torch.empty(len(frequent), 2, model.config.shape.width)
+        self._shares = torch.full([len(frequent)], torch.nan)
+        """Both are filled in when an entity is first needed."""
+        self._dev = [self._example(number, random) for number in unseen.tolist()]
+
+    def example(self, index: int, random: np.random.Generator) -> Example:
+        return self._example(int(self._seen[index]), random)
+
+    def _example(self, number: int, random: np.random.Generator) -> Example:
+        window = self._windows.slice(number, 1).to_pylist()[0]
+        own = np.flatnonzero(np.array(window["rows"]) >= 0)
+        rivals = [random.permutation(list(self._rivals.get(window["keys"][n], ())))[:_RIVALS] for n in own]
+        shown = (draws := random.random(len(own))) > max(self._mask_rate, draws.min())
+        passage = Passage(window["words"][1:-1], (np.array(window["spans"])[own] - 1).tolist())
+        return Lesson(passage, np.array(window["rows"])[own], rivals, shown), window.get("cuts") or []
+
+    def labels(self, example: Example) -> int:
+        return int(np.count_nonzero(~example[0].shown))
+
+    def forward(self, examples: Sequence[Example]) -> Tensor:
+        lessons = self._read(examples)
+        self._estimate(np.unique(np.concatenate([own for x in lessons for own in (x.answers, *x.rivals)])))
+        vocabulary = self._model[0].description.transformer.words.weight
+        return adapter_loss(self.part, vocabulary, self._estimates, self._shares, lessons)
+
+    @torch.no_grad()
+    def _read(self, examples: Sequence[Example]) -> list[Lesson]:
+        """With their words' states. The base reads sentence by sentence, as it does in linking."""
+        model, sentences = self._model[0], []
+        for lesson, cuts in examples:
+            for first, last in pairwise([0, *cuts, len(words := lesson.passage.words)]):
+                sentences.append(Passage([model.tokenizer.cls, *words[first:last], model.tokenizer.sep]))
+        transformer, states = (
+            self._encoder.inference.for_rows(model.description).transformer,
+            dict[int, np.ndarray](),
+        )
+        for members, batch in by_length(sentences, model.device):
+            outputs = np.split(
+                transformer(batch).float().cpu().numpy(), np.cumsum([len(sentences[n]) for n in members])
+            )
+            states.update(zip(members, (output[1:-1] for output in outputs), strict=False))
+        ordered = iter(states[number] for number in range(len(sentences)))
+        joined = (np.concatenate([next(ordered) for _ in range(len(cuts) + 1)]) for _, cuts in examples)
+        return [
+            lesson._replace(passage=Passage(lesson.passage.words, lesson.passage.slots, own))
+            for (lesson, _), own in zip(examples, joined, strict=True)
+        ]
+
+    def _estimate(self, wanted: np.ndarray) -> None:
+        if new := [row for row in map(int, wanted) if self._shares[row].isnan()]:
+            pairs, shares = self._encoder.estimates([self._frequent[row] for row in new])
+            self._estimates[new], self._shares[new] = torch.from_numpy(pairs), torch.from_numpy(shares)
+
+    def dev_loss(self) -> float | None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return self.mean_loss(self._dev)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.part.parameters()), "lr": self.stage.learning_rate}]
+
+    def publish(self) -> None:
+        state = {name: weight.cpu() for name, weight in self.part.state_dict().items()}
+        self._model[0].own_adapter = EDAdapter.restored(state)
