@@ -50,6 +50,7 @@ def fit_scorer(
         sample = sample[:, scorer.columns].float()
         scorer.means, scorer.scales = sample.mean(dim=0), sample.std(dim=0).clamp(min=0.2)
         for number, member in enumerate(scorer.members):
+            torch.manual_seed(seed + number)
             (alone := copy.deepcopy(scorer)).members = torch.nn.ModuleList([member])
             optimiser = torch.optim.AdamW(member.parameters(), _RATE, weight_decay=_DECAY)
             _descend(alone, optimiser, _steps(examples, steps, seed + number), steps, spoil, lambda: 0)

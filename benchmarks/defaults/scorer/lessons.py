@@ -80,32 +80,59 @@ def named_things(cache: Cache) -> Iterator[Document]:
         yield Document(text=document.text, mentions=[m for m in short if document.text[m.start].isupper()])
 
 
+def dev_pages(cache: Cache, view: View) -> list[Document]:
+    """The set leaves most redirects unresolved, so 'ACLU' is an entity beside the union that it stands for.
+
+    Left so, the labels would teach that an exact title beats all else. Where a link's target has no
+    description, and its title is the text of links to one entity that has, that one is right too.
+    """
+    documents, meant = cache.documents("wiki/dev.jsonl"), {}
+    for title, address in view.resolve({m.entity for page in documents for m in page.mentions}).items():
+        linked = [
+            a for a, match in view.name_matches(title).items() if match.links and view.fact(a, "described")
+        ]
+        if len(linked) == 1 and not view.fact(address, "described"):
+            meant[title] = [view.fact(linked[0], "id")]
+    return [
+        Document(
+            text=page.text,
+            mentions=[m.model_copy(update={"also": meant.get(m.entity, [])}) for m in page.mentions],
+        )
+        for page in documents
+    ]
+
+
 def pages(cache: Cache, view: View, random: np.random.Generator) -> Iterator[Document]:
-    for number, page in enumerate(cache.documents("wiki/dev.jsonl")):
+    for number, page in enumerate(dev_pages(cache, view)):
         yield retell(page, view, random) if number % 2 else without_candidates([page])[0]
-    yield from named_things(cache)
 
 
-def open_pages(cache, model, view, random) -> Iterator[Lesson]:
-    for batch in filter(None, in_batches(pages(cache, view, random))):
+def texts(cache: Cache, view: View, random: np.random.Generator) -> Iterator[Document]:
+    """They have a share of their own, since few users link Wikipedia's pages."""
+    return named_things(cache)
+
+
+def openly(read, cache, model, view, random) -> Iterator[Lesson]:
+    for batch in filter(None, in_batches(read(cache, view, random))):
         yield Lesson(batch, [without_answers(view, batch, 0.08, random)])
 
 
-def listed_pages(cache, model, view, random) -> Iterator[Lesson]:
-    documents = [listing(document, view, random) for document in pages(cache, view, random)]
-    for batch in filter(None, in_batches(documents + cache.documents("wiki/dev.jsonl")[::3])):
+def listed(read, cache, model, view, random) -> Iterator[Lesson]:
+    """With made-up lists of candidates. A third of the pages are also read with their own."""
+    documents = [listing(document, view, random) for document in read(cache, view, random)]
+    for batch in filter(None, in_batches(documents + dev_pages(cache, view)[::3] * (read is pages))):
         yield Lesson(batch, [view])
 
 
 def registered(cache, model, view, random) -> Iterator[Lesson]:
     """Some answers, and some of their rivals, are registered afresh among entities that have counts."""
     stand_in = StandIn(model)
-    for batch in filter(None, in_batches(cache.documents("wiki/dev.jsonl"))):
+    for batch in filter(None, in_batches(dev_pages(cache, view))):
         asked = [[m for m in d.mentions if m.entity in m.candidates and len(m.candidates) > 1] for d in batch]
         answers = {mention.entity for own in asked for mention in own}
-        listed, views = sorted({id_ for own in asked for mention in own for id_ in mention.candidates}), []
+        offered, views = sorted({id_ for own in asked for mention in own for id_ in mention.candidates}), []
         for _ in range(3):
-            rows = view.get(id_ for id_ in listed if random.random() < (0.3 if id_ in answers else 0.05))
+            rows = view.get(id_ for id_ in offered if random.random() < (0.3 if id_ in answers else 0.05))
             stand_in.encoded[True].update((id_, row.vectors) for id_, row in rows.items())
             fresh = [
                 row.entity.model_copy(
@@ -123,7 +150,7 @@ def registered(cache, model, view, random) -> Iterator[Lesson]:
 def own_catalogues(cache, model, view, random) -> Iterator[Lesson]:
     """A few sentences at a time, against small catalogues of their answers and those answers' rivals."""
     stand_in, passages = StandIn(model, uncounted=0.6), []
-    for page in pages(cache, view, random):
+    for page in chain(pages(cache, view, random), named_things(cache)):
         starts = [*sentence_starts(page.text), len(page.text)]
         for first in np.flatnonzero(random.random(len(starts) - 1) < 0.14):
             start, end = starts[first], starts[min(len(starts) - 1, first + random.choice([1, 1, 1, 2, 4]))]
@@ -242,10 +269,8 @@ def _training_names(archive: Path) -> Iterator[Document]:
     """ATD-MCL's training documents in the form of atd-names: the name of each named cluster."""
     with tarfile.open(archive) as tar:
         files = {member.name: tar.extractfile(member).read() for member in tar if member.isfile()}
-    listed = next(
-        content for name, content in files.items() if name.endswith("split-118/set-b_train2_ids.txt")
-    )
-    for key in listed.decode().split():
+    ids = next(content for name, content in files.items() if name.endswith("split-118/set-b_train2_ids.txt"))
+    for key in ids.decode().split():
         content = next(c for name, c in files.items() if name.endswith(f"main/json_per_doc/set-b/{key}.json"))
         text, mentions = "", []
         for entity in json.loads(content)[key]["entities"].values():
@@ -286,8 +311,10 @@ SUBJECTS = {
     "varied organisations": Subject("ror-affiliations", "organisations", 4, partial(varied_names, 160)),
     "varied titles": Subject("wiki", "wikipedia", 4, partial(varied_names, 160)),
     "varied places": Subject("geonames", "places", 1, partial(varied_names, 80)),
-    "open pages": Subject("wiki", "wikipedia", 14, open_pages, none=0.4),
-    "listed pages": Subject("wiki", "wikipedia", 18, listed_pages, none=0.015),
+    "open pages": Subject("wiki", "wikipedia", 7, partial(openly, pages), none=0.4),
+    "open texts": Subject("wiki", "wikipedia", 9, partial(openly, texts), none=0.4),
+    "listed pages": Subject("wiki", "wikipedia", 10, partial(listed, pages), none=0.015),
+    "listed texts": Subject("wiki", "wikipedia", 9, partial(listed, texts), none=0.015),
     "registered": Subject("wiki", "wikipedia", 9, registered),
     "own catalogues": Subject("wiki", "wikipedia", 13, own_catalogues, none=0.7),
     "swapped names": Subject("wiki", "wikipedia", 10, swapped_names, none=0.6),
