@@ -94,6 +94,8 @@ class RowEncoder:
         return self.inference.for_rows(self.model.description).estimate(passages).numpy()
 
     def _encode_sentences(self, groups: Sequence[Sequence[Sentence]]) -> np.ndarray:
+        if not groups:  # The encoder's int8 copy is then not made.
+            return np.empty((0, self.model.config.shape.width), np.float32)
         passages = hyperlink_passages(groups, self.model.tokenizer, self._method)
         return self.inference.for_rows(self.model.hyperlink).estimate(passages).numpy()
 
