@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from defaults.ed.encoding import Text, kept, read_texts
+from defaults.ed.encoding import Text, read_texts
+from defaults.keeping import kept
 from gate.cache import Cache
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.adapter import EDAdapter

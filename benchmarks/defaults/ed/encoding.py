@@ -1,26 +1,21 @@
 """The frozen base reads the material once. Training then goes over its outputs many times."""
 
-import logging
-import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from defaults.ed import made_up
 from defaults.ed.wikipedia import Wikipedia
+from defaults.keeping import kept
 from kbexpand import Document, Entity
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.model import Model
 
-log = logging.getLogger(__name__)
-
 _CHUNK, _READ_AT_ONCE = 4000, 200
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -36,15 +31,6 @@ class Text:
     """Each mention's entity, or -1."""
     rivals: list[list[int]]
     kind: str
-
-
-def kept(path: Path, make: Callable[[], Made]) -> Made:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_bytes(pickle.dumps(make(), pickle.HIGHEST_PROTOCOL))
-        path.with_suffix(".partial").rename(path)
-        log.info("Made %s", path.name)
-    return pickle.loads(path.read_bytes())
 
 
 def material(data: Path, share: float) -> tuple[list[Entity], list[tuple[str, Document]]]:

@@ -9,7 +9,8 @@ import faiss
 import numpy as np
 import torch
 
-from defaults.ed.encoding import Text, kept
+from defaults.ed.encoding import Text
+from defaults.keeping import kept
 from kbexpand.model.adapter import EDAdapter
 from kbexpand.model.batch import Passage
 from kbexpand.training.adapter_loss import Lesson, adapter_loss

@@ -1,12 +1,12 @@
 """A subject's lessons as tables of features, which are cached, and as examples for one scorer or another."""
 
-import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import mmh3
 import numpy as np
 
+from defaults.keeping import kept
 from defaults.scorer.lessons import SUBJECTS
 from gate.cache import Cache
 from kbexpand.evaluation.answers import Answers, is_labelled
@@ -40,11 +40,7 @@ class Sheet:
 
 def sheets(cache: Cache, name: str) -> list[Sheet]:
     """Delete the cache's folder `lessons` after a change to the features, the retrievers or the lessons."""
-    if not (path := cache.folder / "lessons" / f"{name}.pickle").exists():
-        path.parent.mkdir(exist_ok=True)
-        path.with_suffix(".partial").write_bytes(pickle.dumps(list(_sheets(cache, name))))
-        path.with_suffix(".partial").rename(path)
-    return pickle.loads(path.read_bytes())
+    return kept(cache.folder / "lessons" / f"{name}.pickle", lambda: list(_sheets(cache, name)))
 
 
 def _sheets(cache: Cache, name: str) -> Iterator[Sheet]:
