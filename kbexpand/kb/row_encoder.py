@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from kbexpand.linking.memory import embed_contexts
+from kbexpand.linking.retrieve.candidates import row_shares
 from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
 from kbexpand.records.core import Entity, Sentence, names_of
-from kbexpand.store.rows import Row, Vectors, hash64, hyperlink_shares, name_record, to_codes
+from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes
+from kbexpand.store.shard import is_described
 
 
 def static_key(entity: Entity) -> int:
@@ -66,8 +68,8 @@ class RowEncoder:
         pairs[:, 0] = self.encode_texts(list(map(description_text, entities)))
         groups = [entity.sentences[: self._method.sentences] for entity in entities]
         pairs[list(map(bool, groups)), 1] = self._encode_sentences(list(filter(None, groups)))
-        described = np.array([bool(entity.description or entity.attributes) for entity in entities])
-        return pairs, hyperlink_shares(np.array(list(map(len, groups))), described).astype(np.float32)
+        sentences, described = np.array(list(map(len, groups))), np.array(list(map(is_described, entities)))
+        return pairs, row_shares(sentences, described, self._method)
 
     def encode_rows(self, rows: Sequence[Row], earlier: Mapping[str, Vectors] | None = None) -> list[Row]:
         """The rows of entities and of labels with their vectors, and any others as they are."""

@@ -14,6 +14,8 @@ from kbexpand.model.transformer import Layer, Transformer
 _LOWEST_GELU = -0.17
 _LARGEST_PAIR = 127
 """AVX2 adds neighbouring products in 16 bits. With this limit on the sum of their weights, it never clips."""
+_VECTOR = 16
+"""The numbers in the processor's widest register."""
 _SAMPLE_LENGTHS = (4, 4, 8, 8, 16, 16, 32, 32, 32, 32)
 
 
@@ -39,7 +41,9 @@ class Int8Linear(nn.Module):
         # The kernel takes unsigned inputs. This takes their offset out again.
         offset, self._levels = (0, 255) if after_gelu else (128, 127)
         self._less_offset = -offset * rounded.sum(dim=1) * self._scales
-        self._rounding = torch.tensor(offset + 0.5)
+        self._rounding = torch.full_like(
+            centre, offset + 0.5
+        )  # With a scalar, torch takes a far slower loop.
         # Rounding the weights must not move the output of an average token.
         average = sample.mean(dim=0)
         moved = (rounded * self._scales[:, None]) @ torch.addcmul(self._shift, average, self._gain)
@@ -63,20 +67,27 @@ class Int8Linear(nn.Module):
 
 class Int8Layer(Layer):
     def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
-        """Passages of one length at a time, with no padding.
+        """A passage is padded by its own length alone, and not by the longest of its batch.
 
         Padding changes the last bits of a sum, and rounding to int8 would magnify that. A link's score would
         then depend on the rest of its batch.
         """
-        read, start = torch.empty(len(projected), projected.shape[1] // 3), 0
-        for length, run in groupby((batch.grid >= 0).sum(dim=1).tolist()):
-            tokens = batch.grid[start : (start := start + len(list(run))), :length].flatten()
-            cells = projected.index_select(0, tokens).view(
-                -1, length, 3, self.heads, read.shape[1] // self.heads
+        tokens, width, start = len(projected), projected.shape[1] // 3, 0
+        read = torch.empty(tokens + 1, width)  # The last row takes what the padding reads.
+        for size, run in groupby(map(_padded, (batch.grid >= 0).sum(dim=1).tolist())):
+            grid = batch.grid[start : (start := start + len(list(run)))]
+            grid = F.pad(grid, (0, size - grid.shape[1]), value=-1)
+            cells = projected.index_select(0, grid.clamp(min=0).flatten()).view(
+                *grid.shape, 3, self.heads, -1
             )
-            own = F.scaled_dot_product_attention(*cells.permute(2, 0, 3, 1, 4))
-            read.index_copy_(0, tokens, own.transpose(1, 2).reshape(len(tokens), -1))
-        return read[first:]
+            own = F.scaled_dot_product_attention(*cells.permute(2, 0, 3, 1, 4), (grid >= 0)[:, None, None])
+            read.index_copy_(0, grid.flatten() % (tokens + 1), own.transpose(1, 2).reshape(-1, width))
+        return read[first:tokens]
+
+
+def _padded(length: int) -> int:
+    """Attention is twice as fast on whole vectors, unless they are mostly padding."""
+    return length if 3 * length < _VECTOR else length + -length % _VECTOR
 
 
 @torch.no_grad()

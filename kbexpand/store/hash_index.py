@@ -1,11 +1,12 @@
 """Finding a shard's rows by an exact text: an id, or an attribute's value."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from pydantic import JsonValue
 
+from kbexpand.store.arrays import ranges
 from kbexpand.store.rows import hash64
 
 
@@ -22,10 +23,11 @@ def join_hash_indexes(indexes: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.nd
     return np.ascontiguousarray(joined[:, joined[0].argsort(kind="stable")])
 
 
-def look_up(index: np.ndarray, hashes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """The place in `hashes` of each that the index holds, with its rows."""
-    firsts, lasts = index[0].searchsorted(hashes), index[0].searchsorted(hashes, side="right")
-    return ((hit, index[1, firsts[hit] : lasts[hit]]) for hit in np.flatnonzero(lasts > firsts).tolist())
+def look_up(index: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry that has one of `hashes`: the place of that hash among them, and the entry's row."""
+    firsts = index[0].searchsorted(hashes)
+    counts = index[0].searchsorted(hashes, side="right") - firsts
+    return np.repeat(np.arange(len(hashes)), counts), index[1, ranges(firsts, counts)]
 
 
 def attribute_texts(name: str, value: JsonValue) -> list[str]:

@@ -58,7 +58,7 @@ def _facts(row: Row) -> dict[str, object]:
             links=surface_counts(entity).total() if entity.counts else None,
             popularity=popularity_of(entity),
             static=row.vectors.static is not None,
-            described=bool(entity.description.strip() or entity.attributes),
+            described=is_described(entity),
             sentences=row.vectors.sentences,
             evidence=len(entity.sentences),
             aliases=len(entity.aliases),
@@ -70,6 +70,10 @@ def _facts(row: Row) -> dict[str, object]:
         if entity.attributes or entity.same_as:
             facts["extras"] = entity.model_dump_json(include={"attributes", "same_as"})
     return facts
+
+
+def is_described(entity: Entity) -> bool:
+    return bool(entity.description.strip() or entity.attributes)
 
 
 def _is_place(entity: Entity) -> bool:
@@ -173,19 +177,16 @@ class Shard:
 
     def find(self, ids: Sequence[str], hashes: np.ndarray) -> list[tuple[str, int]]:
         """Those of `ids` that this shard holds, each with its row."""
-        return [
-            (ids[hit], row)
-            for hit, rows in look_up(self.ids, hashes)
-            for row in rows.tolist()
-            if self.facts["id"][row].as_py() == ids[hit]
-        ]
+        hits, rows = look_up(self.ids, hashes)
+        held = self.facts["id"].take(rows).to_pylist() if len(rows) else ()
+        found = zip(held, hits.tolist(), rows.tolist(), strict=True)
+        return [(id_, row) for id_, hit, row in found if id_ == ids[hit]]
 
     def with_attribute(self, name: str, values: JsonValue) -> np.ndarray:
         """Which rows have this value, or one of this list."""
         marked = np.zeros(len(self.facts), bool)
         hashes = np.array([hash64(text) for text in attribute_texts(name, values)], np.int64)
-        for _, rows in look_up(self.attributes, hashes):
-            marked[rows] = True
+        marked[look_up(self.attributes, hashes)[1]] = True
         return marked
 
     def with_fact(self, name: str, values: Sequence[str | bool]) -> np.ndarray:

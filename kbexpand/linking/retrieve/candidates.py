@@ -63,11 +63,15 @@ class Candidates:
 def estimates(entities: Sequence[StoredEntity], method: Method) -> tuple[np.ndarray, np.ndarray]:
     """The two encoders' estimates [entities, 2, width], and the second one's share in each row."""
     sentences, described = np.array([(entity.sentences, entity.described) for entity in entities]).T
+    return np.array([entity.vectors for entity in entities]), row_shares(sentences, described, method)
+
+
+def row_shares(sentences: np.ndarray, described: np.ndarray, method: Method) -> np.ndarray:
+    """The hyperlink encoder's share in each row, by how many sentences it read."""
     if method.ensemble == "evidence":
-        shares = hyperlink_shares(sentences, described)
-    else:  # The paper's description encoder never reads a bare name, so its estimate from one is noise.
-        shares = (sentences > 0) * np.where(described | method.warm_rows, 0.5, 1)
-    return np.array([entity.vectors for entity in entities]), shares.astype(np.float32)
+        return hyperlink_shares(sentences, described).astype(np.float32)
+    # The paper's description encoder never reads a bare name, so its estimate from one is noise.
+    return ((sentences > 0) * np.where(described | method.warm_rows, 0.5, 1)).astype(np.float32)
 
 
 def with_row(entities: Sequence[StoredEntity], method: Method) -> np.ndarray:
