@@ -127,10 +127,25 @@ def test_merged_shards_divide_one_search_between_them(store, small_sizes, monkey
     )
 
 
-def test_a_search_by_spelling_reads_too_long_a_list_only_if_it_has_no_other(store, monkeypatch):
+def test_a_search_reads_fewer_lists_where_they_are_long(store, small_sizes, monkeypatch):
+    upkeep.merge_shards(store)
+    view, probed, settings = store.snapshot(), [], faiss.SearchParametersIVF
+    monkeypatch.setattr(
+        faiss, "SearchParametersIVF", lambda **own: probed.append(own["nprobe"]) or settings(**own)
+    )
+    monkeypatch.setattr(vector_index, "_PROBED", 12)
+    for rows in (80, 40, 20):  # The lists of a small shard hold 40.
+        monkeypatch.setattr(vector_index, "_LIST_ROWS", rows)
+        view.nearest(np.ones((1, view.width), np.float32), 1)
+    assert probed == [12, pytest.approx(12, abs=1), pytest.approx(6, abs=1)]
+
+
+def test_a_search_by_spelling_reads_a_part_of_too_long_a_list_and_only_if_it_has_no_other(store, monkeypatch):
     monkeypatch.setattr(likeness, "POSTINGS", 100)
     rare, common = likeness.spelt_like(view := store.snapshot(), ["Item 777", "Item"], 500)
-    assert (view.fact(rare[0], "id"), len(rare) < 100, len(common)) == ("e777", True, 500)
+    assert (view.fact(rare[0], "id"), len(rare) < 100) == ("e777", True)
+    assert 90 < len(common) <= 100 + len(view.parts)
+    assert {address.part for address in common} >= {n for n, p in view.parts.items() if len(p.live) == SIZE}
 
 
 @pytest.mark.parametrize(("few", "reads_all"), [(100, False), (10_000, True)])

@@ -62,9 +62,9 @@ def spelt_like(
 def _spelt_like(view: View, texts: Sequence[str], limits: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """A name scores the weight of the terms that it shares with a text, over the root of its size."""
     vocabulary, queries = _rarest_terms(view, texts, limits)
-    postings, names = _postings(view, vocabulary)
-    found = queries[:, np.tile(np.arange(len(vocabulary)), len(view.parts))] @ postings
     numbers, firsts = np.fromiter(view.parts, int), _first_names(view)
+    postings, names = _postings(view, firsts, vocabulary)
+    found = queries[:, np.tile(np.arange(len(vocabulary)), len(view.parts))] @ postings
     for first, last in pairwise(found.indptr.tolist()):
         values, columns = found.data[first:last], found.indices[first:last]
         least = np.partition(values, -count)[-count] if len(values) > count else 0
@@ -80,15 +80,22 @@ def _first_names(view: View) -> np.ndarray:
     return np.cumsum([0, *(len(part.shard.name_table.texts) for part in view.parts.values())])
 
 
-def _postings(view: View, hashes: np.ndarray) -> tuple[sparse.csr_array, np.ndarray | None]:
+def _postings(
+    view: View, firsts: np.ndarray, hashes: np.ndarray
+) -> tuple[sparse.csr_array, np.ndarray | None]:
     """The lists of these terms in one part after another, so that one product searches every shard.
 
     It is [parts × terms, names]. If it has columns for only some of the names, it comes with their numbers.
     """
-    firsts, pieces = _first_names(view), [(np.zeros(1, int), np.empty(0, np.int32), np.empty(0, np.float32))]
-    for first, part in zip(firsts.tolist(), view.parts.values(), strict=False):
-        starts, counts = (grams := part.shard.name_table.grams).lists(hashes)
-        own = grams.postings.take(ranges(starts, counts))
+    pieces = [(np.zeros(1, int), np.empty(0, np.int32), np.empty(0, np.float32))]
+    indexes = [part.shard.name_table.grams for part in view.parts.values()]
+    found = [grams.lists(hashes) for grams in indexes]
+    # Of a list that alone is past the limit, each part gives its share.
+    lengths = np.maximum(sum(counts for _, counts in found), POSTINGS)
+    for first, part, grams, (starts, counts) in zip(
+        firsts.tolist(), view.parts.values(), indexes, found, strict=False
+    ):
+        own = grams.postings.take(ranges(starts, counts := -(-counts * POSTINGS // lengths)))
         weights = 1 / np.sqrt(grams.sizes.take(own), dtype=np.float32)
         if part.searched_names.selector is not None:
             weights *= part.searched_names.mask.take(own)

@@ -22,7 +22,7 @@ FAN_IN = 16
 _LEVELS = 3
 SETTLED_ROWS = FAN_IN**_LEVELS
 """A fragment of this size is never rewritten. Only its shard merges."""
-FEWEST_MERGED, MOST_MERGED = 2**15, 2**20
+FEWEST_MERGED, MOST_MERGED = 2**15, 2**21
 """Rows of a merged shard. Fewer are searched exactly, and the most bounds the memory of a merge."""
 
 

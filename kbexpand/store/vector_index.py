@@ -23,6 +23,8 @@ _PROBED = 768
 
 Mentions lie off the rows' clusters, so half as many miss 4% of the best.
 """
+_LIST_ROWS = 250
+"""Those of a list in a shard of a million. Where lists are longer, a query reads fewer, and no more rows."""
 _SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
@@ -161,7 +163,8 @@ class QuantisedIndex:
             yield queries @ self._embeddings[rows].T, rows
             return
         # The fewer rows a filter leaves, the more lists it takes to meet as many.
-        probed = max(1, int(share * _PROBED * len(allowed.mask) / allowed.count))
+        reach = share * _PROBED * min(len(allowed.mask), _LIST_ROWS * self._index.nlist)
+        probed = max(1, int(reach / allowed.count))
         settings = faiss.SearchParametersIVF(sel=allowed.selector, nprobe=min(probed, self._index.nlist))
         most = count + int(share * _SPARE)
         scores, rows = self._index.search(self._cone.queries(queries), most, params=settings)
