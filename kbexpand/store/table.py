@@ -24,6 +24,8 @@ MODEL_KEY = "kbexpand.model"
 """The table's setting that names the installed model, so that installing one is a commit."""
 REPAIR_KEY = "kbexpand.repair"
 """A setting that each repair changes, upon which readers forget all that they have loaded."""
+_BLOCK = 2**16
+"""Lance's own for S3. With its smaller one for disks, the manifest of a large table takes two reads."""
 
 
 class Commit(NamedTuple):
@@ -55,7 +57,8 @@ def open_table(kb: AnyPath, version: int | None = None, uploading: bool = False)
     """Each call starts with empty caches. Lance keys them by version number, and never shrinks them."""
     _refuse_a_fork()
     version = version or (_hinted_newest(kb) if isinstance(kb, Path) else None)
-    opening = partial(lance.dataset, str(kb / TABLE), version, storage_options=storage_options(kb, uploading))
+    options = storage_options(kb, uploading)
+    opening = partial(lance.dataset, str(kb / TABLE), version, block_size=_BLOCK, storage_options=options)
     try:
         # Lance lists the versions up to six times, whatever its settings.
         return _within(3 * s3.SILENCE, opening) if isinstance(kb, s3.S3Path) else opening()
