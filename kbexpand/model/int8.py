@@ -80,7 +80,8 @@ class Int8Layer(Layer):
             cells = projected.index_select(0, grid.clamp(min=0).flatten()).view(
                 *grid.shape, 3, self.heads, -1
             )
-            own = F.scaled_dot_product_attention(*cells.permute(2, 0, 3, 1, 4), (grid >= 0)[:, None, None])
+            query, key, value = cells.permute(2, 0, 3, 1, 4)
+            own = F.scaled_dot_product_attention(query, key, value, (grid >= 0)[:, None, None])
             read.index_copy_(0, grid.flatten() % (tokens + 1), own.transpose(1, 2).reshape(-1, width))
         return read[first:tokens]
 
