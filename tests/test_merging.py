@@ -108,15 +108,22 @@ def test_no_merged_shard_passes_the_limit_by_more_than_a_fragment(empty_kb, tmp_
     assert [len(part.current) for part in store.snapshot().parts.values()] == [3 * SIZE] * 2
 
 
-def test_merged_shards_divide_one_search_between_them(store, small_sizes, monkeypatch):
+@pytest.fixture
+def probed(monkeypatch):
+    """How many lists each search of a quantised index reads."""
+    counts, settings = [], faiss.SearchParametersIVF
+    monkeypatch.setattr(
+        faiss, "SearchParametersIVF", lambda **own: counts.append(own["nprobe"]) or settings(**own)
+    )
+    return counts
+
+
+def test_merged_shards_divide_one_search_between_them(store, small_sizes, probed, monkeypatch):
     for name in ("FEWEST_MERGED", "MOST_MERGED"):
         monkeypatch.setattr(upkeep, name, 2 * SIZE + 1)
     monkeypatch.setattr(vector_index, "_PROBED", 12)
     upkeep.merge_shards(store)
-    view, probed, settings = store.snapshot(), [], faiss.SearchParametersIVF
-    monkeypatch.setattr(
-        faiss, "SearchParametersIVF", lambda **own: probed.append(own["nprobe"]) or settings(**own)
-    )
+    view = store.snapshot()
     live = sorted(view.resolve(f"e{n}" for n in range(3 * SIZE)).values())
     rows = combine(view.vectors(live))
     found = [hits[0] for hits in view.nearest(rows[::20], 1)]
@@ -127,12 +134,9 @@ def test_merged_shards_divide_one_search_between_them(store, small_sizes, monkey
     )
 
 
-def test_a_search_reads_fewer_lists_where_they_are_long(store, small_sizes, monkeypatch):
+def test_a_search_reads_fewer_lists_where_they_are_long(store, small_sizes, probed, monkeypatch):
     upkeep.merge_shards(store)
-    view, probed, settings = store.snapshot(), [], faiss.SearchParametersIVF
-    monkeypatch.setattr(
-        faiss, "SearchParametersIVF", lambda **own: probed.append(own["nprobe"]) or settings(**own)
-    )
+    view = store.snapshot()
     monkeypatch.setattr(vector_index, "_PROBED", 12)
     for rows in (80, 40, 20):  # The lists of a small shard hold 40.
         monkeypatch.setattr(vector_index, "_LIST_ROWS", rows)

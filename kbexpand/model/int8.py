@@ -41,9 +41,8 @@ class Int8Linear(nn.Module):
         # The kernel takes unsigned inputs. This takes their offset out again.
         offset, self._levels = (0, 255) if after_gelu else (128, 127)
         self._less_offset = -offset * rounded.sum(dim=1) * self._scales
-        self._rounding = torch.full_like(
-            centre, offset + 0.5
-        )  # With a scalar, torch takes a far slower loop.
+        # With a scalar here, torch takes a far slower loop.
+        self._rounding = torch.full_like(centre, offset + 0.5)
         # Rounding the weights must not move the output of an average token.
         average = sample.mean(dim=0)
         moved = (rounded * self._scales[:, None]) @ torch.addcmul(self._shift, average, self._gain)
