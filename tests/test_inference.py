@@ -1,4 +1,4 @@
-"""The faster forms in which a model links."""
+"""The faster forms in which a model links and makes rows."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
-from kbexpand.model.precision import wants_int8
+from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE
 
 needs_int8 = pytest.mark.skipif(
@@ -41,6 +41,21 @@ def test_in_int8_a_passage_is_read_nearly_exactly_and_the_same_in_any_batch(mode
     together, exact = (own(Batch.of(passages)).words for own in (ed, model.ed))
     assert together.equal(torch.cat([ed(Batch.of([passage])).words for passage in passages]))
     assert 0.99 < torch.cosine_similarity(together, exact).mean() < 0.99999
+
+
+@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="the processor lacks bfloat16")
+@pytest.mark.parametrize("name", ["description", "hyperlink"])
+def test_rows_from_packed_weights_are_nearly_those_of_float32_whatever_the_padding(model, name, monkeypatch):
+    text = "Mercury is a small rocky planet that orbits the Sun and has no moon."
+    passages = [
+        Passage([model.tokenizer.cls, *tokens.ids, model.tokenizer.sep], [(1, 2)] * (name == "hyperlink"))
+        for tokens in model.tokenizer.encode([text[:7], text[:30], text, text * 6])
+    ]
+    rows = Inference(model).for_rows(encoder := getattr(model, name)).estimate(passages)
+    monkeypatch.setenv("KBEXPAND_PRECISION", "float32")
+    exact = encoder.estimate(passages)
+    assert torch.cosine_similarity(rows, exact).min() > 0.9998
+    assert not rows.equal(exact)
 
 
 @needs_int8

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Span = tuple[int, int]
+_VECTOR = 16
+"""The numbers in the processor's widest register."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,25 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(getattr(self, each.name).to(device) for each in fields(self)))
+
+    @cached_property
+    def even_grids(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """`grid`, cut into runs of passages whose own lengths are padded to one size.
+
+        For each cell: the token to read, whether that is its own, and the token to write, or one past all.
+        """
+        grids, start = [], 0
+        for size, run in groupby(map(_padded, (self.grid >= 0).sum(dim=1).tolist())):
+            grid = self.grid[start : (start := start + len(list(run)))]
+            grid = torch.nn.functional.pad(grid, (0, size - grid.shape[1]), value=-1)
+            cells = grid.flatten()
+            grids.append((cells.clamp(min=0), (grid >= 0)[:, None, None], cells % (len(self.cells) + 1)))
+        return grids
+
+
+def _padded(length: int) -> int:
+    """Attention is twice as fast on whole vectors, unless they are mostly padding."""
+    return length if 3 * length < _VECTOR else length + -length % _VECTOR
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

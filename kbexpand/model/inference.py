@@ -1,11 +1,13 @@
 """A model whose weights no longer change, in the forms that run fastest on this machine."""
 
 import copy
+from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
 from torch import nn
 
+from kbexpand.model.bfloat16 import in_bfloat16
 from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import Encoder
 from kbexpand.model.int8 import Int8Layer, in_int8
@@ -21,7 +23,7 @@ class Inference:
     """Each form is made at its first use, and leaves the model as it was."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._quantised = model, dict[tuple[int, ...], Transformer]()
+        self._model, self._copies = model, dict[tuple[object, ...], Transformer]()
 
     @cached_property
     def for_linking(self) -> Model:
@@ -33,19 +35,27 @@ class Inference:
 
     def for_rows(self, encoder: Encoder) -> Encoder:
         """Rows are more exact in bfloat16, so int8 is their default only where the processor lacks that."""
-        is_exact = has_bfloat16(encoder.head.weight.device) and not precision()
-        return encoder if is_exact else self._in_int8(encoder)
+        device = encoder.head.weight.device
+        if precision() or not has_bfloat16(device):
+            return self._in_int8(encoder)
+        return self._converted(encoder, in_bfloat16) if device.type == "cpu" else encoder
 
     def _in_int8(self, part: Part) -> Part:
         """Each goes by its own device: training moves only some of them to the GPU."""
-        is_done = isinstance(part.transformer.layers[0], Int8Layer)
-        if is_done or not wants_int8(part.head.weight.device, self._model.config.shape.width):
+        is_wanted = wants_int8(part.head.weight.device, self._model.config.shape.width)
+        return self._converted(part, self._quantise) if is_wanted else part
+
+    def _quantise(self, transformer: Transformer) -> Transformer:
+        return in_int8(transformer, self._model.tokenizer)
+
+    def _converted(self, part: Part, convert: Callable[[Transformer], Transformer]) -> Part:
+        if isinstance(part.transformer.layers[0], Int8Layer):
             return part
         # An untrained model's three transformers share their weights, and so one copy.
-        key = tuple(weight.data_ptr() for weight in part.transformer.parameters())
-        if key not in self._quantised:
-            self._quantised[key] = in_int8(part.transformer, self._model.tokenizer)
-        return _with_parts(part, transformer=self._quantised[key])
+        key = convert.__name__, *(weight.data_ptr() for weight in part.transformer.parameters())
+        if key not in self._copies:
+            self._copies[key] = convert(part.transformer)
+        return _with_parts(part, transformer=self._copies[key])
 
 
 def _with_parts(module: Module, **parts: nn.Module) -> Module:

@@ -1,7 +1,6 @@
 """Transformers whose matrix products run on 8-bit integers, on x86 processors."""
 
 import copy
-from itertools import groupby
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +13,6 @@ from kbexpand.model.transformer import Layer, Transformer
 _LOWEST_GELU = -0.17
 _LARGEST_PAIR = 127
 """AVX2 adds neighbouring products in 16 bits. With this limit on the sum of their weights, it never clips."""
-_VECTOR = 16
-"""The numbers in the processor's widest register."""
 _SAMPLE_LENGTHS = (4, 4, 8, 8, 16, 16, 32, 32, 32, 32)
 
 
@@ -71,39 +68,32 @@ class Int8Layer(Layer):
         Padding changes the last bits of a sum, and rounding to int8 would magnify that. A link's score would
         then depend on the rest of its batch.
         """
-        tokens, width, start = len(projected), projected.shape[1] // 3, 0
+        tokens, width = len(projected), projected.shape[1] // 3
         read = torch.empty(tokens + 1, width)  # The last row takes what the padding reads.
-        for size, run in groupby(map(_padded, (batch.grid >= 0).sum(dim=1).tolist())):
-            grid = batch.grid[start : (start := start + len(list(run)))]
-            grid = F.pad(grid, (0, size - grid.shape[1]), value=-1)
-            cells = projected.index_select(0, grid.clamp(min=0).flatten()).view(
-                *grid.shape, 3, self.heads, -1
+        for sources, present, targets in batch.even_grids:
+            cells = projected.index_select(0, sources).view(
+                len(present), -1, 3, self.heads, width // self.heads
             )
             query, key, value = cells.permute(2, 0, 3, 1, 4)
-            own = F.scaled_dot_product_attention(query, key, value, (grid >= 0)[:, None, None])
-            read.index_copy_(0, grid.flatten() % (tokens + 1), own.transpose(1, 2).reshape(-1, width))
+            own = F.scaled_dot_product_attention(query, key, value, present)
+            read.index_copy_(0, targets, own.transpose(1, 2).reshape(-1, width))
         return read[first:tokens]
-
-
-def _padded(length: int) -> int:
-    """Attention is twice as fast on whole vectors, unless they are mostly padding."""
-    return length if 3 * length < _VECTOR else length + -length % _VECTOR
 
 
 @torch.no_grad()
 def in_int8(transformer: Transformer, tokenizer: Tokenizer) -> Transformer:
     """A copy. It is calibrated on seeded random tokens, so every process has the same."""
-    transformer = copy.deepcopy(transformer, {id(weight): weight for weight in transformer.parameters()})
-    transformer.fast, samples = False, {}
-    linears = {n: m for n, m in transformer.layers.named_modules() if isinstance(m, nn.Linear)}
-    for linear in linears.values():
-        linear.register_forward_pre_hook(lambda module, inputs: samples.update({module: inputs[0]}))
+    samples = dict[str, Tensor]()
+
+    def recording(name: str, linear: nn.Linear) -> nn.Linear:
+        linear = copy.deepcopy(linear, {id(weight): weight for weight in linear.parameters()})
+        linear.register_forward_pre_hook(lambda _, inputs: samples.update({name: inputs[0]}))
+        return linear
+
+    probe = transformer.with_layers(Layer, recording)
     seeded, vocabulary = torch.Generator().manual_seed(0), transformer.words.num_embeddings
     drawn = (torch.randint(vocabulary, (length,), generator=seeded).tolist() for length in _SAMPLE_LENGTHS)
-    transformer(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
-    for name, linear in linears.items():
-        quantised = Int8Linear(linear, samples[linear], after_gelu=name.endswith("down"))
-        transformer.layers.set_submodule(name, quantised)
-    for layer in transformer.layers:
-        layer.__class__ = Int8Layer
-    return transformer
+    probe(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
+    return transformer.with_layers(
+        Int8Layer, lambda name, linear: Int8Linear(linear, samples[name], after_gelu=name.endswith("down"))
+    )

@@ -1,5 +1,7 @@
 """A BERT encoder that reads words and slots together."""
 
+import copy
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
@@ -40,15 +42,15 @@ class Layer(nn.Module):
         """[tokens, 3 * width] -> [tokens - first, width]"""
         passages, longest = batch.grid.shape
         cells = projected.index_select(0, batch.grid.clamp(min=0).flatten())
-        query, key, value = cells.view(passages, longest, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        read = F.scaled_dot_product_attention(
-            query,
-            key,
-            value,
-            attn_mask=(batch.grid >= 0)[:, None, None, :],
-            dropout_p=self.dropout.p if self.training else 0.0,
-        )
+        by_head = cells.view(passages, longest, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        read = self.attention(by_head, (batch.grid >= 0)[:, None, None, :])
         return read.transpose(1, 2).reshape(passages * longest, -1).index_select(0, batch.cells[first:])
+
+    def attention(self, by_head: Tensor, present: Tensor) -> Tensor:
+        """`by_head` holds the queries, keys and values: [3, passages, heads, cells, width / heads]."""
+        query, key, value = by_head
+        dropout = self.dropout.p if self.training else 0.0
+        return F.scaled_dot_product_attention(query, key, value, present, dropout)
 
 
 class SlotEmbedding(nn.Module):
@@ -105,6 +107,17 @@ class Transformer(nn.Module):
             for layer in self.layers:
                 outputs.append(layer(outputs[-1], batch, 0))
         return outputs[1:]
+
+    def with_layers(self, kind: type[Layer], linear: Callable[[str, nn.Linear], nn.Module]) -> "Transformer":
+        """A copy that shares the weights, and in which `linear` replaces each of the layers' products."""
+        changed = copy.deepcopy(self, {id(weight): weight for weight in self.parameters()})
+        changed.fast = False
+        for name, module in self.layers.named_modules():
+            if isinstance(module, nn.Linear):
+                changed.layers.set_submodule(name, linear(name, module))
+        for layer in changed.layers:
+            layer.__class__ = kind
+        return changed
 
     def _embed(self, batch: Batch, rows: Tensor | None, masked: Tensor | None) -> Tensor:
         words = self.words(batch.words)

@@ -1,0 +1,42 @@
+"""Transformers whose weights are packed once in bfloat16, on x86 processors that have its instructions."""
+
+import torch
+from torch import Tensor, nn
+
+from kbexpand.model.batch import Batch
+from kbexpand.model.transformer import Layer, Transformer
+
+
+class PackedLinear(nn.Module):
+    """Autocast would round and rearrange the weights again for every batch."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().bfloat16())
+        self._bias = linear.bias.detach().bfloat16()
+
+    def forward(self, states: Tensor, then: str = "none") -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(
+            states.bfloat16(), self._packed, self._bias, then, [], "none"
+        )
+
+
+class Bfloat16Layer(Layer):
+    def forward(self, states: Tensor, batch: Batch, first: int) -> Tensor:
+        read = self.attend(self.query_key_value(states), batch, first)
+        states = self.attention_norm(states[first:] + self.attention_out(read))
+        return self.norm(states + self.down(self.up(states, then="gelu")))
+
+    def attention(self, by_head: Tensor, present: Tensor) -> Tensor:
+        """On passages as short as names and descriptions, two plain products beat torch's fused attention."""
+        query, key, value = by_head.flatten(1, 2).contiguous()
+        padding = torch.where(present, 0, -torch.inf).bfloat16().repeat_interleave(self.heads, dim=0)[:, 0].mT
+        scores = torch.baddbmm(padding, key, query.mT, alpha=query.shape[-1] ** -0.5)
+        # With the keys outermost, the softmax runs on whole vectors however short the passages are.
+        weights = scores.transpose(0, 1).contiguous().softmax(dim=0).permute(1, 2, 0)
+        return (weights @ value).unflatten(0, (-1, self.heads))
+
+
+def in_bfloat16(transformer: Transformer) -> Transformer:
+    """A copy. The sums that pass from layer to layer stay in float32."""
+    return transformer.with_layers(Bfloat16Layer, lambda _, linear: PackedLinear(linear))
