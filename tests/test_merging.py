@@ -11,6 +11,8 @@ import pytest
 from helpers import WORDS, document, linked_ids
 
 from kbexpand import InputError, KnowledgeBase
+from kbexpand.pipelines.cluster import Connection
+from kbexpand.pipelines.pool import finish
 from kbexpand.service.background import BackgroundUpkeep
 from kbexpand.store import likeness, upkeep, vector_index
 from kbexpand.store.repair import repair
@@ -106,6 +108,16 @@ def test_no_merged_shard_passes_the_limit_by_more_than_a_fragment(empty_kb, tmp_
         monkeypatch.setattr(upkeep, name, rows)
     upkeep.merge_shards(store := Store(tmp_path / "kb"))
     assert [len(part.current) for part in store.snapshot().parts.values()] == [3 * SIZE] * 2
+
+
+@pytest.mark.parametrize(("most", "shards"), [(6 * SIZE, 1), (2 * SIZE + 1, 2)])
+def test_a_job_ends_by_merging_its_shards(store, small_sizes, ray_node, monkeypatch, most, shards):
+    before = answers(store.snapshot())
+    monkeypatch.setattr(upkeep, "MOST_MERGED", most)
+    with Connection() as connection:
+        finish(connection, store)
+    assert len(store.snapshot().listed) == shards
+    assert answers(store.snapshot()) == before
 
 
 @pytest.fixture

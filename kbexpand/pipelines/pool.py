@@ -98,17 +98,20 @@ class _Actor:
 
 
 def finish(connection: Connection, store: Store) -> None:
-    """Merge the shards of a job's chunks, on Ray Data, and clean up."""
-    merge_shards(store, partial(_merge_in_parallel, connection, store.path))
+    """Merge the shards of a job's chunks, and clean up."""
+    merge_shards(store, partial(_merge_groups, connection, store))
     clean_up(store)
 
 
-def _merge_in_parallel(connection: Connection, kb: AnyPath, groups: list[list[int]]) -> None:
+def _merge_groups(connection: Connection, store: Store, groups: list[list[int]]) -> None:
     log.info("Merging the indexes")
+    if len(groups) == 1 and not is_cluster():  # A task would only add the start of a process.
+        merge_fragments(store, groups[0])
+        return
     connection.use()
     share = share_out(None, len(groups), connection.gpus)
     tasks = ray.data.from_items([{"fragments": group} for group in groups], override_num_blocks=len(groups))
-    tasks.map(_merge, fn_kwargs={"kb": kb, "threads": share.cpus}, **share.options()).materialize()
+    tasks.map(_merge, fn_kwargs={"kb": store.path, "threads": share.cpus}, **share.options()).materialize()
 
 
 def _merge(group: dict[str, Any], kb: AnyPath, threads: int) -> dict[str, Any]:
