@@ -191,3 +191,14 @@ def test_a_light_read_leaves_faiss_and_numpy_one_core():
     )
     environment = os.environ | {"OMP_NUM_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "{1}\n"
+
+
+def test_a_small_group_uses_one_core_and_the_others_all():
+    script = (
+        "import torch; from kbexpand import Document; from kbexpand.records.options import LinkOptions;"
+        "from kbexpand.service.grouping import GroupedLinks; torch.set_num_threads(2);"
+        "links = GroupedLinks(lambda documents, options: (documents, torch.get_num_threads()));"
+        "texts = ['We asked Ada. ' * count for count in (9, 500, 9, 9000)];"
+        "print([links.link(([Document(text=text)], LinkOptions()))[1] for text in texts])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[1, 2, 1, 2]\n"

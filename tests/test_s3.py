@@ -85,7 +85,7 @@ def test_shards_are_fetched_once_merged_and_repaired(run, s3, address, tiny_base
     assert list(shards.files()) == [merged]
 
 
-@pytest.mark.parametrize("outage", ["resets", "hangs"])
+@pytest.mark.parametrize("outage", ["resets", "hangs", "forbids"])
 def test_in_an_outage_links_are_stale_and_writes_are_refused(s3, address, tiny_base, monkeypatch, outage):
     def link():
         body = json.dumps({"documents": [document("Old, New", "Old", "New")]}).encode()
@@ -105,6 +105,21 @@ def test_in_an_outage_links_are_stale_and_writes_are_refused(s3, address, tiny_b
             assert (refusal.status, address in json.loads(refusal.body)["detail"]) == (503, True)
     wait_until(lambda: link() == (None, [True, True]))
     assert handlers.handle("put", "x", b'{"name": "X"}', Conditions()).status == 200
+
+
+def test_after_a_refusal_a_link_does_not_wait_for_the_next_one(s3, address, tiny_base, monkeypatch):
+    KnowledgeBase.create(address, tiny_base)
+    fresh = freshness.Freshness(Store(any_path(address)))
+    monkeypatch.setattr(freshness, "_PATIENCE", 600)
+    assert not fresh.snapshot()[1]
+    with monkeypatch.context() as patch:
+        patch.setattr(s3, "outage", "forbids")
+        assert fresh.snapshot()[1]
+        patch.setattr(s3, "outage", "hangs")
+        assert fresh.snapshot()[1]
+    # The look that hung was still under way, and had not failed, when that answer was given.
+    assert fresh._unanswered.exception() is None
+    assert not fresh.snapshot()[1]
 
 
 def test_an_interrupted_write_leaves_the_object_as_it_was(address):

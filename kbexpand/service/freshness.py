@@ -14,13 +14,16 @@ log = logging.getLogger(__name__)
 
 _PATIENCE = 3.0
 """Seconds for the storage to name its newest version. Loading that version may take longer."""
+_PATIENCE_AFTER_FAILURE = 0.5
+"""Lance repeats a refused call for seconds, and each request would wait for all of that."""
 _LOOKS = 32
 
 
 class Freshness:
     def __init__(self, store: Store) -> None:
         self._store, self._looks = store, ThreadPoolExecutor(_LOOKS)
-        self._overdue: Future[Head] | None = None
+        self._unanswered: Future[Head] | None = None
+        """The last look, if it failed or was overdue."""
         self._checked, self._failing = time.monotonic(), threading.Event()
 
     def snapshot(self) -> tuple[Snapshot, bool]:
@@ -42,14 +45,16 @@ class Freshness:
         return self._failing.is_set()
 
     def _look(self) -> Head:
-        if self._overdue and not self._overdue.done():  # Later requests need not wait as well.
+        if (last := self._unanswered) and not last.done():  # Later requests need not wait as well.
             raise TimeoutError
         look = self._looks.submit(self._store.look)
         try:
-            return look.result(_PATIENCE)
-        except TimeoutError:
-            self._overdue = look
+            head = look.result(_PATIENCE_AFTER_FAILURE if last and last.exception() else _PATIENCE)
+        except (OSError, Damaged):
+            self._unanswered = look
             raise
+        self._unanswered = None
+        return head
 
     def gauges(self) -> dict[str, float]:
         """Values of `metrics.GAUGES`. One that cannot be known is left out."""

@@ -12,7 +12,7 @@ from kbexpand.records.abandoning import HasLeft, caller_has_left, stop_if_abando
 from kbexpand.records.core import Document, Entity, Link
 from kbexpand.records.options import LinkOptions
 from kbexpand.service.cost import cost
-from kbexpand.service.threads import thread_pool
+from kbexpand.service.threads import one_core_thread, thread_pool
 
 Request = TypeVar("Request")
 Outcome = TypeVar("Outcome")
@@ -24,6 +24,8 @@ Linking = tuple[list[Document], LinkOptions]
 
 _GROUP_COST, _DOCUMENTS = 30_000, 64
 """Of a group of requests to link, and so of what a short one may have to wait for."""
+_ONE_CORE_COST = 6000
+"""So small a group gains little from a second core, and at each step it would wait for one that is busy."""
 _LONG_REQUESTS = 4
 
 
@@ -91,17 +93,20 @@ class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
     """A group takes its snapshot after its last request came, so each sees every earlier write."""
 
     def __init__(self, link: Callable[[list[Document], LinkOptions], Linked], light: bool = False) -> None:
-        """Every thread that runs the model keeps a heap and a team of OpenMP threads, so one runs all groups.
+        """Every thread that runs the model keeps a heap and a team of OpenMP threads, so there are few.
 
-        Light reads have two, since even one of those can take several times as long as the next.
+        One takes all groups, and hands the small ones to a thread that has no team. Light reads have two,
+        since even one of those can take several times as long as the next.
         """
         super().__init__(thread_pool(2 if light else 1, light))
         self._link, self._long = link, ThreadPoolExecutor(_LONG_REQUESTS)
+        self._one_core = None if light else one_core_thread()
 
     def link(self, request: Linking) -> Linked:
         if self._go_together([waiting := (request, caller_has_left.get())]):
             return self(waiting)
-        return self._long.submit(self._run, [waiting]).result()[0]  # Beside the groups, to hold none up.
+        # Beside the groups, to hold none up.
+        return self._long.submit(self._link_together, [waiting]).result()[0]
 
     def _go_together(self, requests: list[tuple[Linking, HasLeft]]) -> bool:
         documents = [document for (own, _), _ in requests for document in own]
@@ -109,6 +114,11 @@ class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
         return len(kinds) == 1 and len(documents) <= _DOCUMENTS and cost(documents) <= _GROUP_COST
 
     def _run(self, requests: list[tuple[Linking, HasLeft]]) -> list[Linked]:
+        if self._one_core and sum(cost(documents) for (documents, _), _ in requests) <= _ONE_CORE_COST:
+            return self._one_core.submit(self._link_together, requests).result()
+        return self._link_together(requests)
+
+    def _link_together(self, requests: list[tuple[Linking, HasLeft]]) -> list[Linked]:
         """A group is dropped once all of its callers have left."""
         lists, options = [documents for (documents, _), _ in requests], requests[0][0][1]
         with unless(lambda: all(has_left() for _, has_left in requests)):

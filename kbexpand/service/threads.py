@@ -17,6 +17,21 @@ def thread_pool(size: int, light: bool) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, initializer=(lambda: threadpool_limits(1)) if light else None)
 
 
+def one_core_thread() -> ThreadPoolExecutor:
+    """A thread in which torch and FAISS use one core, while the process's other threads keep theirs."""
+    import torch  # A cluster's gateway needs none.
+
+    def limit() -> None:
+        torch.get_num_threads()  # Its first use in a thread sets the limit, and would undo ours.
+        torch.set_num_threads(1)
+        threadpool_limits(1, user_api="openmp")
+
+    thread, usual = ThreadPoolExecutor(1), torch.get_num_threads()
+    thread.submit(limit).result()
+    torch.set_num_threads(usual)  # New threads start with the number that was set last.
+    return thread
+
+
 def give_way() -> None:
     """Lower the priority of this thread, and of those that it starts."""
     os.nice(_NICENESS)
