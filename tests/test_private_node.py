@@ -58,4 +58,5 @@ def test_it_waits_for_a_slow_agent_and_keeps_its_folder_only_after_a_failure(tmp
 
 
 def test_ctrl_c_during_its_start_leaves_no_process_and_no_folder(empty_kb, tmp_path):
-    assert starts.interrupted(tmp_path / "kb", "agent/main.py")
+    for awaited in ("agent/main.py", ":Linker"):
+        assert starts.interrupted(tmp_path / "kb", awaited)

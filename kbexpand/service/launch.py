@@ -68,10 +68,14 @@ def _on_this_machine(settings: Settings, tokens: Tokens, host: str, port: int) -
         from kbexpand.service.app import OnRay, deployments
 
         stack.callback(serve.shutdown)
-        with _starting():
-            serve.start(proxy_location="Disabled", logging_config=_LOGGING)
-            named = zip(deployments(settings), (_NAME, f"{_NAME}-writes"), strict=True)
-            reads, writes = serve.run_many([serve.RunTarget(*pair, None, _LOGGING) for pair in named])
+        try:
+            with _starting():
+                serve.start(proxy_location="Disabled", logging_config=_LOGGING)
+                named = zip(deployments(settings), (_NAME, f"{_NAME}-writes"), strict=True)
+                reads, writes = serve.run_many([serve.RunTarget(*pair, None, _LOGGING) for pair in named])
+        except KeyboardInterrupt:
+            stack.pop_all()  # No request is under way, and Serve may wait 30 s for a starting replica.
+            raise
         linker, registrar = OnRay(reads, tries=2), OnRay(writes, tries=1)
         routes = build_routes(
             settings, tokens, linker, registrar, Metrics(_NAME), is_loopback(host), Overflowing(light, linker)
