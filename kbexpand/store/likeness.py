@@ -61,9 +61,9 @@ def spelt_like(
 
 def _spelt_like(view: View, texts: Sequence[str], limits: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """A name scores the weight of the terms that it shares with a text, over the root of its size."""
-    vocabulary, queries = _rarest_terms(view, texts, limits)
+    vocabulary, frequencies, queries = _rarest_terms(view, texts, limits)
     numbers, firsts = np.fromiter(view.parts, int), _first_names(view)
-    postings, names = _postings(view, firsts, vocabulary)
+    postings, names = _postings(view, firsts, vocabulary, frequencies)
     found = queries[:, np.tile(np.arange(len(vocabulary)), len(view.parts))] @ postings
     for first, last in pairwise(found.indptr.tolist()):
         values, columns = found.data[first:last], found.indices[first:last]
@@ -81,20 +81,17 @@ def _first_names(view: View) -> np.ndarray:
 
 
 def _postings(
-    view: View, firsts: np.ndarray, hashes: np.ndarray
+    view: View, firsts: np.ndarray, hashes: np.ndarray, frequencies: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray | None]:
     """The lists of these terms in one part after another, so that one product searches every shard.
 
     It is [parts × terms, names]. If it has columns for only some of the names, it comes with their numbers.
     """
     pieces = [(np.zeros(1, int), np.empty(0, np.int32), np.empty(0, np.float32))]
-    indexes = [part.shard.name_table.grams for part in view.parts.values()]
-    found = [grams.lists(hashes) for grams in indexes]
     # Of a list that alone is past the limit, each part gives its share.
-    lengths = np.maximum(sum(counts for _, counts in found), POSTINGS)
-    for first, part, grams, (starts, counts) in zip(
-        firsts.tolist(), view.parts.values(), indexes, found, strict=False
-    ):
+    lengths = np.maximum(frequencies, POSTINGS)
+    for first, part in zip(firsts[:-1].tolist(), view.parts.values(), strict=True):
+        starts, counts = (grams := part.shard.name_table.grams).lists(hashes)
         own = grams.postings.take(ranges(starts, counts := -(-counts * POSTINGS // lengths)))
         weights = 1 / np.sqrt(grams.sizes.take(own), dtype=np.float32)
         if part.searched_names.selector is not None:
@@ -110,8 +107,8 @@ def _postings(
 
 def _rarest_terms(
     view: View, texts: Sequence[str], limits: np.ndarray
-) -> tuple[np.ndarray, sparse.csr_array]:
-    """The terms whose lists are to be read, and the weight of each for each text: [texts, terms]."""
+) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+    """The terms whose lists are to be read, their frequencies, and their weights: [texts, terms]."""
     owners, hashes = terms([" ".join(fold(text)) for text in texts])
     frequencies = _frequencies(view, hashes)
     order = np.lexsort((frequencies, owners))
@@ -121,9 +118,10 @@ def _rarest_terms(
     limits = np.where(is_slight, limits[owners].clip(max=_FEW_POSTINGS), limits[owners])
     # A list that alone exceeds the limit is read only by a query that has nothing rarer.
     read = (frequencies > 0) & ((before + frequencies <= limits) | (before == 0))
-    vocabulary, columns = np.unique(hashes[read], return_inverse=True)
+    vocabulary, places, columns = np.unique(hashes[read], return_index=True, return_inverse=True)
     cells = np.array([owners[read], columns], np.int32)
-    return vocabulary, sparse.csr_array((weights[read], cells), (len(texts), len(vocabulary)))
+    queries = sparse.csr_array((weights[read], cells), (len(texts), len(vocabulary)))
+    return vocabulary, frequencies[read][places], queries
 
 
 def _before(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
