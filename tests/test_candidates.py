@@ -106,3 +106,23 @@ def test_the_hyperlink_estimate_weighs_more_with_more_sentences(empty_kb, tmp_pa
     assert shares("mean") == pytest.approx([0, 0.5, 0.5], abs=1e-3)
     assert pytest.approx(shares("evidence")[0], abs=1e-3) == 0
     assert 0.01 < shares("evidence")[1] < shares("evidence")[2] - 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "surface"),
+    [
+        ("Kerridane", "Kerridane Names New Chief Financial Officer", "Kerridane"),
+        ("Tolvex-Marr", "Tolvex-Marr postponed its annual meeting until May.", "Tolvex-Marr"),
+        ("Quorvane Industries", "Analysts expect Quorvane to cut its dividend.", "Quorvane"),
+    ],
+)
+def test_a_distinctive_name_links_where_its_sentence_says_nothing_of_it(sample_kb, name, text, surface):
+    sample_kb.register([{"id": "maker", "name": name, "description": "A maker of valves and pumps in Ohio."}])
+    assert linked_ids(sample_kb, document(text, surface)) == ["maker"]
+
+
+def test_a_namesake_without_a_description_is_not_ruled_out(sample_kb):
+    bare, described = {"id": "bare", "name": "Halcyon"}, {"id": "described", "name": "Halcyon"}
+    sample_kb.register([bare, described | {"description": "A hotel by the sea."}])
+    (linked,) = sample_kb.link([document("We asked about Halcyon.", "Halcyon")], top_k=2)
+    assert {link.id for link in linked.mentions[0].alternatives if link.score > 0.1} == {"bare", "described"}

@@ -32,7 +32,7 @@ def test_link_takes_its_options_as_flags(run, sample_kb, sample_path, tmp_path):
     (mention,) = json.loads(run("link", documents, "--kb", sample_path, *flags.split())[1])["mentions"]
     (only,) = mention["alternatives"]
     assert (mention["link"], only["id"], only["attributes"]) == (None, "m", {"size": 1})
-    assert only["explanation"]["known_name"] > 0
+    assert only["explanation"]["same_name"] > 0
 
 
 def test_evaluate_counts_a_null_link_as_wrong(run, sample_path, tmp_path):

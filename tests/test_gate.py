@@ -29,4 +29,4 @@ def test_a_catalogue_is_linked_as_well_as_before_and_better_than_by_the_plain_me
 
 
 def test_the_small_cases_are_linked_as_well_as_before(cache):
-    assert dict(Tables(cache, "dev", list(FLOORS)).cases())["English"]["right"] >= 0.83
+    assert dict(Tables(cache, "dev", list(FLOORS)).cases())["English"]["right"] >= 0.85

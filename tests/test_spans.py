@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from kbexpand import Document, Entity, KnowledgeBase
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking import spans
+from kbexpand.linking.detect import is_borne_out
 from kbexpand.linking.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.model import Model
@@ -185,3 +186,8 @@ def test_the_multilingual_default_types_unknown_places_and_leaves_links_alone(tm
         ("奈良市", "LOC_NAME", 0, None),
     ]
     assert english == [("Ines Moreau", None, None, None), ("hay fever", None, None, "h")]
+
+
+def test_a_doubtful_span_is_kept_only_for_a_likely_link():
+    assert is_borne_out(0.6, link=0) and is_borne_out(0.3, link=0.9)
+    assert not is_borne_out(0.45, link=0) and not is_borne_out(0.45, link=0.3)

@@ -14,7 +14,9 @@ from kbexpand.records.mention_types import TYPES, field, labelled_types
 from kbexpand.store.view import View
 
 _DOUBTFUL = 0.25
-"""No link can bear out a span that is less likely than this."""
+"""A span that is less likely than this is dropped before it is linked."""
+_TOGETHER = 0.2
+"""How likely a span and its link must be together. More gains a little F1, but loses plain listed names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +59,12 @@ def _with_place_types(model: Model, detected: Detected, sentences: Sentences) ->
     return replace(detected, types=model.place_types.of(table), tentative=True)
 
 
-def is_borne_out(probability: float, linked: float) -> bool:
-    """Whether a span is kept, given the probability that it is a mention, and that it is of a known entity.
+def is_borne_out(probability: float, link: float) -> bool:
+    """Whether a span is kept, given the probability that it is a mention, and that of its link, or 0.
 
-    It must be more likely a mention than not, but a sure link makes half of that enough.
+    One that is less likely a mention than not is kept for its link alone.
     """
-    return probability * (1 + linked) > 2 * _DOUBTFUL
+    return probability > 0.5 or probability * link > _TOGETHER
 
 
 def _detect(

@@ -161,4 +161,5 @@ def _decode(model: Model, documents: Sequence[Prepared], options: LinkOptions) -
 
 
 def _stays(linked: Linked, probability: float) -> bool:
-    return is_borne_out(probability, 1 - linked.decision.probabilities[-1])
+    winner = linked.decision.winner
+    return is_borne_out(probability, 0 if winner is None else linked.decision.probabilities[winner])

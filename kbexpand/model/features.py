@@ -9,6 +9,7 @@ GROUPS = {
         spelling spelling_name spelling_whole spelling_part spelling_any name_spelt
         meaning meaning_mean meaning_description typo letters
         surface_in_name name_in_surface other_words other_word missing_word
+        rare_shared rare_other rare_missing
         shared_weight first_word ends_name acronym surface_described rest_in_text
         name_in_text same_numbers other_number missing_number same_code other_code missing_code
         code_in_text contained contained_start contained_inside contained_part name_words name_letters
@@ -30,7 +31,8 @@ GROUPS = {
         share_1km support_1km share_60km support_60km share_400km support_400km share_region support_region
         stray_spot stray""",
     "mention": """
-        given rivals namesakes capitalised upper_surface surface_words surface_parts context_words""",
+        given rivals namesakes capitalised upper_surface surface_words surface_parts context_words
+        rare_surface""",
 }
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
 FEATURES = list(GROUP_OF)

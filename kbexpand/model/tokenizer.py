@@ -1,5 +1,6 @@
 """Text to tokens, and spans of characters to spans of tokens."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ import tokenizers
 
 from kbexpand.model.batch import Span
 
-RAREST = 50_000
+_COMMON, _RAREST = 100, 50_000
+"""Ranks by frequency. Words up to the first count for nothing."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,19 @@ class Tokenizer:
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text.
         self.cls, self.sep = self._backend.encode("").ids
         self._commonest = self._backend.encode("the", add_special_tokens=False).ids[0]
-        self.rank = lru_cache(maxsize=20_000)(self._rank)
+        self.rarity = lru_cache(maxsize=20_000)(self._rarity)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Tokenizer, (self.definition,)
 
-    def _rank(self, word: str) -> int:
-        """Roughly a word's rank by frequency, from 1, which is the order that vocabularies are in.
+    def _rarity(self, word: str) -> float:
+        """From 0 to 1, by a word's place in the vocabulary, which is roughly in order of frequency.
 
-        A word that has no token of its own comes after them all.
+        A word that has no token of its own is among the rarest.
         """
         ids = self._backend.encode(word.lower(), add_special_tokens=False).ids
-        return min(RAREST, max(1, ids[0] - self._commonest)) if len(ids) == 1 else RAREST
+        rank = min(_RAREST, max(_COMMON, ids[0] - self._commonest)) if len(ids) == 1 else _RAREST
+        return math.log(rank / _COMMON) / math.log(_RAREST / _COMMON)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         """Each text's tokens, with no special ones. Text that has none, such as a blank, reads as [SEP]."""

@@ -14,7 +14,8 @@ from kbexpand.model.scorer import Scorer
 
 _BATCH, _GROUPS = 64, 4
 """A step reads so many groups of this many examples. Those of a group have like numbers of candidates."""
-_RATE, _DECAY = 4e-3, 0.3
+_RATE, _DECAY = 3e-3, 0.6
+"""A weaker decay does better in the fields of the examples, and worse in other fields."""
 _ADAPTING_RATE, _ADAPTING_STEPS = 5e-4, 400
 _PULL = 40.0
 """The penalty on leaving the starting weights. It weighs against the summed loss, so a few examples change

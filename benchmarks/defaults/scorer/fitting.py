@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 UNUSED = ("static", "own_alias", "other_words", "mention_description", "sentences")
 """Features that only the scorers of earlier formats read."""
 READ = [name for name in FEATURES if name not in UNUSED]
-GUESSING_STEPS, STEPS, MEMBERS = 400, 1400, 4
-_DROPPED, _SHIFT, _NOISE = 0.04, 0.04, 0.01
+GUESSING_STEPS, STEPS, MEMBERS = 400, 2000, 4
+_DROPPED, _SHIFT, _NOISE = 0.08, 0.04, 0.01
 _BLIND = 0.06
 """The share of examples that lose every cosine of their context, as on a base that cannot read the text."""
 _UNFITTED = 0.2

@@ -12,15 +12,18 @@ from pathlib import Path
 import numpy as np
 
 from defaults.scorer import namesakes, stories, variations
+from defaults.scorer.link_texts import link_texts, longer_names
 from gate.cache import Cache
 from gate.sets import CATALOGUES, with_rows, without, without_answers, without_candidates
 from kbexpand import Document, Mention
+from kbexpand.linking.pipeline import read_mentions
+from kbexpand.linking.retrieve.queries import make_queries
 from kbexpand.model.model import Model
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Sentence
 from kbexpand.records.layers import with_labels
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.rows import Row
+from kbexpand.store.rows import Row, unit
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
 from kbexpand.text.words import sentence_starts
@@ -118,9 +121,29 @@ def openly(read, cache, model, view, random) -> Iterator[Lesson]:
 
 
 def listed(read, cache, model, view, random) -> Iterator[Lesson]:
-    """With made-up lists of candidates. A third of the pages are also read with their own."""
-    documents = [listing(document, view, random) for document in read(cache, view, random)]
-    for batch in filter(None, in_batches(documents + dev_pages(cache, view)[::3] * (read is pages))):
+    """With made-up lists of candidates."""
+    documents = (listing(document, view, random) for document in read(cache, view, random))
+    for batch in filter(None, in_batches(documents)):
+        _add_nearest(model, view, batch, random)
+        yield Lesson(batch, [view])
+
+
+def _add_nearest(
+    model: Model, view: View, documents: Sequence[Document], random: np.random.Generator
+) -> None:
+    """A user's own search may be by embeddings, so a wrong candidate often fits the text well too."""
+    queries = make_queries(model, view, read_mentions(model, view, documents))
+    nearest = view.nearest(np.array([unit(query.embedding + query.context) for query in queries]), 5)
+    for query, found in zip(queries, nearest, strict=True):
+        ids = [view.fact(address, "id") for address in found[: random.integers(6)]]
+        for mention in (documents[query.document].mentions[number] for number in query.mentions):
+            mention.candidates = [*mention.candidates, *ids]
+
+
+def listed_pages(cache, model, view, random) -> Iterator[Lesson]:
+    """A third of the pages are also read with their own lists."""
+    yield from listed(pages, cache, model, view, random)
+    for batch in filter(None, in_batches(dev_pages(cache, view)[::3])):
         yield Lesson(batch, [view])
 
 
@@ -207,12 +230,18 @@ def varied_names(count, cache, model, view, random) -> Iterator[Lesson]:
 
 
 def swapped_names(cache, model, view, random) -> Iterator[Lesson]:
-    """Against both namesakes, and against one of them, which makes the other's mention "none"."""
+    """Against both namesakes, and against one of them, which makes the other's mention "none".
+
+    That is taught only for a name that really has namesakes. Otherwise the scorer would doubt the most
+    distinctive name wherever its sentence says nothing of the entity.
+    """
     stand_in = StandIn(model)
     for *pair, documents in namesakes.swapped(view, 2000, random):
         rows = stand_in.rows(False, pair)
-        alone = [rows[random.integers(2)]]
-        yield Lesson(documents, [View.of([Shard.build(own, view.width)]) for own in (rows, alone)])
+        is_shared = sum(match.named for match in view.name_matches(pair[0].name).values()) > 1
+        alone = rows[side := random.integers(2)]
+        for own, read in ((rows, documents), ([alone], documents if is_shared else [documents[side]])):
+            yield Lesson(read, [View.of([Shard.build(own, view.width)])])
 
 
 def small_catalogues(made, count, cache, model, view, random) -> Iterator[Lesson]:
@@ -313,12 +342,14 @@ SUBJECTS = {
     "varied places": Subject("geonames", "places", 1, partial(varied_names, 80)),
     "open pages": Subject("wiki", "wikipedia", 7, partial(openly, pages), none=0.4),
     "open texts": Subject("wiki", "wikipedia", 9, partial(openly, texts), none=0.4),
-    "listed pages": Subject("wiki", "wikipedia", 10, partial(listed, pages), none=0.015),
+    "listed pages": Subject("wiki", "wikipedia", 10, listed_pages, none=0.015),
     "listed texts": Subject("wiki", "wikipedia", 9, partial(listed, texts), none=0.015),
     "registered": Subject("wiki", "wikipedia", 9, registered),
     "own catalogues": Subject("wiki", "wikipedia", 13, own_catalogues, none=0.7),
     "swapped names": Subject("wiki", "wikipedia", 10, swapped_names, none=0.6),
     "shortened names": Subject("wiki", "wikipedia", 3, partial(small_catalogues, namesakes.shortened, 1600)),
+    "link texts": Subject("wiki", "wikipedia", 8, partial(small_catalogues, link_texts, 4000), none=0.7),
+    "longer names": Subject("wiki", "wikipedia", 5, partial(small_catalogues, longer_names, 3000)),
     "bystanders": Subject("wiki", "wikipedia", 4, partial(small_catalogues, namesakes.bystanders, 700)),
     "visits": Subject("geonames", "places", 4, visits),
     "neighbours": Subject("geonames", "places", 3, neighbours),

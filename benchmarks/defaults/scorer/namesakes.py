@@ -4,6 +4,7 @@ A little-known entity takes a famous one's name, in its description and in a sen
 name's fame, and the name's own embedding, say nothing of which is meant.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,9 +25,7 @@ def swapped(
     view: Snapshot, count: int, random: np.random.Generator
 ) -> Iterator[tuple[Entity, Entity, list[Document]]]:
     """A famous entity, its new namesake, and a document about each."""
-    table = view.entities("id", "links", "described", "evidence").sort_by("id").to_pylist()
-    rare = [row["id"] for row in table if row["described"] and 0 < row["evidence"] < 6]
-    famous = [row["id"] for row in table if row["described"] and row["evidence"] > 8]
+    rare, famous = described_ids(view, 1, 5), described_ids(view, 9)
     for ids in zip(random.choice(famous, count), random.choice(rare, count), strict=True):
         old, new = (view.entity_row(id_).entity for id_ in ids)
         name, former = unqualified(old.name), unqualified(new.name)
@@ -48,6 +47,12 @@ def swapped(
             *pair,
             [_told(s, name, entity.id, others, random) for s, entity in zip(sentences, pair, strict=True)],
         )
+
+
+def described_ids(view: Snapshot, fewest: int, most: float = math.inf) -> list[str]:
+    """Of the entities that have a description, and so many sentences."""
+    table = view.entities("id", "described", "evidence").sort_by("id").to_pylist()
+    return [row["id"] for row in table if row["described"] and fewest <= row["evidence"] <= most]
 
 
 def short_sentences(sentences: Sequence[Sentence]) -> list[Sentence]:
@@ -86,8 +91,7 @@ def shortened(
 
     The word mostly means the first entity again. Sometimes its sentence is about the other.
     """
-    table = view.entities("id", "described", "evidence").sort_by("id").to_pylist()
-    ids = [row["id"] for row in table if row["described"] and row["evidence"] > 1]
+    ids = described_ids(view, 2)
     for pair in random.choice(ids, (count, 2)).tolist():
         long, other = (view.entity_row(id_).entity for id_ in pair)
         words = (name := unqualified(long.name)).split()
@@ -127,8 +131,7 @@ def bystanders(
 
     They are other words of its sentence, above all those of its description, or a stranger with its surname.
     """
-    table = view.entities("id", "described", "evidence").sort_by("id").to_pylist()
-    ids = [row["id"] for row in table if row["described"] and row["evidence"] > 1]
+    ids = described_ids(view, 2)
     for drawn in random.choice(ids, (count, 3)).tolist():
         own, *others = (view.entity_row(id_).entity for id_ in drawn)
         name, entities = unqualified(own.name), []

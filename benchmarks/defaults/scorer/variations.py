@@ -16,7 +16,7 @@ CARRIERS = (
     "They compared {} with the others.", "Our team discussed {} at length, and then went to lunch.",
     "I had never heard of {} before.", "The invoice for March lists {}.", "What do you think of {}?",
 )  # fmt: skip
-LEGAL_FORMS = (
+_LEGAL_FORMS = (
     " Inc.",
     ", Inc.",
     " Ltd",
@@ -72,11 +72,16 @@ def catalogue(
     return list(listed.values()), documents
 
 
+def with_legal_form(name: str, chance: float, random: Random) -> str:
+    """A name that has none gets one by this chance."""
+    is_bare = without_legal_form(fold(name)) == fold(name)
+    return name + random.choice(_LEGAL_FORMS) if is_bare and random.random() < chance else name
+
+
 def _listed(entity: Entity, bare: bool, counted: bool, located: bool, random: Random) -> Entity:
     name = unqualified(entity.name) if entity.name.endswith(")") else entity.name
-    is_company = entity.attributes.get("type") == "company" or (entity.counts and random.random() < 0.1)
-    if is_company and without_legal_form(fold(name)) == fold(name) and random.random() < 0.6:
-        name += random.choice(LEGAL_FORMS)
+    if entity.attributes.get("type") == "company" or (entity.counts and random.random() < 0.1):
+        name = with_legal_form(name, 0.6, random)
     made = Entity(id=entity.id, name=name, aliases=entity.aliases[: random.choice([0, 1, 4])])
     if not bare:
         made.description, made.attributes, made.location = (
@@ -142,7 +147,7 @@ _SAME: list[Callable[[str, Random], str | None]] = [
     lambda name, _: name.lower(),
     lambda name, _: name.upper(),
     lambda name, _: name.removesuffix("s") if name.endswith("s") else f"{name}s".lower(),
-    lambda name, random: name + random.choice(LEGAL_FORMS) if name.istitle() and len(name) < 20 else None,
+    lambda name, random: name + random.choice(_LEGAL_FORMS) if name.istitle() and len(name) < 20 else None,
     lambda name, random: random.choice([f"the {name}", f"{name}'s"]),
     lambda name, _: name.replace("-", " ") if "-" in name else name.replace(" ", "", 1),
     _typo,

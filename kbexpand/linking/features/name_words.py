@@ -10,6 +10,7 @@ from rapidfuzz.distance import OSA
 from kbexpand.linking.features.pairs import Columns, Pairs, runs, spread
 from kbexpand.linking.features.shared_words import Bags, DocumentWords
 from kbexpand.linking.features.spelling import BestNames
+from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.store.arrays import ranges
 from kbexpand.store.likeness import rarity
 from kbexpand.store.view import View
@@ -22,7 +23,9 @@ _MISSPELT = 0.7
 """Stems that are more alike than this are one word. A word that is cut off counts as much."""
 
 
-def word_features(pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords], view: View) -> Columns:
+def word_features(
+    pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords], view: View, tokenizer: Tokenizer
+) -> Columns:
     """`texts` has each query's document. Below, `asked` and `held` are each pair's words, end to end."""
     numbers: dict[str, int] = {}
     asked, asked_sizes = _numbered([" ".join(fold(bare(query.name))) for query in pairs.queries], numbers)
@@ -39,6 +42,7 @@ def word_features(pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords],
     rarities[list(map(bool, words))] = rarity(view, word_terms(list(filter(None, words))))
     weights, held_weights = rarities[asked], rarities[held]
     other, missing = (1 - in_name) * weights, (1 - in_surface) * held_weights
+    in_language = np.array(list(map(tokenizer.rarity, words)))  # A small catalogue cannot tell what is rare.
     keys = np.array(list(map(word_key, words)))
     described = Bags([e.words.description for e in pairs.entities]).hold(pairs.entity[asker], keys[asked])
     said = [text.stems for text in texts]
@@ -63,6 +67,10 @@ def word_features(pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords],
         "shared_weight": np.log1p(of_asked(weights * in_name)),
         "other_word": np.maximum.reduceat(other, asked_firsts),
         "missing_word": np.maximum.reduceat(missing, firsts),
+        "rare_shared": np.log1p(of_asked(in_language[asked] * in_name)),
+        "rare_other": np.maximum.reduceat(in_language[asked] * (1 - in_name), asked_firsts),
+        "rare_missing": np.maximum.reduceat(in_language[held] * (1 - in_surface), firsts),
+        "rare_surface": np.maximum.reduceat(in_language[asked], asked_firsts),
         "other_words": (of_asked(in_name == 0) > 0) & unknown,
         "first_word": in_name[asked_firsts],
         "same_numbers": np.log1p(of_asked(weights * is_number[asked] * in_name)),

@@ -1,6 +1,5 @@
 """The features from words that a candidate's evidence shares with the document."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import chain
@@ -10,15 +9,13 @@ import numpy as np
 from kbexpand.linking.features.pairs import Columns, Pairs, find, runs
 from kbexpand.linking.reading import Reading
 from kbexpand.linking.retrieve.queries import Query
-from kbexpand.model.tokenizer import RAREST, Tokenizer
+from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.core import Mention
 from kbexpand.store.arrays import ranges
 from kbexpand.store.rows import unit
 from kbexpand.text.folding import fold, stem
 from kbexpand.text.words import WORD, neighbour_keys, word_key
 
-_COMMON = 100
-"""Words up to this rank by frequency count for nothing."""
 _CODE_REACH = 200
 """The opening words of a document, in which a model number may stand apart from its mention."""
 _REACH, _FADING = 40, 12.0
@@ -54,8 +51,7 @@ class DocumentWords:
         self.folded = list(map(fold, words))
         self.stems = set(map(stem, set(chain.from_iterable(self.folded))))
         self.letters = "".join(chain.from_iterable(self.folded[:_CODE_REACH]))
-        ranks = np.array([tokenizer.rank(words[index]) for index in firsts.tolist()])
-        self.rarity = np.log(ranks / _COMMON).clip(min=0) / math.log(RAREST / _COMMON)
+        self.rarity = np.array([tokenizer.rarity(words[index]) for index in firsts.tolist()])
 
     def mentions(self, query: Query) -> list[Mention]:
         return [self.reading.detected.mentions[number] for number in query.mentions]

@@ -84,7 +84,7 @@ def _values(
     model: Model, view: View, pairs: Pairs, texts: Sequence[DocumentWords], options: LinkOptions
 ) -> Iterator[np.ndarray]:
     of_pairs, best = Spellings(pairs, view).compare()
-    of_pairs |= identity_features(pairs, best) | word_features(pairs, best, texts, view)
+    of_pairs |= identity_features(pairs, best) | word_features(pairs, best, texts, view, model.tokenizer)
     of_pairs |= (
         code_features(pairs, best, texts) | count_features(pairs, view) | attribute_features(pairs, texts)
     )
