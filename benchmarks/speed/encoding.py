@@ -1,7 +1,9 @@
 """The whole `expand` command, against sentence-transformers and the matrix products alone."""
 
 import os
+import subprocess
 from itertools import islice
+from pathlib import Path
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -12,8 +14,9 @@ from kbexpand.model.passages import description_passages, description_text
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.records.core import names_of
 from kbexpand.sources.corpus import Corpus
+from rig.processes import PROGRAM
 from speed.precision import faster_precisions
-from speed.workshop import Ratios, Workshop, command, seconds
+from speed.workshop import Ratios, Workshop, seconds
 
 DESCRIPTIONS = int(os.environ.get("DESCRIPTIONS", 100_000))
 _SAMPLE = 2_500
@@ -26,6 +29,12 @@ def ceiling(model: Model) -> float:
     inputs = [torch.randn(1024, weight.shape[1]) for weight in weights]
     turns = [seconds(lambda: [x @ w.T for x, w in zip(inputs, weights, strict=True)]) for _ in range(20)]
     return 1024 * len(turns) / sum(turns)
+
+
+def expand(corpus: Path, kb: Path, precision: str) -> None:
+    """Not under measure.py, whose sampling of memory takes a thirtieth of a core."""
+    line = [*PROGRAM, "expand", corpus, "--kb", kb]
+    subprocess.run(line, env=os.environ | {"KBEXPAND_PRECISION": precision}, capture_output=True, check=True)
 
 
 def measure(workshop: Workshop) -> Ratios:
@@ -42,9 +51,9 @@ def measure(workshop: Workshop) -> Ratios:
     theirs.max_seq_length = model.config.method.description_tokens  # Both read the same tokens.
     theirs.encode(sample[:64])
     before = seconds(theirs.encode, sample), ceiling(model)
-    for name, setting in ({"float32": "float32"} | faster_precisions()).items():
+    for name, setting in faster_precisions().items():
         with workshop.scratch() as folder:
-            ours = command("expand", corpus, "--kb", folder / "kb", precision=setting)["seconds"]
+            ours = seconds(expand, corpus, folder / "kb", setting)
         after = seconds(theirs.encode, sample), ceiling(model)
         reference = 2 * len(sample) / (before[0] + after[0])
         yield (

@@ -4,6 +4,7 @@ The entities and their vectors are generated, and written and merged by the stor
 """
 
 import random
+import resource
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -69,23 +70,35 @@ def text_about(count: int, draw: random.Random) -> dict[str, str]:
     return {"text": " ".join(f"The {draw.choice(_NOUNS)} that we saw at {name} was new." for name in names)}
 
 
+def _read_into_memory(paths: Sequence[Path]) -> None:
+    """As the service does at its start. The indexes are then in the page cache."""
+    for path in paths:
+        Store(path, thorough=True).snapshot()
+
+
+def _disk_reads() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+
+
 def measure(workshop: Workshop, sizes: Sequence[int] = _SIZES) -> Ratios:
     draw, times = random.Random(1), {"open": [], "open and link once": [], "link": [], "register": []}
     with ExitStack() as stack:
         paths = [stack.enter_context(workshop.copy_of(generated_kb(workshop, count))) for count in sizes]
-        for path in paths:  # As the service does at its start. The indexes are then in the page cache.
-            Store(path, thorough=True).snapshot()
+        _read_into_memory(paths)
         for _ in range(_TURNS // 4):
             pairs = zip(paths, ([text_about(count, draw)] for count in sizes), strict=True)
             times["open and link once"].append(
                 [seconds(lambda p, d: KnowledgeBase(p).link(d), *a) for a in pairs]
             )
-        for _ in range(_TURNS):
+        for _ in range(20 * _TURNS):  # Each takes under a millisecond, and a few would not be steady.
             times["open"].append([seconds(KnowledgeBase, path) for path in paths])
         kbs = list(map(KnowledgeBase, paths))
+        _read_into_memory(paths)  # Some systems take idle pages back within seconds.
+        before = _disk_reads()
         for _ in range(_TURNS):
             pairs = zip(kbs, sizes, strict=True)
             times["link"].append([seconds(kb.link, [text_about(count, draw)]) for kb, count in pairs])
+        yield "pages that the links had to read from the disk, and links", _disk_reads() - before, 2 * _TURNS
         for turn in range(_TURNS):
             new = {"id": f"new{turn}", "name": f"Newcomer {turn}", "description": "a new ship"}
             times["register"].append([seconds(kb.register, [new]) for kb in kbs])
