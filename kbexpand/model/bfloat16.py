@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from kbexpand.model.batch import Batch
 from kbexpand.model.transformer import Layer, Transformer
 
 
@@ -22,10 +21,8 @@ class PackedLinear(nn.Module):
 
 
 class Bfloat16Layer(Layer):
-    def forward(self, states: Tensor, batch: Batch, first: int) -> Tensor:
-        read = self.attend(self.query_key_value(states), batch, first)
-        states = self.attention_norm(states[first:] + self.attention_out(read))
-        return self.norm(states + self.down(self.up(states, then="gelu")))
+    def widen(self, states: Tensor) -> Tensor:
+        return self.up(states, then="gelu")
 
     def attention(self, by_head: Tensor, present: Tensor) -> Tensor:
         """On passages as short as names and descriptions, two plain products beat torch's fused attention."""

@@ -4,7 +4,6 @@ import copy
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.tokenizer import Tokenizer
@@ -74,8 +73,7 @@ class Int8Layer(Layer):
             cells = projected.index_select(0, sources).view(
                 len(present), -1, 3, self.heads, width // self.heads
             )
-            query, key, value = cells.permute(2, 0, 3, 1, 4)
-            own = F.scaled_dot_product_attention(query, key, value, present)
+            own = self.attention(cells.permute(2, 0, 3, 1, 4), present)
             read.index_copy_(0, targets, own.transpose(1, 2).reshape(-1, width))
         return read[first:tokens]
 

@@ -36,7 +36,10 @@ class Layer(nn.Module):
         """[tokens, width] -> [tokens - first, width]: earlier tokens are attended to but not computed."""
         read = self.attend(self.query_key_value(states), batch, first)
         states = self.attention_norm(states[first:] + self.dropout(self.attention_out(read)))
-        return self.norm(states + self.dropout(self.down(F.gelu(self.up(states)))))
+        return self.norm(states + self.dropout(self.down(self.widen(states))))
+
+    def widen(self, states: Tensor) -> Tensor:
+        return F.gelu(self.up(states))
 
     def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
         """[tokens, 3 * width] -> [tokens - first, width]"""
