@@ -23,7 +23,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--sets", nargs="+", choices=CATALOGUES, default=(), help="just these catalogues")
     parser.add_argument("--left-out", type=Path, metavar="FOLDER", help="of scorers that each lack a field")
-    parser.add_argument("--base", metavar="HUB_NAME", help="another base; give it a CACHE of its own")
+    parser.add_argument("--base", help="another base or a trained model; other rows need another CACHE")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gate").setLevel(logging.INFO)

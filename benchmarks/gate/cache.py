@@ -35,7 +35,7 @@ _DESIGNATIONS = ("", "county", "parish", "city", "township", "district", "provin
 
 class Cache:
     def __init__(self, data: Path, folder: Path, base: str | None = None) -> None:
-        """`base` takes the place of the default bases, and needs a folder of its own."""
+        """`base` takes the place of the default bases. One that makes other rows needs another folder."""
         self.data, self.folder, self._base = data, folder, base
         self.open, self.documents = cache(self._open), cache(self._documents)
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,9 +46,9 @@ class Cache:
     def _open(self, name: str) -> Engine:
         """`name` is wiki, geonames, japan, or a folder of catalogues/. An interrupted build goes on."""
         with FileLock(self.folder / f"{name}.lock"):
+            default = MULTILINGUAL_BASE if name in _MULTILINGUAL else ENGLISH_BASE
+            install(self.folder / name, self._base or default)
             if not (done := self.folder / f"{name}.done").exists():
-                default = MULTILINGUAL_BASE if name in _MULTILINGUAL else ENGLISH_BASE
-                install(self.folder / name, self._base or default)
                 fill(Engine(Store(self.folder / name)), self._entities(name), name)
                 done.touch()
         return Engine(Store(self.folder / name))
