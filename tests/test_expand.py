@@ -3,13 +3,15 @@ import subprocess
 import pytest
 from helpers import SAMPLE, cosine, read_lines, running, write_lines
 
-from kbexpand import InputError, KnowledgeBase
+from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.kb import losses
+from kbexpand.kb.chunks import ChunkWriter, chunks
 from kbexpand.model.model import Model
 from kbexpand.model.storage import save_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
-from kbexpand.sources.corpus import Corpus
+from kbexpand.sources.corpus import CORPUS, Corpus, entity_table, write_part
+from kbexpand.store import upkeep
 from kbexpand.store.store import KB, Store
 from kbexpand.store.verify import faults
 from rig.processes import wait_until
@@ -135,3 +137,22 @@ def test_a_loss_in_over_half_of_a_source_needs_force(run, empty_kb, tmp_path, mo
     assert update(header, blank[:50] + rows[50:])[0] == 0
     assert update("id,description,name,kind", rows, "--force")[0] == 0
     assert empty_kb.get("7").name == "about"
+
+
+@pytest.mark.parametrize(
+    ("large", "size", "commits"),
+    [(100, 99, [3] * 7), (10, 99, [9, 9, 3]), (1, 99, [15, 6]), (10, 5, [5, 4, 5, 4, 3])],
+)
+def test_a_large_corpus_is_stored_in_fewer_commits(empty_kb, tmp_path, monkeypatch, large, size, commits):
+    (folder := tmp_path / "corpus").mkdir()
+    entities = [Entity(id=f"e{number:02}", name=f"Name {number}") for number in range(21)]
+    for part in range(7):
+        write_part(folder / "entities", part, entity_table(entities[3 * part : 3 * part + 3]))
+    CORPUS.write(folder, name="shop", documents=0, entities=len(entities))
+    monkeypatch.setattr(upkeep, "_LARGE_JOB", large)
+    writer = ChunkWriter(tmp_path / "kb", "shop", "shop", overwrite=False, dry_run=False)
+    for chunk in chunks(Corpus.open(folder), size):
+        writer(chunk)
+    snapshot = Store(tmp_path / "kb").snapshot()
+    assert [len(fragment.current) for fragment in snapshot.fragments.values()] == commits
+    assert [row.entity for row in snapshot.scan()] == entities

@@ -14,15 +14,16 @@ import numpy as np
 
 from kbexpand import Entity, KnowledgeBase
 from kbexpand.kb.install import InstalledModel
+from kbexpand.pipelines.joining import ENTITIES_PER_PART
 from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes
 from kbexpand.store.store import KB, Change, Store
-from kbexpand.store.upkeep import merge_shards
+from kbexpand.store.upkeep import commit_factor, merge_shards
 from rig.serving import Service
 from speed.service import private_gb
 from speed.workshop import Ratios, Workshop, seconds
 
 _SIZES = (10_000_000, 1_000_000)
-_IN_COMMIT, _ENCODED = 50_000, 1000
+_ENCODED = 1000
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _NOUNS = ["river", "town", "band", "film", "ship", "school", "painter", "novel", "bridge", "island", "team"]
 _TURNS = 60
@@ -52,8 +53,9 @@ def generated_kb(workshop: Workshop, count: int) -> Path:
         noise = draw.standard_normal((count, real.shape[1]), np.float32)
         return draw.choice(real, count) + noise * real.std(axis=0)
 
-    for start in range(len(store.last), count, _IN_COMMIT):
-        entities = list(map(entity, range(start, min(count, start + _IN_COMMIT))))
+    in_commit = ENTITIES_PER_PART * commit_factor(count)  # As `expand` has it.
+    for start in range(len(store.last), count, in_commit):
+        entities = list(map(entity, range(start, min(count, start + in_commit))))
         names = np.empty((len(entities), 1), name_record(real.shape[1]))
         names["key"][:, 0] = [hash64(e.name) for e in entities]
         names["code"][:, 0] = to_codes(like_real(len(entities)))

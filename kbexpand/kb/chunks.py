@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.writer import Writer
-from kbexpand.records.core import Record
+from kbexpand.records.core import Entity, Record
 from kbexpand.sources.corpus import Corpus, count_rows, parse_entities, read_part
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
-from kbexpand.store.upkeep import compact
+from kbexpand.store.upkeep import commit_factor, compact
 
 _OUTCOMES = ("added", "changed", "unchanged", "kept_online", "removed", "renamed", "encoded")
 _EXAMPLES = 10
@@ -41,20 +42,26 @@ class Tally(Record):
 
 @dataclass(frozen=True)
 class Chunk:
-    part: AnyPath
+    """Some rows of these parts, which are counted as if they were one."""
+
+    parts: Sequence[AnyPath]
     start: int
     length: int
 
     def __len__(self) -> int:
         return self.length
 
+    def read(self) -> list[Entity]:
+        return parse_entities(pa.concat_tables(map(read_part, self.parts)).slice(self.start, self.length))
+
 
 def chunks(corpus: Corpus, size: int) -> Iterator[Chunk]:
     """Even chunks of at most `size` entities."""
-    for part in corpus.entity_parts:
-        rows = count_rows(part)
+    parts, joined = corpus.entity_parts, commit_factor(corpus.entities)
+    for own in (parts[at : at + joined] for at in range(0, len(parts), joined)):
+        rows = sum(map(count_rows, own))
         length = math.ceil(rows / math.ceil(rows / size))
-        yield from (Chunk(part, start, min(length, rows - start)) for start in range(0, rows, length))
+        yield from (Chunk(own, start, min(length, rows - start)) for start in range(0, rows, length))
 
 
 def stale_ids(corpus: Corpus, snapshot: Snapshot, source: str) -> list[str]:
@@ -80,7 +87,7 @@ class ChunkWriter:
         return Writer(store, InstalledModel(store), self.source, self.overwrite)
 
     def __call__(self, chunk: Chunk) -> Tally:
-        entities = parse_entities(read_part(chunk.part).slice(chunk.start, chunk.length))
+        entities = chunk.read()
         for entity in entities:
             if self.corpus_name in entity.counts:
                 entity.counts[self.source] = entity.counts.pop(self.corpus_name)

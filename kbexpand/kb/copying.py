@@ -14,7 +14,7 @@ from kbexpand.store.history import at_version, rows_at
 from kbexpand.store.replay import ROWS_IN_COMMIT, Replayed, in_commits, replay
 from kbexpand.store.store import Store
 from kbexpand.store.table import open_table
-from kbexpand.store.upkeep import compact
+from kbexpand.store.upkeep import commit_factor, compact
 
 _KEY = "kbexpand.copy"
 
@@ -51,7 +51,8 @@ class Chunk:
 
 
 def chunks(versions: Round, changes: pa.Table, size: int) -> list[Chunk]:
-    return [Chunk(versions, some) for some in in_commits(changes, min(size, ROWS_IN_COMMIT))]
+    rows = min(size, ROWS_IN_COMMIT * commit_factor(len(changes)))
+    return [Chunk(versions, some) for some in in_commits(changes, rows)]
 
 
 @dataclass

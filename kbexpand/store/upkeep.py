@@ -24,6 +24,15 @@ SETTLED_ROWS = FAN_IN**_LEVELS
 """A fragment of this size is never rewritten. Only its shard merges."""
 FEWEST_MERGED, MOST_MERGED = 2**15, 2**21
 """Rows of a merged shard. Fewer are searched exactly, and the most bounds the memory of a merge."""
+_LARGE_JOB, _LARGEST_FACTOR = 2_000_000, 5
+
+
+def commit_factor(rows: int) -> int:
+    """How many times the usual size the commits of a job of so many rows are.
+
+    Each leaves a fragment that every later write lists, but a worker holds a whole commit in memory.
+    """
+    return min(_LARGEST_FACTOR, 1 + rows // _LARGE_JOB)
 
 
 def keep_up(store: Store) -> None:
