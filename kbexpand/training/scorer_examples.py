@@ -11,6 +11,7 @@ from kbexpand.linking.retrieve import by_name
 from kbexpand.linking.retrieve.by_likeness import by_spelling
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.linking.retrieve.queries import Query
+from kbexpand.model.features import COLUMN
 from kbexpand.model.model import Model
 from kbexpand.records.core import Document, Entity, Mention, surface_counts
 from kbexpand.records.options import LinkOptions
@@ -34,6 +35,9 @@ each nearby mention's answer; and the chance that it lacks its own."""
 _DEFENCE = 1.3
 """What a mention counts that a new entity could take from its rightful one. Registering should break few."""
 _PAGE_CHARACTERS = 8000
+NONE_IF_LISTED, NONE_IF_OPEN = 0.015, 0.4
+"""What an example with no right candidate counts, with a given list and without one. Far more answers are
+removed here than users lack, and the list that a user gives nearly always holds the answer."""
 
 
 class ExampleMaker:
@@ -59,15 +63,21 @@ class ExampleMaker:
                 listing(retold, self._names, random) if with_lists else retold,
             ]
         ids = {id_ for document in documents for own in rivals_of(document, self._names) for id_ in own}
-        for mention in (mention for document in documents for mention in document.mentions or ()):
+        mentions = [mention for document in documents for mention in document.mentions or ()]
+        for mention in mentions:
             ids.update(mention.candidates or [mention.entity or ""] * (random.random() < _FINDABLE))
-        view = self._stand_in.view(
-            [self._entities[id_] for id_ in sorted(ids & self._entities.keys())], random
-        )
+        entities = [self._entities[id_] for id_ in sorted(ids & self._entities.keys())]
+        view = self._stand_in.view(entities, random, {mention.entity for mention in mentions})
         prepared = prepare_documents(self._model, view, documents, LinkOptions())
-        return list(
-            examples_of([slot for document in prepared for slot in document.slots], Answers(view, documents))
-        )
+        slots = [slot for document in prepared for slot in document.slots]
+        return list(map(_discounted, examples_of(slots, Answers(view, documents))))
+
+
+def _discounted(example: Example) -> Example:
+    if example.right.any():
+        return example
+    is_listed = example.features[:, COLUMN["given"]].any()
+    return example._replace(weight=example.weight * (NONE_IF_LISTED if is_listed else NONE_IF_OPEN))
 
 
 def examples_of(slots: Sequence[Slot], answers: Answers) -> Iterator[Example]:

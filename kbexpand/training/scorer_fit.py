@@ -17,9 +17,9 @@ _BATCH, _GROUPS = 64, 4
 _RATE, _DECAY = 3e-3, 0.6
 """A weaker decay does better in the fields of the examples, and worse in other fields."""
 _ADAPTING_RATE, _ADAPTING_STEPS = 5e-4, 400
-_PULL = 40.0
+_PULL = 400.0
 """The penalty on leaving the starting weights. It weighs against the summed loss, so a few examples change
-little and many decide."""
+little and many decide. With a tenth of it, the scorer forgets some of what it knew of other fields."""
 
 Spoil = Callable[[Tensor], Tensor]
 """It disturbs [mentions, candidates, FEATURES] at random, so that the scorer leans on no one feature."""

@@ -1,6 +1,6 @@
 """A small knowledge base for the scorer's examples, spoiled at random as real catalogues are."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,12 @@ from kbexpand.text.names import unqualified
 _ABSENT, _UNDESCRIBED = 0.08, 0.1
 """The fractions of entities that are left out, and that lose their description."""
 _NEW = 0.2
-"""The fraction that are dressed as new, where not all are."""
+"""The fraction that are dressed as new, where not all are, and where nobody says which are meant."""
+
+
+def chance_of_new(is_meant: bool) -> float:
+    """Users register what their texts mention, so a new entity is the answer more often than a rival."""
+    return 0.3 if is_meant else 0.05
 
 
 class StandIn:
@@ -27,7 +32,13 @@ class StandIn:
         self.encoded: dict[bool, dict[str, Vectors]] = {False: {}, True: {}}
         """By whether the entity was dressed as new, the vectors that it last had."""
 
-    def view(self, entities: Sequence[Entity], random: np.random.Generator) -> View:
+    def view(
+        self,
+        entities: Sequence[Entity],
+        random: np.random.Generator,
+        meant: Container[str | None] | None = None,
+    ) -> View:
+        """`meant` has the ids of the answers."""
         uncounted = random.random() < self._uncounted
         groups: dict[bool, list[Entity]] = {False: [], True: []}
         for entity in entities:
@@ -35,7 +46,8 @@ class StandIn:
             if undescribed < _UNDESCRIBED:
                 entity = entity.model_copy(update={"description": ""})
             if absent >= _ABSENT:
-                dressed = bool(uncounted or new < _NEW)
+                chance = _NEW if meant is None else chance_of_new(entity.id in meant)
+                dressed = bool(uncounted or new < chance)
                 groups[dressed].append(_dressed_as_new(entity, random) if dressed else entity)
         return View.of(
             [Shard.build([row for pair in groups.items() for row in self.rows(*pair)], self._width)]

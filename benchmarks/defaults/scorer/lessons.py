@@ -27,8 +27,8 @@ from kbexpand.store.rows import Row, unit
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
 from kbexpand.text.words import sentence_starts
-from kbexpand.training.scorer_examples import listing, retell, rivals_of
-from kbexpand.training.stand_in import StandIn
+from kbexpand.training.scorer_examples import NONE_IF_LISTED, NONE_IF_OPEN, listing, retell, rivals_of
+from kbexpand.training.stand_in import StandIn, chance_of_new
 
 
 @dataclass
@@ -155,7 +155,7 @@ def registered(cache, model, view, random) -> Iterator[Lesson]:
         answers = {mention.entity for own in asked for mention in own}
         offered, views = sorted({id_ for own in asked for mention in own for id_ in mention.candidates}), []
         for _ in range(3):
-            rows = view.get(id_ for id_ in offered if random.random() < (0.3 if id_ in answers else 0.05))
+            rows = view.get(id_ for id_ in offered if random.random() < chance_of_new(id_ in answers))
             stand_in.encoded[True].update((id_, row.vectors) for id_, row in rows.items())
             fresh = [
                 row.entity.model_copy(
@@ -340,10 +340,10 @@ SUBJECTS = {
     "varied organisations": Subject("ror-affiliations", "organisations", 4, partial(varied_names, 160)),
     "varied titles": Subject("wiki", "wikipedia", 4, partial(varied_names, 160)),
     "varied places": Subject("geonames", "places", 1, partial(varied_names, 80)),
-    "open pages": Subject("wiki", "wikipedia", 7, partial(openly, pages), none=0.4),
-    "open texts": Subject("wiki", "wikipedia", 9, partial(openly, texts), none=0.4),
-    "listed pages": Subject("wiki", "wikipedia", 10, listed_pages, none=0.015),
-    "listed texts": Subject("wiki", "wikipedia", 9, partial(listed, texts), none=0.015),
+    "open pages": Subject("wiki", "wikipedia", 7, partial(openly, pages), none=NONE_IF_OPEN),
+    "open texts": Subject("wiki", "wikipedia", 9, partial(openly, texts), none=NONE_IF_OPEN),
+    "listed pages": Subject("wiki", "wikipedia", 10, listed_pages, none=NONE_IF_LISTED),
+    "listed texts": Subject("wiki", "wikipedia", 9, partial(listed, texts), none=NONE_IF_LISTED),
     "registered": Subject("wiki", "wikipedia", 9, registered),
     "own catalogues": Subject("wiki", "wikipedia", 13, own_catalogues, none=0.7),
     "swapped names": Subject("wiki", "wikipedia", 10, swapped_names, none=0.6),
