@@ -33,6 +33,7 @@ class Client:
             timeout=timeout,
             trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy reaches these.
         )
+        self._histories: dict[int, str] = {}
 
     def link(
         self, documents: Iterable[Document | Mapping[str, Any]], **options: Unpack[LinkKeywords]
@@ -108,10 +109,19 @@ class Client:
     def info(self) -> dict[str, Any]:
         return self._call("GET", "kb")
 
-    def changes(self, since: int) -> Iterator[Change]:
-        """Each id's net change after that version. Their `kb_version` is the next `since`."""
-        for page in self._pages("changes", since=since):
-            yield from (Change(**change, kb_version=page["kb_version"]) for change in page["changes"])
+    def changes(self, since: int, history: str | None = None) -> Iterator[Change]:
+        """Yield each id's net change after that version. Their `kb_version` is the next `since`.
+
+        Raises InputError if the knowledge base has been restored or rebuilt since. To notice that, a client
+        remembers the `history` of the versions that it has yielded. A new client needs it as an argument.
+        """
+        if since == 0:
+            self._histories.clear()
+        history = history or self._histories.get(since)
+        for page in self._pages("changes", since=since, **({"history": history} if history else {})):
+            for change in page["changes"]:
+                self._histories[page["kb_version"]] = page["history"]
+                yield Change(**change, kb_version=page["kb_version"])
 
     def _pages(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:
         while True:

@@ -18,6 +18,7 @@ def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
     return {
         "entities": len(snapshot),
         "version": snapshot.version,
+        "history": snapshot.history,
         "sources": dict(sorted((source["values"], source["counts"]) for source in sources)),
         "model": {
             "base": manifest["config"]["base"],

@@ -140,8 +140,8 @@ class Handlers:
         snapshot, stale = self._reading()
         return self._engine.info(snapshot) | stale
 
-    def changes(self, since: int, limit: int, cursor: str | None) -> dict[str, Any]:
-        return self._feed.page(self._store.snapshot(), since, limit, cursor)
+    def changes(self, since: int, limit: int, cursor: str | None, history: str | None) -> dict[str, Any]:
+        return self._feed.page(self._store.snapshot(), since, limit, cursor, history)
 
     def get(self, entity_id: str) -> Reply:
         if (entity := self._engine.get(entity_id)) is None:

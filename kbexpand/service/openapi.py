@@ -47,6 +47,7 @@ class Change(BaseModel):
 
 class Changes(Versioned):
     changes: list[Change]
+    history: str
     next: str | None
 
 
@@ -79,6 +80,7 @@ class Undone(Versioned):
 class Info(BaseModel):
     entities: int
     version: int
+    history: str
     sources: dict[str, int]
 
 
@@ -112,6 +114,7 @@ _HUBBLE = {
     "aliases": ["HST"],
     "description": "A space telescope in orbit around the Earth.",
 }
+_HISTORY = "18f6a1c2b7e4d309"
 _TEXT = {"id": "d1", "text": "Hubble photographs distant galaxies."}
 _LINK = {"id": "hubble", "name": "Hubble", "score": 0.93}
 _LABEL = {**_TEXT, "id": "58d46065cbdee7a65a7f", "mentions": [{"start": 0, "end": 6, "entity": "hubble"}]}
@@ -119,8 +122,13 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     LinkRequest: {"documents": [_TEXT]},
     Linked: {"documents": [{**_TEXT, "mentions": [{"start": 0, "end": 6, "link": _LINK}]}], "kb_version": 42},
     Found: {"entities": [_LINK], "matches": 1, "next": None},
-    Info: {"entities": 1201, "version": 42, "sources": {"catalogue": 1200, "online": 1}},
-    Changes: {"changes": [{"id": "hubble", "change": "added"}], "kb_version": 42, "next": None},
+    Info: {"entities": 1201, "version": 42, "history": _HISTORY, "sources": {"catalogue": 1200, "online": 1}},
+    Changes: {
+        "changes": [{"id": "hubble", "change": "added"}],
+        "kb_version": 42,
+        "history": _HISTORY,
+        "next": None,
+    },
     Entity: {"id": "hubble", **_HUBBLE},
     Registration: _HUBBLE,
     Registrations: {

@@ -95,9 +95,13 @@ def _reads(gate: Gate) -> APIRouter:
         since: Annotated[int, Query(ge=0)],
         limit: Annotated[int, Query(ge=1, le=most)] = most,
         cursor: str | None = None,
+        history: str | None = None,
     ) -> Response:
-        """Each id's net change after a version. While `next` is set, ask again with it as `cursor`."""
-        return await gate.read("changes", since, limit, cursor)
+        """Each id's net change after a version. While `next` is set, ask again with it as `cursor`.
+
+        Send the `history` that came with that version. After a restore or a rebuild the answer is then 410.
+        """
+        return await gate.read("changes", since, limit, cursor, history)
 
     @router.get("/kb")
     async def info() -> Response:

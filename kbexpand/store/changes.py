@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -12,39 +13,88 @@ import pyarrow.compute as pc
 
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX
-from kbexpand.store.history import at_version, committed_at, differences, kept_versions, writers
+from kbexpand.store.history import (
+    MOST_VERSIONS,
+    Forgotten,
+    at_version,
+    committed_at,
+    descends_from,
+    differences,
+    kept_versions,
+    writers,
+)
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
-from kbexpand.store.table import Commit, commit_of
 
 KINDS = ("added", "changed", "merged", "removed")
+_CURSOR = re.compile(r"([0-9]{1,15})-([0-9a-f]+)-([0-9]{1,15})")
 
 
 class Feed:
-    def __init__(self) -> None:
-        self._listings: dict[tuple[int, Commit], pa.Table] = {}
-        """The last two, since their next pages are likely to be asked for."""
+    """The changes since a version, for programs that follow a knowledge base."""
 
-    def page(self, now: Snapshot, since: int, limit: int, cursor: str | None = None) -> dict[str, Any]:
-        """Each id once, with its net change. All pages of a listing end at the version of the first."""
-        if not (match := re.fullmatch(r"([0-9]{1,15})-([0-9]{1,15})", cursor or f"{now.version}-0")):
-            raise InputError("cursor: give the `next` of the page before, or leave it out.")
-        until, start = map(int, match.groups())
+    def __init__(self) -> None:
+        self._listings: dict[tuple[int, str], pa.Table] = {}
+        """The last two, since their next pages are likely to be asked for."""
+        self._given: dict[int, str] = {}
+        """The history of each version that went to a follower which sends none back."""
+        self._remembering = threading.Lock()
+
+    def page(
+        self, now: Snapshot, since: int, limit: int, cursor: str | None = None, history: str | None = None
+    ) -> dict[str, Any]:
+        """List each id once, with its net change. All pages of a listing end at the version of the first.
+
+        `history` is the one that came with the version `since`. Raises Forgotten if the present version does
+        not descend from that one.
+        """
+        until, until_history, start = _parsed(cursor) if cursor else (now.version, now.history, 0)
         if cursor and until < since:
             raise InputError("cursor: it is of another listing. Keep `since` the same from page to page.")
-        changes = self._between(now, since, until)
+        expected = history or self._given.get(since)
+        if since > now.version or (expected and not descends_from(now.dataset, expected, since)):
+            raise _left_behind(since)
+        if cursor and not descends_from(now.dataset, until_history, until):
+            raise _left_behind(until)
+        changes = self._between(now, since, until, until_history)
+        if history is None:
+            self._remember(until, until_history)
         return {
             "changes": [_entry(row) for row in changes.slice(start, limit).to_pylist()],
             "kb_version": until,
-            "next": f"{until}-{start + limit}" if start + limit < len(changes) else None,
+            "history": until_history,
+            "next": f"{until}-{until_history}-{start + limit}" if start + limit < len(changes) else None,
         }
 
-    def _between(self, now: Snapshot, since: int, until: int) -> pa.Table:
-        new = at_version(now.dataset, max(1, until))
-        if (changes := self._listings.get(key := (since, commit_of(new)))) is None:
-            changes = differences(at_version(now.dataset, since), new).filter(pc.field("change").is_valid())
-            self._listings = dict([*self._listings.items(), (key, changes)][-2:])
+    def _remember(self, version: int, history: str) -> None:
+        with self._remembering:
+            self._given[version] = history
+            if len(self._given) > MOST_VERSIONS:
+                del self._given[next(iter(self._given))]
+
+    def _between(self, now: Snapshot, since: int, until: int, history: str) -> pa.Table:
+        changes = self._listings.get((since, history))
+        if changes is None:
+            old = at_version(now.dataset, since)
+            new = at_version(now.dataset, max(1, until))
+            changes = differences(old, new).filter(pc.field("change").is_valid())
+            self._listings = dict([*self._listings.items(), ((since, history), changes)][-2:])
         return changes
+
+
+def _parsed(cursor: str) -> tuple[int, str, int]:
+    """Return the version and the history at which a listing ends, and the place of a page in it."""
+    match = _CURSOR.fullmatch(cursor)
+    if not match:
+        raise InputError("cursor: give the `next` of the page before, or leave it out.")
+    return int(match[1]), match[2], int(match[3])
+
+
+def _left_behind(version: int) -> Forgotten:
+    return Forgotten(
+        f"there is no version {version} as you knew it: the knowledge base was restored or rebuilt, or that "
+        "version is no longer kept. Drop what you hold, and begin again from version 0."
+    )
 
 
 def _entry(row: dict[str, Any]) -> dict[str, str]:

@@ -37,7 +37,7 @@ _SIDE = pa.schema(
 
 
 class Forgotten(InputError):
-    """A version that the clean-up has removed."""
+    """A version that the clean-up has removed, or that a restore or a rebuild has left behind."""
 
 
 def at_version(dataset: lance.LanceDataset, version: int) -> lance.LanceDataset | None:
@@ -51,6 +51,30 @@ def at_version(dataset: lance.LanceDataset, version: int) -> lance.LanceDataset 
             if version in kept_versions(dataset):
                 raise
     raise Forgotten(f"version {version} is no longer kept. Give a later one, or 0 for the empty beginning.")
+
+
+def history_of(dataset: lance.LanceDataset) -> str:
+    """Return the identity of all the writes up to this version. Each version has another.
+
+    It is the nanosecond of the commit. A copy of the folder keeps that, while a version that only has the
+    same number does not. Lance's public method would give it in the local time zone.
+    """
+    return f"{dataset._ds.current_version()['timestamp']:x}"
+
+
+def descends_from(dataset: lance.LanceDataset, history: str, version: int) -> bool:
+    """Tell whether `dataset` is the version that had this history and number, or was written on top of it.
+
+    It is not once the knowledge base has been rebuilt, or restored to before that version. A version that is
+    no longer kept cannot be checked, so the answer is then False too. All descend from version 0.
+    """
+    if not 0 <= version <= dataset.version:
+        return False
+    try:
+        earlier = at_version(dataset, version)
+    except Forgotten:
+        return False
+    return earlier is None or history_of(earlier) == history
 
 
 def kept_versions(dataset: lance.LanceDataset) -> list[int]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from kbexpand.records.errors import storage_errors
 from kbexpand.store.fragments import Fragment, rebuilt_shard, saved_shard
+from kbexpand.store.history import history_of
 from kbexpand.store.merged import Merged, Piece
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, Shard
@@ -42,6 +43,8 @@ class Snapshot(View):
         """Only the fragments that differ from `earlier`'s are read."""
         self.dataset, self._shelf, self._thorough = dataset, shelf, thorough
         self.version: int = dataset.version
+        self.history = history_of(dataset)
+        """Whoever remembers `version` keeps this with it, for `descends_from`."""
         self.commit = commit_of(dataset)
         self.width: int = dataset.schema.field("static").type.list_size
         self.model_id: str = dataset.config()[MODEL_KEY]

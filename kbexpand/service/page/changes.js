@@ -7,7 +7,7 @@ import { edit } from "./editor.js";
 
 const MILLISECONDS = 3000;
 const [list, older] = [$("#changes"), $("#older")];
-let first, version, looking;
+let first, version, history, looking;
 
 function sentence({ change, id, name, into, is_name }) {
   if (change === "taught") return [`“${name}” taught as ${into ?? (is_name === false ? "not a name" : "none of ours")}`];
@@ -46,11 +46,12 @@ function showPage({ writes, older: before }, replacing) {
 
 async function look(quiet) {
   if (version !== undefined) {
-    const now = await json("GET", `v1/changes?since=${version}&limit=1`, { quiet }).catch((error) => {
-      if (error.status < 500) version = undefined; // That version may be gone.
-      throw error;
+    const path = `v1/changes?since=${version}&history=${history}&limit=1`;
+    const now = await json("GET", path, { quiet }).catch((error) => {
+      if (error.status !== 410) throw error;
+      version = undefined; // The knowledge base was restored or rebuilt, or that version is gone.
     });
-    if (now.kb_version === version) return;
+    if (now && now.kb_version === version) return;
     forgetCards();
   }
   const kb = await json("GET", "v1/kb", { quiet });
@@ -66,6 +67,7 @@ async function look(quiet) {
   if (version === undefined || page.older) showPage(page, true);
   else list.prepend(...page.writes.map(entry));
   version = kb.version;
+  history = kb.history;
 }
 
 /** One look at a time, or two would list the same write. */
