@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kbexpand.cli.figures import show_comparisons, show_evaluation, show_progress, show_rows
+from kbexpand.cli.paths import is_device
 from kbexpand.cli.printing import show
+from kbexpand.evaluation.report import is_report, report
+from kbexpand.files.folders import whole_file
+from kbexpand.files.outputs import FileKind, json_lines_of
 from kbexpand.files.progress import counted
 from kbexpand.files.s3 import AnyPath
 from kbexpand.records.core import Document
@@ -17,6 +21,10 @@ from kbexpand.records.labels import warn_of_waiting
 if TYPE_CHECKING:
     from kbexpand.model.model import Model
     from kbexpand.store.snapshot import Snapshot
+
+_ERROR_KEYS = ("document", "start", "end", "context", "entity", "link", "score", "cause")
+_ERRORS = FileKind("a list of errors", json_lines_of(*_ERROR_KEYS))
+_REPORT = FileKind("a report", is_report)
 
 
 def evaluate(options: Namespace) -> None:
@@ -33,20 +41,12 @@ def evaluate(options: Namespace) -> None:
             raise InputError(
                 f"--{flag} goes with no other report, nor --find-mentions or --since. Run it by itself."
             )
-    taken = [path.resolve() for path in options.documents]
-    for flag, path in (("--errors", options.errors), ("--report", options.report)):
-        if path and path.resolve() in taken:
-            raise InputError(f"{flag} would write over {path}, which this command uses. Give another file.")
-        if path and not path.parent.is_dir():
-            raise InputError(
-                f"{flag}: the folder {path.parent} does not exist. Make it, or give another file."
-            )
-        taken.append(path and path.resolve())
+    _check_target(_ERRORS, "--errors", options.errors)
+    _check_target(_REPORT, "--report", options.report)
     from kbexpand.evaluation.comparisons import compare
     from kbexpand.evaluation.metrics import score
     from kbexpand.evaluation.outcomes import outcomes
     from kbexpand.evaluation.places.report import compare_linkers, place_figures
-    from kbexpand.evaluation.report import report
     from kbexpand.evaluation.versions import gained_and_lost
 
     for mention in (m for d in documents for m in d.mentions or () if options.ignore_candidates):
@@ -64,16 +64,34 @@ def evaluate(options: Namespace) -> None:
     found = list(outcomes(model, view, counted(documents, "documents"), options.find_mentions))
     errors = list(filter(None, (outcome.error() for outcome in found)))
     if options.errors:
-        options.errors.write_text("".join(json.dumps(e, ensure_ascii=False) + "\n" for e in errors), "utf-8")
+        _write(_ERRORS, options.errors, "".join(json.dumps(e, ensure_ascii=False) + "\n" for e in errors))
     figures = {"documents": len(documents), **score(found), **place_figures(model, view, documents, found)}
     if options.report:
         title = f"{', '.join(path.name for path in options.documents)} against {options.kb.name}"
-        options.report.write_text(report(title, figures, errors), "utf-8", "replace")
+        _write(_REPORT, options.report, report(title, figures, errors))
     if earlier:
         before = list(outcomes(*earlier, counted(documents, "documents"), options.find_mentions))
         figures |= {"version": view.version, "since": {"version": options.since, **score(before)}}
         figures |= gained_and_lost(before, found)
     show(figures, as_json=True) if options.json else (show_progress if earlier else show_evaluation)(figures)
+
+
+def _check_target(kind: FileKind, flag: str, path: Path | None) -> None:
+    if path is None or is_device(path):
+        return
+    kind.check_target(path)
+    if not path.parent.is_dir():
+        raise InputError(f"{flag}: the folder {path.parent} does not exist. Make it, or give another file.")
+
+
+def _write(kind: FileKind, path: Path, text: str) -> None:
+    content = text.encode(errors="replace")
+    if is_device(path):
+        with path.open("ab") as device:
+            device.write(content)
+        return
+    kind.check_target(path)
+    whole_file(path, content)
 
 
 def teach(options: Namespace) -> None:
@@ -101,12 +119,12 @@ def finetune(options: Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
         MODEL.check_target(out := options.out or Path(scratch) / "model")
         model, view = _open(options.kb, documents, trainable=True)
-        report = finetune.finetune(model, view, documents, options.epochs, options.minutes)
+        figures = finetune.finetune(model, view, documents, options.epochs, options.minutes)
         with MODEL.writing(out) as draft:
             save_model(model, draft)
-        if installed := options.install and report["epochs"] > 0:
+        if installed := options.install and figures["epochs"] > 0:
             install(options.kb, str(out.resolve()))
-    show({**report, "model": options.out and str(options.out), "installed": installed}, options.json)
+    show({**figures, "model": options.out and str(options.out), "installed": installed}, options.json)
 
 
 def _documents(options: Namespace) -> list[Document]:

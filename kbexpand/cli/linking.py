@@ -20,7 +20,7 @@ def link(options: Namespace) -> None:
     """Find the mentions in documents, unless they are given, and link them."""
     from kbexpand.cli.feeding import Feed
     from kbexpand.cli.long_run import link_to_file
-    from kbexpand.cli.writing import Rejects
+    from kbexpand.cli.rejects import rejects_path, without_rejects
 
     where: dict[str, list[str]] = {}
     for name, value in options.where:
@@ -36,9 +36,10 @@ def link(options: Namespace) -> None:
     if options.out:
         link_to_file(options, feed, form)
         return
-    with Rejects(options, feed) as rejects:
-        first = next(steps := feed.linked())  # A fault so far leaves nothing on stdout.
-        batches = map(rejects.passing, chain([first], steps))
+    rejects = rejects_path(options) if skip else None
+    steps = feed.linked()
+    first = next(steps)  # A fault so far leaves nothing on stdout.
+    with without_rejects(chain([first], steps), rejects) as batches:
         if form in formats.WRITERS:
             sys.stdout.buffer.write(formats.csv_header(wanted) * (form == "csv"))
             for documents in batches:

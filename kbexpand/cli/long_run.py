@@ -1,150 +1,252 @@
-"""Linking into a file, so that a run can resume."""
+"""Linking into a file, so that a run can resume, and replaces an earlier output only once it is complete."""
 
 import hashlib
 import logging
 import os
+import zlib
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field, ValidationError
 
 from kbexpand.cli import formats
 from kbexpand.cli.feeding import Entry, Feed
+from kbexpand.cli.paths import inputs_of
 from kbexpand.cli.printing import show
-from kbexpand.cli.writing import Rejects, append, check_apart
-from kbexpand.files.folders import whole_file
+from kbexpand.cli.rejects import as_lines, rejects_path, warn_of_rejects
+from kbexpand.cli.run_files import RECORD, Run, RunFiles, append, checksum
+from kbexpand.files.folders import create_like
+from kbexpand.files.outputs import check_apart, check_place_of_file, size_of
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
+from kbexpand.store.history import Forgotten, at_version, descends_from, differences, history_of
 from kbexpand.store.store import Store
+from kbexpand.store.table import MODEL_KEY
 
 log = logging.getLogger(__name__)
 
 _AFRESH = "Give --overwrite to start afresh, or another --out."
 
 
-class Run(BaseModel):
-    """What OUT.run holds. It is written after each batch is on disk."""
-
-    settings: dict[str, Any]
-    kb_versions: list[int] = Field(default_factory=list)
-    current_at: int | None = None
-    """The version up to which `--only-changed` has brought every document."""
-    documents: int = 0
-    rejected: int = 0
-    digest: str = ""
-    """Of the entries so far, as they were read."""
-    out_bytes: int = 0
-    rejects_bytes: int = 0
-    complete: bool = False
-
-    def save(self, path: Path) -> None:
-        whole_file(path, self.model_dump_json(indent=2).encode())
-
-
 def link_to_file(options: Namespace, feed: Feed, form: str) -> None:
+    """Link into `--out`, going on with any run that the same command left there."""
     out: Path = options.out
     if form not in formats.WRITERS:
         raise InputError(f"--out writes jsonl or csv, which can resume. For {form}, write `> {out}` instead.")
-    check_apart(out, options.documents)
-    rejects, record = Rejects(options, feed), out.with_name(f"{out.name}.run")
-    settings = {"kb": str(options.kb.resolve()), "format": form, **feed.wanted.model_dump(mode="json")}
-    version, _ = Store(options.kb).last.version, feed.total  # Their faults come before any file is touched.
+    check_place_of_file(out)
+    files = RunFiles(out, out.with_name(f"{out.name}.run"), rejects_path(options) if feed.skip else None)
+    check_apart(files.record, [*inputs_of(options), *filter(None, [files.rejects])])
+    RECORD.check_target(files.record)
+    # The faults of the knowledge base and of the documents come before any file is touched.
+    job = _Job(options, feed, form, files)
+    _ = feed.total
     out.parent.mkdir(parents=True, exist_ok=True)
     with _alone(out.with_name(f".{out.name}.lock")):
-        run, entries = _resume(options, feed, Run(settings=settings), record, version, rejects.path)
-        figures: dict[str, int] = {}
+        run = job.finish()
+    warn_of_rejects(run.rejected, files.rejects)
+    versions = ", ".join(map(str, run.kb_versions))
+    show({"documents": run.documents, **job.figures, "rejected": run.rejected, "kb_version": versions})
+
+
+class _Job:
+    def __init__(self, options: Namespace, feed: Feed, form: str, final: RunFiles) -> None:
+        self._options, self._feed, self._form, self._final = options, feed, form, final
+        self._store = Store(options.kb)
+        self._now = self._store.last
+        self._settings = {"kb": str(options.kb.resolve()), "format": form}
+        self._settings |= feed.wanted.model_dump(mode="json")
+        self.figures: dict[str, int] = {}
+
+    def finish(self) -> Run:
+        """Link what is left, and return the complete run."""
+        files, run, entries = self._resumed() or self._fresh()
+        try:
+            self._link(files, run, entries)
+            if files != self._final and not run.documents and not self._options.overwrite:
+                self._refuse_to_empty()
+        except InputError:
+            if files != self._final:  # The next run must not be held to this one's bad input.
+                files.remove()
+            raise
+        run.complete = True
+        files.save(run)
+        if files != self._final:
+            self._final.take_drafts(run)
+        return run
+
+    def _refuse_to_empty(self) -> None:
+        earlier = self._final.read()
+        if earlier and earlier.documents and size_of(self._final.out):
+            raise InputError(
+                f"there is no document to link, so {self._final.out} stays as it is. "
+                "Check the input, or give --overwrite to empty it."
+            )
+
+    def _fresh(self) -> tuple[RunFiles, Run, Iterator[Entry]]:
+        """A run that has anything to replace writes drafts."""
+        final = self._final
+        final.drafts.remove()
+        run = Run(settings=self._settings, newest=(self._now.history, self._now.version))
+        if size_of(final.out) or (final.rejects and size_of(final.rejects)):
+            run.replaces = checksum(final.out)
+            return final.drafts, run, self._feed.entries()
+        return final, run, self._feed.entries()
+
+    def _resumed(self) -> tuple[RunFiles, Run, Iterator[Entry]] | None:
+        """The run to go on with, and the entries that it has left. None means that all start afresh."""
+        options = self._options
+        found = None if options.overwrite else self._earlier_run()
+        if found is None:
+            return None
+        files, run = found
+        if not run.documents + run.rejected or (run.complete and not self._feed.repeatable):
+            return None
+        if run.complete and not self._is_same_history(run):
+            log.info("Linking all again: the knowledge base is not known to be the one of the last run.")
+            return None
+        if run.complete and not options.only_changed and not self._is_current(run):
+            log.info("Linking all again. --only-changed would redo just what the changes since can touch.")
+            return None
+        entries = self._feed.entries()
+        obstacle = self._obstacle(files, run, entries)
+        if obstacle and not run.complete:
+            raise InputError(f"the run in {options.out} cannot resume: {obstacle}. {_AFRESH}")
+        if obstacle:
+            return None
+        log.info("Resuming after %s documents", f"{run.documents + run.rejected:,}")
         if options.only_changed and run.documents:
-            if (relinked := _catch_up(options, feed, form, run)) is None:
-                run, entries = Run(settings=settings), feed.entries()
-            else:
-                figures["linked_again"] = relinked
-        rejects.count, rejects.size, run.complete = run.rejected, run.rejects_bytes, False
-        run.save(record)
+            return (files, run, entries) if self._catch_up(files, run) else None
+        if not run.complete and run.kb_versions[-1] != self._now.version:
+            change = run.kb_versions[-1], self._now.version
+            log.warning("The knowledge base has gone from version %d to %d.", *change)
+        return files, run, entries
+
+    def _earlier_run(self) -> tuple[RunFiles, Run] | None:
+        """The newest run that wrote at `--out`. Raises InputError if anything else stands there."""
+        final = self._final
+        draft = final.drafts.read()
+        if draft and draft.complete:
+            final.take_drafts(draft)
+        elif draft and draft.replaces == checksum(final.out) and draft.wrote(final.drafts.out):
+            return final.drafts, draft
+        if not size_of(final.out):
+            return None
+        run = final.read()
+        if run is None or not run.out_bytes or not run.wrote(final.out):
+            raise InputError(f"{final.out} exists, and is not as a run of `link --out` left it. {_AFRESH}")
+        return final, run
+
+    def _obstacle(self, files: RunFiles, run: Run, entries: Iterator[Entry]) -> str | None:
+        """Take the entries that the run has read, and return why it cannot go on, if it cannot."""
+        if run.settings != self._settings:
+            return "the knowledge base or the flags are not the same"
+        if run.newest and not self._is_same_history(run):
+            return "the knowledge base was restored or rebuilt since, or no longer keeps the run's version"
+        if run.rejects_bytes > (size_of(files.rejects) if files.rejects else 0):
+            return "its file of rejects was cut or moved since"
+        digests = deque[str](maxlen=1)
+        deque(_noting(islice(entries, run.documents + run.rejected), "", digests), maxlen=0)
+        return None if list(digests) == [run.digest] else "the documents that it read have changed"
+
+    def _is_same_history(self, run: Run) -> bool:
+        return run.newest is not None and descends_from(self._now.dataset, *run.newest)
+
+    def _is_current(self, run: Run) -> bool:
+        """Whether no entity, label or model has changed since any of the run's versions."""
+        now = self._now
+        for version in run.kb_versions:
+            try:
+                then = at_version(now.dataset, version)
+            except Forgotten:
+                return False
+            if (
+                then is None
+                or then.config().get(MODEL_KEY) != now.model_id
+                or len(differences(then, now.dataset))
+            ):
+                return False
+        return True
+
+    def _note_version(self, run: Run, version: int) -> None:
+        run.kb_versions = sorted({*run.kb_versions, version})
+        self._follow(run, version)
+
+    def _follow(self, run: Run, version: int) -> None:
+        """If the knowledge base is replaced under a run, the run keeps the old history and is made again."""
+        if run.newest and version > run.newest[1]:
+            dataset = self._store.snapshot().dataset
+            if version <= dataset.version and descends_from(dataset, *run.newest):
+                run.newest = history_of(dataset.checkout_version(version)), version
+
+    def _catch_up(self, files: RunFiles, run: Run) -> bool:
+        """Link again those of the run's documents that need it. Returns False if all may."""
+        from kbexpand.cli.relinking import relink, touched
+
+        feed, form = self._feed, self._form
+        now = feed.engine.store.snapshot()
+        os.truncate(files.out, run.out_bytes)
+        try:
+            if not feed.repeatable:
+                raise InputError("the documents come through a pipe.")
+            numbers = touched(files.out, feed, form, run.documents, now, run.current_at or run.kb_versions[0])
+        except InputError as error:
+            log.warning("Every document is linked again: %s", error)
+            return False
+        if numbers:
+            for version in relink(files.out, feed, form, run.documents, numbers):
+                self._note_version(run, version)
+        run.current_at = now.version
+        self._follow(run, now.version)
+        run.out_bytes = size_of(files.out)
+        self.figures["linked_again"] = len(numbers)
+        return True
+
+    def _link(self, files: RunFiles, run: Run, entries: Iterator[Entry]) -> None:
+        feed, form = self._feed, self._form
         digests = deque[str]()
-        with rejects, out.open("ab") as file:
+        steps = feed.linked(_noting(entries, run.digest, digests), run.documents + run.rejected)
+        run.complete = False
+        run.out_checksum = checksum(files.out, run.out_bytes)
+        files.save(run)
+        with create_like(files.out, self._final.out) as file:
             file.truncate(run.out_bytes)
-            if form == "csv" and not run.out_bytes:
-                file.write(formats.csv_opening(feed.wanted))
-            for step in feed.linked(_noting(entries, run.digest, digests), run.documents + run.rejected):
-                lines = formats.WRITERS[form](rejects.passing(step), feed.wanted, kb_version=step.kb_version)
-                run.out_bytes, run.documents = append(file, lines), run.documents + len(step.documents)
-                run.rejects_bytes, run.rejected = rejects.size, rejects.count
+            for step in steps:
+                lines = formats.WRITERS[form](step.documents, feed.wanted, kb_version=step.kb_version)
+                if form == "csv" and not run.out_bytes:
+                    lines = formats.csv_opening(feed.wanted) + lines
+                run.out_bytes = append(file, lines)
+                run.out_checksum = zlib.crc32(lines, run.out_checksum)
+                run.documents += len(step.documents)
+                self._add_rejects(files, run, as_lines(step.rejects))
+                run.rejected += len(step.rejects)
                 for _ in range(len(step.documents) + len(step.rejects)):
                     run.digest = digests.popleft()
                 if step.documents or not run.kb_versions:
-                    run.kb_versions = sorted({*run.kb_versions, step.kb_version})
-                run.save(record)
-        run.complete = True
-        run.save(record)
-    versions = ", ".join(map(str, run.kb_versions))
-    show({"documents": run.documents, **figures, "rejected": run.rejected, "kb_version": versions})
+                    self._note_version(run, step.kb_version)
+                files.save(run)
 
-
-def _catch_up(options: Namespace, feed: Feed, form: str, run: Run) -> int | None:
-    """Link again those of the run's documents that need it. Returns their number, or None if all may."""
-    from kbexpand.cli.relinking import relink, touched
-
-    now, out = feed.engine.store.snapshot(), options.out
-    os.truncate(out, run.out_bytes)
-    try:
-        if not feed.repeatable:
-            raise InputError("the documents come through a pipe.")
-        numbers = touched(options, feed, form, run.documents, now, run.current_at or run.kb_versions[0])
-    except InputError as error:
-        log.warning("Every document is linked again: %s", error)
-        return None
-    if numbers:
-        run.kb_versions = sorted({*run.kb_versions, *relink(out, feed, form, run.documents, numbers)})
-    run.current_at, run.out_bytes = now.version, _size(out)
-    return len(numbers)
-
-
-def _resume(
-    options: Namespace, feed: Feed, fresh: Run, record: Path, version: int, rejects: Path
-) -> tuple[Run, Iterator[Entry]]:
-    """The run to go on with, and the entries that it has left. A complete one is kept if nothing changed."""
-    out, run = options.out, None
-    with suppress(FileNotFoundError, ValidationError):
-        run = Run.model_validate_json(record.read_bytes())
-    if options.overwrite or not _size(out):
-        return fresh, feed.entries()
-    if run is None or (run.complete and _size(out) != run.out_bytes):
-        raise InputError(f"{out} exists, and is not as a run of `link --out` left it. {_AFRESH}")
-    if not (done := run.documents + run.rejected):
-        return fresh, feed.entries()
-    if run.complete and not feed.repeatable:
-        return fresh, feed.entries()
-    if run.complete and run.kb_versions != [version] and not options.only_changed:
-        log.info("Linking all again. --only-changed would redo just what the changes since can touch.")
-        return fresh, feed.entries()
-    digests, entries = deque[str](maxlen=1), feed.entries()
-    deque(_noting(islice(entries, done), "", digests), maxlen=0)
-    changes = {
-        "the knowledge base or the flags are not the same": run.settings != fresh.settings,
-        "its files were cut since": _size(out) < run.out_bytes or _size(rejects) < run.rejects_bytes,
-        "the documents that it read have changed": list(digests) != [run.digest],
-    }
-    if change := next((change for change, holds in changes.items() if holds), None):
-        if not run.complete:
-            raise InputError(f"the run in {out} cannot resume: {change}. {_AFRESH}")
-        return fresh, feed.entries()
-    log.info("Resuming after %s documents", f"{done:,}")
-    if run.kb_versions[-1] != version and not options.only_changed:
-        log.warning("The knowledge base has gone from version %d to %d.", run.kb_versions[-1], version)
-    return run, entries
+    def _add_rejects(self, files: RunFiles, run: Run, lines: bytes) -> None:
+        """The file exists only if there is a reject."""
+        if not (files.rejects and self._final.rejects):
+            return
+        if lines or size_of(files.rejects) > run.rejects_bytes:
+            with create_like(files.rejects, self._final.rejects) as file:
+                file.truncate(run.rejects_bytes)
+                run.rejects_bytes = append(file, lines)
+            if not run.rejects_bytes:
+                files.rejects.unlink()
 
 
 def _noting(entries: Iterator[Entry], digest: str, digests: deque[str]) -> Iterator[Entry]:
     """Append to `digests`, as each entry passes, that of all so far."""
     for entry in entries:
         content = entry.model_dump_json() if isinstance(entry, Document) else ascii(entry.input)
-        digests.append(digest := hashlib.sha256((digest + content).encode()).hexdigest())
+        digest = hashlib.sha256((digest + content).encode()).hexdigest()
+        digests.append(digest)
         yield entry
 
 
@@ -156,7 +258,3 @@ def _alone(path: Path) -> ExitStack:
         raise InputError("another run is writing this --out. Wait for it, or give another.") from None
     stack.callback(path.unlink, missing_ok=True)
     return stack
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0

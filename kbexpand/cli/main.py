@@ -21,8 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that drafts and Ray go too.
     try:
         from kbexpand.cli.parser import build_parser  # Here, where Ctrl-C is caught.
+        from kbexpand.cli.paths import check_paths
 
         options = build_parser().parse_args(arguments)
+        check_paths(options)
         status = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # As in `kbexpand link ... | head`.

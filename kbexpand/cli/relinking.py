@@ -1,7 +1,5 @@
 """Bringing a finished output of `link` up to date, by linking again only what the changes can touch."""
 
-import os
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -10,20 +8,21 @@ from pathlib import Path
 from kbexpand.cli import formats
 from kbexpand.cli.feeding import Feed
 from kbexpand.cli.outputs import Written, read_output
+from kbexpand.files.folders import file_draft
 from kbexpand.kb.reach import Reach
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.store.snapshot import Snapshot
 
 
-def touched(options: Namespace, feed: Feed, form: str, count: int, now: Snapshot, since: int) -> set[int]:
+def touched(out: Path, feed: Feed, form: str, count: int, now: Snapshot, since: int) -> set[int]:
     """The numbers of those of the first `count` documents that are to be linked again.
 
     Raises InputError with the reason, if it cannot tell.
     """
     reach = Reach(feed.engine.installed, now, since)
     found, by_surface = set(), defaultdict(list)
-    for number, (document, written) in enumerate(_pairs(options.out, feed, form, count)):
+    for number, (document, written) in enumerate(_pairs(out, feed, form, count)):
         ids = {mention.id for mention in written.mentions}
         ids.update(id_ for mention in document.mentions or () for id_ in mention.candidates or ())
         if not reach.ids.isdisjoint(ids) or reach.is_named_in(document.text):
@@ -39,25 +38,19 @@ def relink(out: Path, feed: Feed, form: str, count: int, numbers: set[int]) -> s
     wanted = (document for number, document in enumerate(_documents(feed, count)) if number in numbers)
     steps = feed.linked(wanted, (feed.total or 0) - len(numbers))
     linked = ((document, step.kb_version) for step in steps for document in step.documents)
-    draft, versions = out.with_name(f".{out.name}.partial"), set()
-    try:
-        with out.open("rb") as old, draft.open("wb") as new:
-            kept: Iterator[bytes] = old
-            if form == "csv":
-                new.write(old.read(len(formats.csv_opening(feed.wanted))))
-                kept = (written.lines.encode() for _, written in _pairs(out, feed, form, count))
-            for number, lines in enumerate(kept):
-                if number in numbers:
-                    document, version = next(linked)
-                    lines = formats.WRITERS[form]([document], feed.wanted, kb_version=version)
-                    versions.add(version)
-                new.write(lines)
-            next(linked, None)  # Lets the linker end.
-            new.flush()
-            os.fsync(new.fileno())
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
+    versions = set()
+    with out.open("rb") as old, file_draft(out) as new:
+        kept: Iterator[bytes] = old
+        if form == "csv":
+            new.write(old.read(len(formats.csv_opening(feed.wanted))))
+            kept = (written.lines.encode() for _, written in _pairs(out, feed, form, count))
+        for number, lines in enumerate(kept):
+            if number in numbers:
+                document, version = next(linked)
+                lines = formats.WRITERS[form]([document], feed.wanted, kb_version=version)
+                versions.add(version)
+            new.write(lines)
+        next(linked, None)  # Lets the linker end.
     return versions
 
 

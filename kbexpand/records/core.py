@@ -166,6 +166,8 @@ class Change(Record):
     change: Literal["added", "changed", "merged", "removed"]
     into: str | None = None
     kb_version: int
+    history: str = ""
+    """The identity of that version, to give back with it."""
 
 
 R = TypeVar("R", bound=BaseModel)

@@ -46,6 +46,14 @@ class Gate:
     async def may_write(self, request: Request) -> None:
         self.tokens.check(request.headers.get("authorization", ""), writing=True)
 
+    def can_write(self, request: Request) -> bool:
+        """Whether the request has a token that `may_write` accepts."""
+        try:
+            self.tokens.check(request.headers.get("authorization", ""), writing=True)
+        except Refusal:
+            return False
+        return True
+
     async def body(self, request: Request) -> bytes:
         """Ray Serve has no limit of its own. A chunked body declares no length, so bytes are counted too."""
         limit, seconds = self.settings.max_request_bytes, self.settings.timeout_seconds

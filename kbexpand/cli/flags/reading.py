@@ -71,6 +71,7 @@ def add_suggest(commands: Any) -> None:
 
 
 def _add_documents(parser: ArgumentParser) -> None:
+    parser.set_defaults(prints_result=True)
     add = parser.add_argument
     forms = "texts, HTML, tables or JSON Lines: files, folders, or - for stdin"
     add("documents", type=Path, nargs="*", metavar="DOCS", help=forms)

@@ -46,6 +46,7 @@ def add_operations(commands: Any) -> None:
     export = with_kb(
         commands, operations.export, "--kb kb > entities.jsonl", "--kb kb --labels > labels.jsonl"
     )
+    export.set_defaults(prints_result=True)
     export.add_argument("--source", dest="sources", metavar="NAME", help="only these; may repeat", **REPEATED)
     add = export.add_mutually_exclusive_group().add_argument
     add("--labels", action="store_true", help="print the labels instead, as labelled documents")
