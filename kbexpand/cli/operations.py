@@ -64,6 +64,15 @@ def repair(options: Namespace) -> int:
     return verify(options)
 
 
+def backup(options: Namespace) -> None:
+    """Copy the newest version of a knowledge base to a new path, and verify it. Writers may go on."""
+    with lasting_imports():
+        from kbexpand.kb.backup import back_up
+
+    copied = back_up(_store(options), options.out)
+    show({"backup": str(options.out), "entities": len(copied), "version": copied.version}, options.json)
+
+
 def compact(options: Namespace) -> None:
     """Rewrite small and mostly replaced fragments, merge indexes, and remove old versions."""
     with lasting_imports():

@@ -36,6 +36,7 @@ def build_parser() -> ArgumentParser:
     building.add_train(commands)
     reading.add_labelled(commands)
     running.add_operations(commands)
+    building.add_backup(commands)
     running.add_job(commands, parser)
     examples = "bash > ~/.local/share/bash-completion/completions/kbexpand", "zsh > ~/.zfunc/_kbexpand"
     command(commands, completion, *examples).add_argument(

@@ -7,10 +7,11 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
@@ -25,6 +26,7 @@ SILENCE = 6.0
 """Seconds that the server may send nothing before a call fails. A call is tried four times at most."""
 _PAUSES = (0.25, 0.5, 1, 2, 4)
 """Seconds between the tries of a throttled call. pyarrow's own tries are over in half a second."""
+_PROBE = ".conditional-put"
 
 
 class Server(NamedTuple):
@@ -77,7 +79,7 @@ def _filesystem(bucket: str, variables: frozenset[tuple[str, str]], silence: flo
 
 
 @cache
-def _uploader(variables: frozenset[tuple[str, str]], silence: float, process: int) -> Any:
+def _boto_client(variables: frozenset[tuple[str, str]], silence: float, process: int) -> Any:
     from boto3 import Session
     from botocore.config import Config
 
@@ -89,6 +91,19 @@ def _uploader(variables: frozenset[tuple[str, str]], silence: float, process: in
         request_checksum_calculation="when_required",  # Many other servers refuse Amazon's newer checksums.
     )
     return Session().client("s3", region, endpoint_url=endpoint, config=config)
+
+
+def cache_root() -> Path:
+    """Return this machine's folder for what may be deleted while nothing runs."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("KBEXPAND_CACHE") or caches / "kbexpand").resolve()
+
+
+class Tagged(NamedTuple):
+    """An object's content, and the ETag by which a conditional put names that content."""
+
+    content: bytes
+    tag: str
 
 
 @dataclass(frozen=True, order=True)
@@ -113,9 +128,7 @@ class S3Path:
     @property
     def cache(self) -> Path:
         """This machine's folder for copies of what is under this path."""
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        root = Path(os.environ.get("KBEXPAND_CACHE") or caches / "kbexpand").resolve()
-        return root / hashlib.sha256(self.key.encode()).hexdigest()[:20]
+        return cache_root() / hashlib.sha256(self.key.encode()).hexdigest()[:20]
 
     def resolve(self) -> "S3Path":
         return self
@@ -168,20 +181,53 @@ class S3Path:
 
     def upload(self, source: Path) -> None:
         """All of a file, or nothing. pyarrow cannot abort an upload: it publishes what was sent so far."""
+
+        def call(client: Any, bucket: str, key: str) -> None:
+            with source.open("rb") as file:
+                client.upload_fileobj(file, bucket, key)
+
+        self._boto_call(call)
+
+    def read_tagged(self) -> Tagged | None:
+        """Return the object with its tag, or None if there is no such object."""
+
+        def call(client: Any, bucket: str, key: str) -> Tagged:
+            answer = client.get_object(Bucket=bucket, Key=key)
+            return Tagged(answer["Body"].read(), answer["ETag"])
+
+        return self._boto_call(call, none_for=[HTTPStatus.NOT_FOUND])
+
+    def write_if(self, content: bytes, replacing: Tagged | None) -> bool:
+        """Write the object only if it is still `replacing`, or still absent. Return whether it was."""
+        condition = {"IfMatch": replacing.tag} if replacing else {"IfNoneMatch": "*"}
+
+        def call(client: Any, bucket: str, key: str) -> object:
+            return client.put_object(Bucket=bucket, Key=key, Body=content, **condition)
+
+        lost = [HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT]
+        return (
+            self._boto_call(call, none_for=[*lost, HTTPStatus.NOT_FOUND] if replacing else lost) is not None
+        )
+
+    def _boto_call(
+        self, call: Callable[[Any, str, str], Answer], none_for: Sequence[int] = ()
+    ) -> Answer | None:
+        """For what pyarrow cannot do. The statuses in `none_for` are answers, and not failures."""
         from botocore.exceptions import BotoCoreError, ClientError
 
-        def call() -> None:
+        def translated() -> Answer | None:
             try:
-                with source.open("rb") as file:
-                    uploader.upload_fileobj(file, *self.key.split("/", 1))
+                return call(client, *self.key.split("/", 1))
             except ClientError as error:
                 status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if status in none_for:
+                    return None
                 raise OSError(f"HTTP status {status}: {error}") from error
             except BotoCoreError as error:
                 raise OSError(repr(error)) from error
 
-        uploader = _uploader(_variables(), SILENCE, os.getpid())
-        self._call(call)
+        client = _boto_client(_variables(), SILENCE, os.getpid())
+        return self._call(translated)
 
     def download(self, target: Path) -> None:
         def call() -> None:
@@ -219,6 +265,24 @@ def any_path(given: "str | os.PathLike[str] | S3Path") -> AnyPath:
             f"{text}: this kind of address is not supported. Give a folder, or s3://BUCKET/FOLDER."
         )
     return Path(text)
+
+
+def require_conditional_puts(folder: AnyPath) -> None:
+    """Refuse a server that would let two writers overwrite each other. A process asks about a folder once."""
+    if isinstance(folder, S3Path):
+        _probe(folder / _PROBE, server())
+
+
+@cache
+def _probe(probe: S3Path, server: Server) -> None:
+    """The object stays, so that later processes need one call, and no right to delete."""
+    if probe.write_if(b"", None) and probe.write_if(b"", None):
+        probe.unlink()
+        raise StorageError(
+            errno.ENOTSUP,
+            f"the server at {server.endpoint} ignores conditional puts (If-None-Match), so writers would "
+            "overwrite each other. Nothing was written. Upgrade the server, or use another one or a disk.",
+        )
 
 
 def copy_file(source: AnyPath, target: AnyPath) -> None:

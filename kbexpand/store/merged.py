@@ -14,7 +14,7 @@ from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.name_table import NameTable
 from kbexpand.store.shard import Shard, entity_embeddings, save_facts
-from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder, unreadable
+from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder, unreadable, was_found_intact
 from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
 
@@ -33,10 +33,14 @@ class Merged:
     """The first row of each fragment, by the fragment's name."""
 
     @classmethod
-    def load(cls, shelf: Shelf, folder: Path, check: bool) -> "Merged | None":
-        """None if it is gone or damaged. One that is whole but cannot be read now raises `Unavailable`."""
+    def load(cls, shelf: Shelf, folder: Path, thorough: bool) -> "Merged | None":
+        """None if it is gone or damaged. One that is whole but cannot be read now raises `Unavailable`.
+
+        With `thorough` its files are read through, even if they were found whole a short while ago.
+        """
         shelf.fetch(folder)
-        if not check or is_intact(folder):
+        check = is_intact if thorough else was_found_intact
+        if check(folder):
             try:
                 members = json.loads((folder / _MANIFEST).read_bytes())["fragments"]
                 return cls(Shard.load(folder), {name: start for _, name, start in members})

@@ -9,12 +9,13 @@ import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import mmh3
 
 from kbexpand.files.folders import whole_folder
-from kbexpand.files.s3 import S3Path, copy_file
+from kbexpand.files.s3 import AnyPath, S3Path, cache_root, copy_file
 from kbexpand.records.errors import Unavailable
 
 SHARD_VERSION = 5
@@ -25,6 +26,8 @@ _MERGED = f"merged.v{SHARD_VERSION}"
 _CHECKSUMS = "checksums.json"
 _SECONDS_BETWEEN_LISTINGS = 10
 _SECONDS_UNUSED_IN_CACHE = 3600
+_SECONDS_TRUSTED = 24 * 3600
+"""A failing disk can change a file and none of its times, so a check does not hold for ever."""
 
 
 @contextmanager
@@ -43,6 +46,37 @@ def is_intact(folder: Path) -> bool:
         return False
     except OSError as error:
         raise unreadable(folder, error) from error
+
+
+def was_found_intact(folder: Path) -> bool:
+    """Like `is_intact`, but it reads the files only if they have changed or were not read in the last day.
+
+    An empty file in the cache, named after the files' sizes, times and inodes, notes that they were whole.
+    """
+    try:
+        stats = {path.name: path.stat() for path in _visible(folder)}
+    except OSError:
+        return is_intact(folder)  # It tells a lost folder from a failing disk.
+    identity = sorted((name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items())
+    notes = cache_root() / "intact"
+    note = notes / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+    if _is_recent(note):
+        return True
+    if not is_intact(folder):
+        return False
+    with suppress(OSError):  # With no cache to write to, every process reads the files.
+        notes.mkdir(parents=True, exist_ok=True)
+        note.touch()
+        for expired in filterfalse(_is_recent, _visible(notes)):
+            expired.unlink()
+    return True
+
+
+def _is_recent(note: Path) -> bool:
+    try:
+        return 0 <= time.time() - note.stat().st_mtime < _SECONDS_TRUSTED
+    except OSError:
+        return False
 
 
 def unreadable(folder: Path, error: Exception) -> Unavailable:
@@ -153,6 +187,7 @@ class S3Shelf(Shelf):
         self._listed = 0, self._listed[1]
 
     def is_damaged(self, folder: Path) -> bool:
+        self.root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.root.parent) as scratch, suppress(FileNotFoundError):
             try:
                 self._download(self._object(folder), Path(scratch, "shard"))
@@ -172,3 +207,10 @@ class S3Shelf(Shelf):
 
     def evict(self, used: Collection[Path]) -> None:
         self._cache.remove(self._cache.older_than(_SECONDS_UNUSED_IN_CACHE).difference(used))
+
+
+def shelf_of(kb: AnyPath) -> Shelf:
+    """Return the shelf of the knowledge base at this path."""
+    if isinstance(kb, S3Path):
+        return S3Shelf(kb.cache / "shards", kb / "shards")
+    return Shelf(kb / "shards")

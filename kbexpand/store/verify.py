@@ -12,6 +12,8 @@ from kbexpand.records.errors import Unavailable
 from kbexpand.store.history import holding
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import Shard
+from kbexpand.store.shelf import Shelf
+from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
 
 _RESTORE = "Restore the knowledge base from a copy, or expand or register it again."
@@ -25,8 +27,13 @@ class Fault(NamedTuple):
 
 def faults(store: Store) -> Iterator[Fault]:
     """Read every row and every shard, and describe what is wrong."""
-    snapshot, fingerprint, ids = store.snapshot(), store.fingerprint, []
-    damaged = set(filter(store.shelf.is_damaged, {*snapshot.listed, *snapshot.folders.values()}))
+    return faults_of(store.snapshot(), store.shelf, store.fingerprint)
+
+
+def faults_of(snapshot: Snapshot, shelf: Shelf, fingerprint: str) -> Iterator[Fault]:
+    """Likewise for one version, whose folder need not be a knowledge base yet."""
+    ids = []
+    damaged = set(filter(shelf.is_damaged, {*snapshot.listed, *snapshot.folders.values()}))
     with holding(snapshot.dataset):
         for number, part in snapshot.parts.items():
             folder = snapshot.folders[number]

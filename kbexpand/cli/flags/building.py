@@ -4,8 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
-from kbexpand.cli import jobs
-from kbexpand.cli.flags.shared import LABELLED, add_json, add_layout, add_sets, add_workers, command
+from kbexpand.cli import jobs, operations
+from kbexpand.cli.flags.shared import LABELLED, add_json, add_layout, add_sets, add_workers, command, with_kb
 from kbexpand.cli.flags.values import positive, stored
 
 _ENTITIES = "CSV, TSV, xlsx, Parquet, JSON, OBO, SKOS or OWL"
@@ -45,6 +45,12 @@ def add_expand(commands: Any) -> None:
     add_workers(parser)
     _add_list(parser, "--language", "CODE", _OF_ONTOLOGY)
     add_layout(parser, "name=Title")
+
+
+def add_backup(commands: Any) -> None:
+    parser = with_kb(commands, operations.backup, "--kb kb --out monday", "--kb kb --out s3://bucket/monday")
+    parser.add_argument("--out", type=stored, required=True, metavar="COPY", help="a new or empty folder")
+    add_json(parser)
 
 
 def add_ingest(commands: Any) -> None:
