@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kbexpand.files.locks import locked
 from kbexpand.files.s3 import AnyPath, S3Path, any_path, copy_tree
 from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.records.errors import InputError
@@ -17,9 +19,12 @@ from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import MODEL_KEY, open_table
 
+_AWAITS_BASE = "awaits_base"
+"""A key of `kb.json`, from a creation that named no model until the first write."""
+
 
 def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
-    """Create `kb` with this model, or switch `kb` to it if it makes the same rows."""
+    """Create `kb` with this model, or switch `kb` to it if it makes the same rows or `kb` has no base yet."""
     KB.check_target(kb)
     with model_folder(model) as folder:
         manifest = MODEL.read(folder)
@@ -27,13 +32,52 @@ def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
         if not KB.holds(kb):
             create(kb, folder, manifest["id"], width)
         store = Store(kb)
+        if awaits_base(store) and width == store.last.width:
+            if dry_run:
+                return
+            _settle(store, folder)
         if store.fingerprint != manifest["fingerprint"]:
             raise InputError(
-                f"the rows of {kb} come from another model than {model}, and two models' rows cannot mix. "
-                "Leave out --model to keep the KB's own, or copy the KB with `kbexpand reencode`."
+                f"the rows of {kb} come from another model than {model}, or from an earlier release's form "
+                "of it, and two models' rows cannot mix. Leave out --model to keep the model that it has, "
+                f"or move to this one with `kbexpand reencode --kb {kb} --model {model} --out NEW_KB`."
             )
         if not dry_run and open_table(kb).config()[MODEL_KEY] != manifest["id"]:
             install_model(store, folder, manifest["id"])
+
+
+def create_awaiting_base(kb: AnyPath) -> None:
+    """Create a knowledge base whose first write chooses its base. Until then it has the English one."""
+    install(kb, ENGLISH_BASE)
+    KB.write(kb, **KB.read(kb), **{_AWAITS_BASE: True})
+
+
+def awaits_base(store: Store) -> bool:
+    """Return whether the base is yet to be chosen. Once there are rows, this asks nothing of the storage."""
+    return not store.last.fragments and _AWAITS_BASE in KB.read(store.path) and not store.snapshot().fragments
+
+
+def settle_base(store: Store, base: str) -> bool:
+    """Give this base to a knowledge base that awaits one. Return False if another process was first."""
+    if MODEL.read(store.model_folder(store.snapshot().model_id))["config"]["base"] == base:
+        return _settle(store, None)
+    with model_folder(base) as folder:
+        return _settle(store, folder)
+
+
+def _settle(store: Store, model: Path | None) -> bool:
+    """No row is written while the manifest says to wait, so after a kill the next writer chooses afresh."""
+    with locked(
+        store.path / "locks" / "base", f"Waiting for another process to choose a base for {store.path}."
+    ):
+        manifest = KB.read(store.path)
+        if not manifest.pop(_AWAITS_BASE, False):
+            return False
+        if model:
+            install_model(store, model, MODEL.read(model)["id"])
+        installed = MODEL.read(store.model_folder(store.snapshot().model_id))
+        KB.write(store.path, **manifest | {"fingerprint": installed["fingerprint"]})
+    return True
 
 
 class InstalledModel:

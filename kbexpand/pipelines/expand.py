@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.base import default_base, was_made_on
+from kbexpand.kb.base import default_base
 from kbexpand.kb.chunks import ChunkWriter, Tally, chunks, stale_ids
 from kbexpand.kb.install import install
 from kbexpand.kb.losses import wide_losses
@@ -56,7 +56,7 @@ def expand(
                     raise InputError(doubt)
                 log.warning(doubt)
         if model is not None or not KB.holds(kb):
-            _install(kb, default_base(corpus) if model is None else model, dry_run)
+            install(kb, default_base(corpus) if model is None else model, dry_run)
         store = Store(kb)
         store.upkeep = compact
         tally, writer = Tally(), ChunkWriter(store.path, corpus.name, source, overwrite, dry_run)
@@ -70,16 +70,6 @@ def expand(
             remove(store, source, stale)  # Last, so that an entity whose id changed is never absent.
             finish(connection, store)
     return tally
-
-
-def _install(kb: AnyPath, model: str, dry_run: bool) -> None:
-    """A daily command that names its base keeps working, though that base now makes other rows."""
-    try:
-        install(kb, model, dry_run)
-    except InputError:
-        if not (KB.holds(kb) and was_made_on(kb, model)):
-            raise
-        log.warning("%s keeps its own copy of %s. `kbexpand reencode` moves it to today's.", kb, model)
 
 
 @contextmanager

@@ -1,17 +1,15 @@
-"""Whether a corpus is in English, which decides its base model."""
+"""Whether entities are in English, which decides their base model."""
 
-from itertools import islice
+from collections.abc import Sequence
 
 import py3langid
 
-from kbexpand.sources.corpus import Corpus
+from kbexpand.records.core import Entity
 
 
-def is_english(corpus: Corpus) -> bool:
+def is_english(entities: Sequence[Entity], texts: Sequence[str] = ()) -> bool:
     """Judged on descriptions and documents or, lacking both, on names. A mixed corpus is not English."""
-    entities = list(islice(corpus.read_entities(), 10_000))
-    prose = [entity.description for entity in entities if entity.description]
-    prose += [page["text"] for page in islice(corpus.read_pages(), 100)]
+    prose = [entity.description for entity in entities if entity.description] + list(texts)
     texts = prose or [entity.name for entity in entities]
     texts = [text[:300] for text in texts[:: max(1, len(texts) // 300)]]
     samples = [" ".join(texts[start : start + 5]) for start in range(0, len(texts), 5)]
