@@ -1,5 +1,6 @@
 import pytest
 from helpers import document, linked_ids
+from writing import changed_nothing
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.store.store import Store
@@ -22,9 +23,9 @@ def candidates(kb, surface, **given):
 
 
 def test_an_alias_counts_from_its_addition_until_its_removal(kb):
-    version = kb.edit("alpha", add_aliases=["First", "First"])
+    kb.edit("alpha", add_aliases=["First", "First"])
     assert (candidates(kb, "First"), kb.get("alpha").aliases) == (["alpha"], ["First"])
-    assert kb.edit("alpha", add_aliases=["First"], remove_aliases=["absent"]) == version
+    assert changed_nothing(kb, kb.edit("alpha", add_aliases=["First"], remove_aliases=["absent"]))
     kb.edit("alpha", remove_aliases=["First"])
     assert candidates(kb, "First") == []
 
@@ -48,14 +49,14 @@ def test_a_merge_joins_the_evidence_and_redirects_the_old_id(kb, tmp_path):
     }
     kb.register([{"id": "alpha", "name": "Alpha", "counts": {"w": {"A": 2}}, "popularity": 1, **old}])
     kb.register([{"id": "beta", "name": "Beta", "counts": {"w": {"A": 3}}, "attributes": {"b": 2}}])
-    version = kb.merge("alpha", into="beta")
+    kb.merge("alpha", into="beta")
     expected = old | {"id": "beta", "name": "Beta", "aliases": ["Alpha", "A"], "attributes": {"a": 1, "b": 2}}
     assert kb.get("alpha").model_dump(exclude_defaults=True) == expected | {
         "counts": {"w": {"A": 5}},
         "popularity": 1,
     }
     assert candidates(kb, "Alpha") == candidates(kb, "it", candidates=["alpha", "beta"]) == ["beta"]
-    assert kb.merge("alpha", "beta") == kb.merge("beta", "alpha") == version
+    assert changed_nothing(kb, kb.merge("alpha", "beta")) and changed_nothing(kb, kb.merge("beta", "alpha"))
     assert (kb.info()["entities"], list(faults(Store(tmp_path / "kb")))) == (2, [])
 
 

@@ -77,8 +77,10 @@ def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored, write
     assert KB.read(stored / "kb")["format_version"] == 1
     redirect(Store(stored / "kb"), "job", {"old": Redirect(redirect="e1")})
     assert KB.read(stored / "kb")["format_version"] == 2
-    write(kb)
+    kb.edit("e3", description="Mine.")
     assert KB.read(stored / "kb")["format_version"] == 3
+    write(kb)
+    assert KB.read(stored / "kb")["format_version"] == 4
     assert KnowledgeBase(stored / "kb").get("old").aliases[0] == "One"
 
 

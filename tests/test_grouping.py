@@ -11,6 +11,7 @@ from helpers import document
 
 from kbexpand import Document, Entity
 from kbexpand.kb.engine import Engine
+from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.records.abandoning import Abandoned, stop_if_abandoned, unless
 from kbexpand.records.errors import Unavailable
 from kbexpand.records.options import LinkOptions
@@ -24,12 +25,12 @@ def behind_a_slow_commit(register, requests, most=100):
     """The outcome of each request, where all arrive in order while an earlier one is being committed."""
     entered, release = threading.Event(), threading.Event()
 
-    def held(entities):
+    def held(requests):
         if entered.is_set():
-            return register(entities)
+            return register(requests)
         entered.set()
         release.wait()
-        return 0, {}
+        return [(0, {})]
 
     requests = [[Entity(id=id_, name=name) for id_, name in request] for request in requests]
     return queued(GroupedRegistrations(held, most), [], requests, entered, release)
@@ -111,37 +112,49 @@ def test_writes_behind_a_storage_that_hangs_fail_with_the_first():
     assert (type(outcome.exception()), len(tries)) == (Unavailable, 1)
 
 
-def test_waiting_requests_share_a_commit_and_each_gets_its_own_warnings(empty_kb):
+def test_waiting_requests_are_encoded_together_and_each_is_undone_alone(empty_kb, monkeypatch):
     empty_kb.register([{"id": "old", "name": "name1"}])
     before = empty_kb.info()["version"]
+    batches, encode = [], RowEncoder.encode_texts
+    monkeypatch.setattr(
+        RowEncoder, "encode_texts", lambda self, texts: batches.append(texts) or encode(self, texts)
+    )
     requests = [[("a", "name1")], [("b", "name2"), ("c", "name3")]]
     first, second = (
-        outcome.result() for outcome in behind_a_slow_commit(empty_kb._engine.register, requests)
+        outcome.result() for outcome in behind_a_slow_commit(empty_kb._engine.register_each, requests)
     )
     assert (first[0], list(first[1])) == (before + 1, ["a"])
-    assert second == (before + 1, {})
-    assert empty_kb.info()["entities"] == 4
+    assert second == (before + 2, {})
+    assert {len(batch) for batch in batches if batch} == {3}
+    empty_kb.rollback(first[0])
+    assert [id_ for id_ in "abc" if empty_kb.get(id_)] == ["b", "c"]
 
 
 def test_a_group_ends_at_a_repeated_id_and_at_its_limit(empty_kb):
-    before = empty_kb.info()["version"]
+    groups = []
+
+    def register(requests):
+        groups.append([entity.name for request in requests for entity in request])
+        return empty_kb._engine.register_each(requests)
+
     requests = [[("a", "first")], [("a", "second")], [("b", "b")], [(id_, id_) for id_ in "cde"]]
-    outcomes = behind_a_slow_commit(empty_kb._engine.register, requests, most=2)
-    assert [outcome.result()[0] - before for outcome in outcomes] == [1, 2, 2, 3]
+    behind_a_slow_commit(register, requests, most=2)
+    assert groups == [["first"], ["second", "b"], ["c", "d", "e"]]
     assert empty_kb.get("a").name == "second"
 
 
-def test_a_failed_commit_fails_its_whole_group_and_no_later_one(empty_kb):
-    def register(entities):
-        if len(entities) > 1:
+def test_a_failed_commit_fails_the_rest_of_its_group_and_no_other_request(empty_kb):
+    def register(requests):
+        yield from empty_kb._engine.register_each(requests[:1])
+        if requests[1:]:
             raise OSError("No space left on device")
-        return empty_kb._engine.register(entities)
 
-    *failed, later = behind_a_slow_commit(register, [[("a", "a")], [("b", "b")], [("a", "again")]])
+    requests = [[("a", "a")], [("b", "b")], [("c", "c")], [("a", "again")]]
+    first, *failed, later = behind_a_slow_commit(register, requests)
     for outcome in failed:
         with pytest.raises(OSError, match="No space"):
             outcome.result()
-    assert later.result()[0] == empty_kb.info()["version"]
+    assert later.result()[0] == first.result()[0] + 1 == empty_kb.info()["version"]
     assert (empty_kb.get("a").name, empty_kb.get("b")) == ("again", None)
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from helpers import document, write_lines
+from writing import changed_nothing
 
 from kbexpand import Entity, InputError
 from kbexpand.kb.renames import redirect
@@ -55,8 +56,9 @@ def test_an_edited_entity_goes_on_following_its_file(kb, overwrite):
 
 
 def test_edits_are_withdrawn_field_by_field(kb):
-    version = kb.edit("bike", name="Mine", attributes={"price": True, "new": 2}, add_aliases=["A"])
-    assert kb.edit("bike", name="Mine", description="", attributes={"shelf": "bikes", "no": None}) == version
+    kb.edit("bike", name="Mine", attributes={"price": True, "new": 2}, add_aliases=["A"])
+    again = kb.edit("bike", name="Mine", description="", attributes={"shelf": "bikes", "no": None})
+    assert changed_nothing(kb, again)
     kb.edit("bike", withdraw=["name", "attributes.new"])
     assert kb.edits("bike") == {"attributes": {"price": True}, "add_aliases": ["A"]}
     kb.edit("bike", withdraw=["attributes", "aliases"])

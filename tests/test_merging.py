@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import WORDS, document, linked_ids
 
-from kbexpand import InputError, KnowledgeBase
+from kbexpand import KnowledgeBase
 from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import finish
 from kbexpand.service.background import BackgroundUpkeep
@@ -226,12 +226,12 @@ def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_
     assert (list(faults(store)), answers(store.snapshot()), store.last.listed) == ([], expected, {folder})
 
 
-def test_a_cut_off_index_is_named_at_the_first_search(store, small_sizes):
+def test_a_cut_off_index_is_named_and_not_used(store, small_sizes, caplog):
     upkeep.merge_shards(store)
     (index,) = store.shelf.root.glob("*/*/entities-lists.faiss")
     index.write_bytes(index.read_bytes()[:1000])
-    with pytest.raises(InputError, match=f"{index.parent.name} is damaged. Run `kbexpand repair`"):
-        KnowledgeBase(store.path).search("anything")
+    assert KnowledgeBase(store.path).search("e7")[0].id == "e7"
+    assert f"{index.parent.name} is damaged, so it is not used" in caplog.text
 
 
 def test_the_service_acknowledges_a_write_while_the_shards_merge(store, small_sizes, monkeypatch):

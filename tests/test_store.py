@@ -37,10 +37,11 @@ def test_every_field_survives_and_another_reader_sees_it_at_once(empty_kb, tmp_p
     assert list(faults(Store(tmp_path / "kb"))) == []
 
 
-def test_repeating_a_write_changes_nothing(empty_kb):
+def test_repeating_a_write_changes_nothing(empty_kb, tmp_path):
     version = empty_kb.register(entities(3))
-    assert empty_kb.register(entities(3) * 2) == version
-    assert empty_kb.register([]) == version
+    assert empty_kb.register(entities(3) * 2) == version + 1
+    assert empty_kb.register([]) == version + 1
+    assert Store(tmp_path / "kb").last.fragments.keys() == {0}
 
 
 def test_a_source_replaces_only_its_own_counts(empty_kb):

@@ -1,7 +1,6 @@
 """The store against a plain dictionary, under any order of writes, upkeep, rollbacks and swaps."""
 
 import shutil
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -88,10 +87,17 @@ class StoreAndDictionary(RuleBasedStateMachine):
         first, last = sorted(data.draw(st.lists(st.sampled_from(list(self.history)), min_size=2, max_size=2)))
         if first < last:
             old, new = self.history[first], self.history[last]
-            with pytest.raises(InputError, match="nothing to undo") if old == new else nullcontext():
+            due = [id_ for id_ in IDS if old.get(id_) not in (new.get(id_), self.expected.get(id_))]
+            overwritten = any(self.expected.get(id_) != new.get(id_) for id_ in due)
+            refusal = "cannot be undone whole" if overwritten else "nothing to undo" if old == new else None
+            try:
                 roll_back(self.stores[1], first + 1, last, None)
-            undone = {id_: old.get(id_) for id_ in IDS if self.expected.get(id_) == new.get(id_)}
-            self.expected = {id_: value for id_, value in (self.expected | undone).items() if value}
+            except InputError as error:
+                assert refusal and refusal in str(error)
+            else:
+                assert not overwritten
+                undone = {id_: old.get(id_) for id_ in due}
+                self.expected = {id_: value for id_, value in (self.expected | undone).items() if value}
 
     @rule(data=st.data())
     def follow_changes(self, data):

@@ -157,8 +157,9 @@ def test_teaching_again_changes_nothing_and_an_export_teaches_the_same(kb, run, 
         ("A Jag.", [{"start": 2, "end": 5, "entity": "car", "also": ["cat"]}]),
         (FOREST, [{"start": 21, "end": 27, "entity": None}]),
     ]
-    assert json.loads(run("teach", exported, *flags)[1]) == first | {"new_or_changed": 0}
     assert json.loads(run("versions", "--limit", 1, *flags)[1])["labels"] == first["labels"] == 2
+    again = json.loads(run("teach", exported, *flags)[1])
+    assert again == first | {"new_or_changed": 0, "version": first["version"] + 1}
 
 
 def test_bad_labels_change_nothing(empty_kb):

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Change, Document, Entity, Link, Sentence, parse, parse_all
-from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each, warn_of_left_alone
+from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.records.labels import warn_of_waiting
 from kbexpand.records.linked import load_linked
 from kbexpand.records.options import Edit, EditKeywords, LinkKeywords, LinkOptions
@@ -85,9 +85,8 @@ class Client:
         return self._call("DELETE", _path(label_id, "labels"))["kb_version"]
 
     def rollback(self, version: int) -> int:
-        answer = self._call("POST", "rollbacks", {"version": version})
-        warn_of_left_alone(answer["left_alone"])
-        return answer["kb_version"]
+        """As `KnowledgeBase.rollback`."""
+        return self._call("POST", "rollbacks", {"version": version})["kb_version"]
 
     def merge(self, entity_id: str, into: str) -> int:
         """Returns the version. Raises KeyError if either is absent."""
@@ -121,7 +120,7 @@ class Client:
         for page in self._pages("changes", since=since, **({"history": history} if history else {})):
             for change in page["changes"]:
                 self._histories[page["kb_version"]] = page["history"]
-                yield Change(**change, kb_version=page["kb_version"])
+                yield Change(**change, kb_version=page["kb_version"], history=page["history"])
 
     def _pages(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:
         while True:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from kbexpand.files.s3 import any_path
+from kbexpand.kb.backup import back_up
 from kbexpand.kb.describing import label_ids, read_labels
 from kbexpand.kb.engine import Engine
-from kbexpand.kb.install import install
+from kbexpand.kb.install import create_awaiting_base, install
 from kbexpand.kb.writer import distinct
 from kbexpand.linking.duplicates import duplicate_warning
-from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.records.core import Document, Entity, Link, Location, Sentence, parse, parse_all
-from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each, warn_of_left_alone
+from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.records.labels import warn_of_waiting
 from kbexpand.records.options import Edit, EditKeywords, LinkOptions, Rollback
 from kbexpand.store.store import KB, Store
@@ -33,11 +33,17 @@ class KnowledgeBase:
         return type(self), (str(self._engine.store.path),)
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], model: str | os.PathLike[str] = ENGLISH_BASE) -> Self:
-        """Make an empty knowledge base, from a trained model's folder or a sentence encoder's hub name."""
+    def create(cls, path: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Self:
+        """Make an empty knowledge base, from a trained model's folder or a sentence encoder's hub name.
+
+        Without `model`, the first write chooses the English or the multilingual base by its language.
+        """
         if KB.holds(any_path(path)):
             raise InputError(f"{path} is already a knowledge base. Open it with KnowledgeBase(path).")
-        install(any_path(path), os.fspath(model))
+        if model is None:
+            create_awaiting_base(any_path(path))
+        else:
+            install(any_path(path), os.fspath(model))
         return cls(path)
 
     def link(
@@ -121,10 +127,11 @@ class KnowledgeBase:
         return self._engine.forget(label_id)
 
     def rollback(self, version: int) -> int:
-        """Undo the write that returned this version, by a new one. Later writes stay."""
-        undone = self._engine.rollback(parse(Rollback, {"version": version}, "rollback").version)
-        warn_of_left_alone(undone.kept)
-        return undone.version
+        """Undo the write that returned this version, by a new one. Later writes stay.
+
+        Raises InputError, and changes nothing, if one of those keeps it from being undone whole.
+        """
+        return self._engine.rollback(parse(Rollback, {"version": version}, "rollback").version).version
 
     def merge(self, entity_id: str, into: str) -> int:
         """Give an entity's names and evidence to another, to which its id then redirects.
@@ -138,12 +145,16 @@ class KnowledgeBase:
         return self._engine.get(entity_id)
 
     def delete(self, entity_id: str) -> int:
-        """Remove an entity, and keep later jobs from adding it again. Raises KeyError if it is absent."""
+        """Remove an entity with its labels, and keep later jobs from adding it again. Raises KeyError."""
         return self._engine.delete(entity_id)
 
     def search(self, query: str, limit: int = 10) -> list[Link]:
         """The entities with this id or name, then those spelt or meant like it. `score` is a cosine."""
         return self._engine.search(self._engine.store.snapshot(), query, limit)
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Copy the newest version to a new folder or s3:// address, and verify it. Returns that version."""
+        return back_up(self._engine.store, any_path(path)).version
 
     def info(self) -> dict[str, Any]:
         """The number of `entities`, the `version`, the entities by source, and the model."""

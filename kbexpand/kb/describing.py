@@ -7,6 +7,7 @@ from kbexpand.model.manifest import MODEL
 from kbexpand.model.shipped import default_id
 from kbexpand.records.core import Document
 from kbexpand.records.labels import LABEL_PREFIX, Label
+from kbexpand.records.layers import once_each
 from kbexpand.store.rows import Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
@@ -39,17 +40,19 @@ def describe_edits(row: Row) -> dict[str, Any]:
         "source": row.source,
         "edits": layers.edits.as_request(),
         "imported": layers.imported and layers.imported.model_dump(exclude_defaults=True),
-        "merged": [entity.id for entity in layers.merged],
+        "merged": once_each(entity.id for entity in layers.merged if entity.id != row.id),
     }
 
 
 def label_ids(snapshot: Snapshot, entity_id: str | None = None) -> list[str]:
     """In order. With `entity_id`, those of that entity."""
-    rows: Iterable[str] = snapshot.labels()
-    if entity_id is not None:
-        row = snapshot.entity_row(entity_id) or snapshot.get([entity_id]).get(entity_id)
-        rows = row.layered.taught if row else ()
-    return sorted(id_.removeprefix(LABEL_PREFIX) for id_ in rows)
+    rows: Iterable[str]
+    if entity_id is None:
+        rows = snapshot.labels()
+    else:
+        address = snapshot.resolve([entity_id]).get(entity_id)
+        rows = snapshot.leading_to([entity_id if address is None else snapshot.fact(address, "id")])
+    return sorted(id_.removeprefix(LABEL_PREFIX) for id_ in rows if id_.startswith(LABEL_PREFIX))
 
 
 def read_labels(snapshot: Snapshot, ids: Sequence[str]) -> list[Document]:

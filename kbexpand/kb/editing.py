@@ -30,7 +30,7 @@ def edit(
             return Change()
         return to_change(snapshot, installed, {row.id: row.with_layers(edits=edits)})
 
-    return write(store, change, guard)
+    return write(store, change, guard, ONLINE)
 
 
 def _withdrawn(edits: Edits, names: list[str]) -> Edits:
@@ -79,11 +79,11 @@ def merge(store: Store, installed: InstalledModel, old_id: str, into_id: str) ->
         survivor = into.with_layers(merged=[*into.layered.merged, old.entity])
         assert survivor.entity is not None
         parse(Entity, survivor.entity.model_dump(), repr(into.id))  # A sum may be past its field's limit.
-        redirect = Row(old.id, ONLINE, None, redirect=Redirect(redirect=into.id))
+        redirect = Row(old.id, ONLINE, None, redirect=Redirect(redirect=into.id, source=old.source))
         pending = with_labels_in_place(snapshot, {into.id: survivor, old.id: redirect})
         return to_change(snapshot, installed, pending)
 
-    return write(store, change)
+    return write(store, change, source=ONLINE)
 
 
 def stored(snapshot: Snapshot, entity_id: str) -> Row:

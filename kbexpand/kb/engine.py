@@ -1,14 +1,15 @@
 """An open knowledge base, as the Python API, the service and the command line all use it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kbexpand.kb.base import choose_base
 from kbexpand.kb.describing import describe_edits, describe_kb
 from kbexpand.kb.editing import edit, merge, stored
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.labels import Taught, forget, teach
 from kbexpand.kb.rollback import roll_back
-from kbexpand.kb.writer import Guard, Writer, delete
+from kbexpand.kb.writer import Encoded, Guard, Writer, delete
 from kbexpand.linking.duplicates import duplicates
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.search import search
@@ -17,6 +18,9 @@ from kbexpand.records.options import Edit, LinkOptions
 from kbexpand.store.replay import Replayed
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
+
+Registered = tuple[int, dict[str, list[Link]]]
+"""The version that holds some entities, and the likely duplicates of those that are new."""
 
 
 class Engine:
@@ -43,11 +47,21 @@ class Engine:
     def info(self, snapshot: Snapshot) -> dict[str, Any]:
         return describe_kb(self.store, snapshot)
 
-    def register(
-        self, entities: list[Entity], guard: Guard | None = None
-    ) -> tuple[int, dict[str, list[Link]]]:
-        """The version that holds them, and the likely duplicates of those that are new."""
-        version, plan = Writer(self.store, self.installed).put(entities, guard)
+    def register(self, entities: list[Entity], guard: Guard | None = None) -> Registered:
+        """Add or replace these entities in one commit."""
+        choose_base(self.store, entities)
+        return self._register(entities, guard, None)
+
+    def register_each(self, requests: Sequence[list[Entity]]) -> Iterator[Registered]:
+        """Register each list by a commit of its own, but encode them together. No id may come twice."""
+        entities = [entity for request in requests for entity in request]
+        choose_base(self.store, entities)
+        encoded = Writer(self.store, self.installed).encode(entities) if len(requests) > 1 else None
+        for request in requests:
+            yield self._register(request, None, encoded)
+
+    def _register(self, entities: list[Entity], guard: Guard | None, encoded: Encoded | None) -> Registered:
+        version, plan = Writer(self.store, self.installed).put(entities, guard, encoded)
         added = set(plan.outcomes["added"])
         return version, duplicates(self.store.last, [entity for entity in entities if entity.id in added])
 
@@ -64,6 +78,7 @@ class Engine:
         return describe_edits(stored(self.store.snapshot(), entity_id))
 
     def teach(self, documents: Sequence[Document]) -> Taught:
+        choose_base(self.store, texts=[document.text for document in documents])
         return teach(self.store, self.installed, documents)
 
     def forget(self, label_id: str) -> int:

@@ -1,6 +1,6 @@
 """Teaching and forgetting labels.
 
-Each label is a row of its own. The row of the entity that it leads to holds its sentence too, as evidence.
+Each label is a row of its own. The row of the entity that it leads to takes in its sentence too, as evidence.
 Every write that could part the two goes through `with_labels_in_place`.
 """
 
@@ -12,7 +12,7 @@ from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.label_ids import use_own_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.writer import write
-from kbexpand.linking.memory import sentences_around
+from kbexpand.linking.memory import newcomers, sentences_around
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX, Label, check_entity_id
@@ -20,6 +20,7 @@ from kbexpand.records.mention_types import field, listed_ids
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
+from kbexpand.store.upkeep import with_neighbours
 
 
 @dataclass
@@ -49,11 +50,13 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
     def change(snapshot: Snapshot) -> Change:
         wanted = {LABEL_PREFIX + label.id: label for label in with_survivors(snapshot, labels)}
         held = snapshot.get(wanted)
+        for label in wanted.values():
+            label.namesakes = [] if label.entity else snapshot.namesake_ids(label.surface)
         written.append(
             {
                 id_: Row(id_, ONLINE, None, label=label)
                 for id_, label in wanted.items()
-                if id_ not in held or held[id_].damaged or _differs(held[id_].label, label)
+                if id_ not in held or held[id_].damaged or _differs(snapshot, held[id_].label, label)
             }
         )
         known = encoded.setdefault(snapshot.model_id, {})  # This outlives a lost race.
@@ -61,13 +64,19 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
         known.update((row.id, row) for row in made.rows)
         return made
 
-    version = write(store, change)
+    version = write(store, change, source=ONLINE)
     waiting = sorted(named - store.last.resolve(named).keys())
     return Taught(version, [label.id for label in labels], len(written[-1]), waiting)
 
 
-def _differs(held: Label | None, label: Label) -> bool:
-    return held is None or held.model_dump(exclude={"label"}) != label.model_dump(exclude={"label"})
+def _differs(snapshot: Snapshot, held: Label | None, label: Label) -> bool:
+    """Tell whether a label says anything new. A null one does if it now rules out another entity."""
+    if held is None:
+        return True
+    answer = {"entity", "also", "is_name"}
+    if held.model_dump(include=answer) != label.model_dump(include=answer):
+        return True
+    return label.entity is None and bool(newcomers(snapshot, label.surface, held.namesakes or []))
 
 
 def _labels_of(document: Document) -> list[Label]:
@@ -105,6 +114,7 @@ def forget(store: Store, installed: InstalledModel, label_id: str) -> int:
     def change(snapshot: Snapshot) -> Change:
         if not snapshot.locate([row_id := f"{LABEL_PREFIX}{label_id}"]):
             raise KeyError(label_id)
-        return to_change(snapshot, installed, with_labels_in_place(snapshot, {row_id: None}))
+        pending = with_labels_in_place(snapshot, {row_id: None})
+        return with_neighbours(snapshot, to_change(snapshot, installed, pending))
 
-    return write(store, change)
+    return write(store, change, source=ONLINE)

@@ -1,9 +1,12 @@
 """Rows that are about to be written: giving each its labels' sentences, and its vectors."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from kbexpand.kb.install import InstalledModel
+from kbexpand.records.core import Sentence
+from kbexpand.records.labels import LABEL_PREFIX
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change
@@ -11,52 +14,100 @@ from kbexpand.store.store import Change
 Pending = dict[str, Row | None]
 """By id, the row to write, or None to remove it."""
 
+_LAG = 16
+"""An entity's row lacks at most one label for so many that it holds."""
+_PROMPT_SURFACES = 64
+"""Until it holds so many surfaces, it takes in a label with a new one at once."""
+
 
 def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
-    """These rows, and any others that must change so that each holds just the labels that lead to it.
+    """Return these rows, and any others that must change so that each holds the labels that lead to it.
 
     Labels move when they are written or removed, and when a redirect is made or undone.
     """
     held = snapshot.get(pending)
-    before = {id_: row.label.entity for id_, row in held.items() if row.label}
-    if any(_target(held.get(id_)) != _target(row) for id_, row in pending.items()):
-        before = snapshot.labels()
+    rerouted = [id_ for id_, row in pending.items() if _redirect(held.get(id_)) != _redirect(row)]
+    before: dict[str, str | None] = dict(_labels(snapshot.leading_to(rerouted)))
+    before |= {id_: row.label.entity for id_, row in held.items() if row.label}
     after = {id_: entity for id_, entity in before.items() if id_ not in pending}
     after |= {id_: row.label.entity for id_, row in pending.items() if row and row.label}
-    was, becomes = _owners(snapshot, {}, before), _owners(snapshot, pending, after)
+    was = _owners(snapshot, {}, before)
+    becomes = _owners(snapshot, pending, after)
     moved = [id_ for id_ in {**was, **becomes} if id_ in pending or was.get(id_) != becomes.get(id_)]
-    owners = {own[id_] for own in (was, becomes) for id_ in moved if id_ in own}
+    owners = sorted({owner_of[id_] for owner_of in (was, becomes) for id_ in moved if id_ in owner_of})
     held |= snapshot.get({*owners, *moved} - pending.keys())
     rows: Pending = {**held, **pending}
-    taught = {
-        id_: dict(held[id_].layered.taught) if id_ in held else {} for id_ in [*pending, *sorted(owners)]
-    }
+
+    kept = {id_: dict(held[id_].layered.taught) if id_ in held else {} for id_ in [*pending, *owners]}
+    arriving: defaultdict[str, dict[str, Sentence]] = defaultdict(dict)
+    must_change = set(pending)
     for id_ in moved:
-        if id_ in was:
-            taught[was[id_]].pop(id_, None)
-        if id_ in becomes and (row := rows[id_]) and row.label:
-            taught[becomes[id_]][id_] = row.label.label
+        if id_ in was and id_ in kept[was[id_]]:
+            del kept[was[id_]][id_]
+            must_change.add(was[id_])
+        row = rows[id_]
+        if id_ in becomes and row and row.label:
+            arriving[becomes[id_]][id_] = row.label.label
+            if becomes[id_] != row.label.entity:  # Only labels that name a row directly are found again.
+                must_change.add(becomes[id_])
+
+    lagging: defaultdict[str, list[str]] = defaultdict(list)
+    for id_, owner in _labels(snapshot.pointing_at(owners)).items():
+        if id_ not in kept[owner] and id_ not in rows:
+            lagging[owner].append(id_)
+
     placed: Pending = {}
-    for id_, sentences in taught.items():
+    for id_, taught in kept.items():
+        if id_ not in must_change and _can_wait(taught, arriving[id_], len(lagging[id_])):
+            continue
+        late = {row.id: row.label.label for row in snapshot.get(lagging[id_]).values() if row.label}
         row = rows.get(id_) or Row(id_, "", None)  # Labels wait in a row of no source for their entity.
-        row = row if row.label or row.redirect else row.with_layers(taught=sentences)
+        if not (row.label or row.redirect):
+            row = row.with_layers(taught=taught | late | arriving[id_])
         placed[id_] = row if row.record or row.source == ONLINE else None
     return {id_: row for id_, row in placed.items() if row or id_ in held}
 
 
-def _target(row: Row | None) -> str | None:
+def _can_wait(taught: Mapping[str, Sentence], arriving: Mapping[str, Sentence], lagging: int) -> bool:
+    """Tell whether an entity's row may stay as it is, though these labels now lead to it.
+
+    Writing the row again with each label would take disk that grows with the square of their number. So a
+    row that holds many takes in the new ones only when they add a share to it, or one of its first surfaces.
+    Until then they apply through their own rows.
+    """
+    if len(arriving) + lagging > len(taught) // _LAG:
+        return False
+    surfaces = set(map(_surface, taught.values()))
+    return len(surfaces) >= _PROMPT_SURFACES or surfaces.issuperset(map(_surface, arriving.values()))
+
+
+def _surface(sentence: Sentence) -> str:
+    return sentence.text[sentence.start : sentence.end]
+
+
+def _labels(pointers: Mapping[str, str]) -> dict[str, str]:
+    return {id_: target for id_, target in pointers.items() if id_.startswith(LABEL_PREFIX)}
+
+
+def _redirect(row: Row | None) -> str | None:
     return row.redirect.redirect if row and row.redirect else None
 
 
 def _owners(snapshot: Snapshot, pending: Pending, labels: Mapping[str, str | None]) -> dict[str, str]:
     """For each label of an entity, the id at which its redirects end."""
+    ends = redirect_ends(snapshot, pending, set(filter(None, labels.values())))
+    return {id_: ends[entity] for id_, entity in labels.items() if entity}
+
+
+def redirect_ends(snapshot: Snapshot, pending: Pending, ids: Collection[str]) -> dict[str, str]:
+    """Return the id at which each one's redirects end, once the pending rows are written."""
     targets: dict[str, str | None] = {}
-    waiting: Iterable[str] = set(filter(None, labels.values()))
+    waiting = set(ids)
     while waiting:
         stored = {
             id_: snapshot.fact(address, "redirect") for id_, address in snapshot.locate(waiting).items()
         }
-        step = {id_: _target(pending[id_]) if id_ in pending else stored.get(id_) for id_ in waiting}
+        step = {id_: _redirect(pending[id_]) if id_ in pending else stored.get(id_) for id_ in waiting}
         targets |= step
         waiting = set(filter(None, step.values())) - targets.keys()
 
@@ -66,7 +117,7 @@ def _owners(snapshot: Snapshot, pending: Pending, labels: Mapping[str, str | Non
             passed.add(id_ := onward)
         return id_
 
-    return {id_: end(entity) for id_, entity in labels.items() if entity}
+    return {id_: end(id_) for id_ in ids}
 
 
 def to_change(

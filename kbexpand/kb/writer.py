@@ -3,20 +3,32 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from kbexpand.kb.claims import Claim
 from kbexpand.kb.install import InstalledModel
-from kbexpand.kb.pending import to_change, with_labels_in_place
+from kbexpand.kb.pending import Pending, redirect_ends, to_change, with_labels_in_place
 from kbexpand.kb.row_encoder import needs_encoding
+from kbexpand.kb.succession import (
+    deleted,
+    handed_over,
+    handed_to_other_source,
+    is_stranger,
+    repointed,
+    set_aside,
+    still_listed,
+    survivors,
+)
+from kbexpand.kb.upgrading import earlier_labels, upgrade_labels
 from kbexpand.records.core import Entity
-from kbexpand.records.errors import InputError
+from kbexpand.records.errors import InputError, warn_of_each
 from kbexpand.records.labels import check_entity_id
 from kbexpand.records.layers import Layers
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
-from kbexpand.store.store import Change, Store
-from kbexpand.store.upkeep import keep_up
+from kbexpand.store.store import Change, ChangePlan, Store
+from kbexpand.store.upkeep import keep_up, with_neighbours
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +36,8 @@ _READ_AT_ONCE = 10_000
 
 Guard = Callable[[Snapshot], None]
 """It may refuse a write by raising. What it saw of the write's ids still holds at the commit."""
+Encoded = dict[str, dict[str, Vectors]]
+"""By a model's id, the vectors that it has made for each entity."""
 
 
 @dataclass
@@ -31,8 +45,12 @@ class Plan:
     stored: dict[str, Row]
     rows: list[Row] = field(default_factory=list)
     """Those to write, with the counts and the layers that they inherit, but as yet no vectors."""
+    others: dict[str, Row] = field(default_factory=dict)
+    """The rows of other ids that change with them."""
+    moves: dict[str, str] = field(default_factory=dict)
+    """For each id that a new entity takes, where the labels and redirects that named it are to lead."""
     outcomes: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """Each id is added, changed, unchanged or kept_online; and also encoded, if an encoder must read it."""
+    """Each id is added, changed, unchanged, kept_online or kept_foreign; and also encoded, if need be."""
 
     @property
     def earlier(self) -> dict[str, Vectors]:
@@ -46,25 +64,70 @@ class Writer:
     source: str = ONLINE
     overwrite: bool = False
     """Whether a job may take back the ids that were registered, deleted or merged away online."""
+    claim: Claim = field(default_factory=Claim)
+    """The other sources whose ids a job may write."""
+    departing: frozenset[str] = frozenset()
+    """The `survivors` of merges that this job is about to remove."""
 
     def plan(self, snapshot: Snapshot, entities: Sequence[Entity]) -> Plan:
-        plan, encoder = Plan(snapshot.get(e.id for e in entities)), self.installed.encoder(snapshot)
+        """Decide what storing these entities would do."""
+        plan = Plan(snapshot.get(entity.id for entity in entities))
+        encoder = self.installed.encoder(snapshot)
         earlier = plan.earlier
         for entity in entities:
             check_entity_id(entity.id)
-            row = self._row(entity, held := plan.stored.get(entity.id))
+            held = plan.stored.get(entity.id)
+            row: Row | None
             if held and held.source == ONLINE != self.source and not self.overwrite:
-                outcome = "kept_online"
+                row = self._merged_away(snapshot, plan, entity, held) if held.redirect else None
+                outcome = "added" if row else "kept_online"
+            elif held and self.claim.forbids(self.source, held.source):
+                row = None
+                outcome = "kept_foreign"
             elif held is None or held.entity is None:
+                row = self._row(entity, held and self._inherited(snapshot, plan, entity, held))
                 outcome = "added"
             else:
+                row = self._row(entity, held)
                 outcome = "unchanged" if _same(held, row) else "changed"
             plan.outcomes[outcome].append(entity.id)
-            if outcome in ("added", "changed"):
+            if row and outcome != "unchanged":
                 plan.rows.append(row)
                 if needs_encoding(encoder.reuse(row.with_labels().entity or entity, earlier.get(entity.id))):
                     plan.outcomes["encoded"].append(entity.id)
         return plan
+
+    def _merged_away(self, snapshot: Snapshot, plan: Plan, entity: Entity, held: Row) -> Row | None:
+        """Return the row of an id that a user has merged away, if it must now stand in for its survivor."""
+        assert held.redirect is not None
+        origin = held.redirect.source or self.source
+        if origin == ONLINE or self.claim.forbids(self.source, origin):
+            return None
+        end = redirect_ends(snapshot, {}, [held.id])[held.id]
+        survivor = plan.others.get(end) or snapshot.get([end]).get(end)
+        if survivor and not survivor.redirect and end not in plan.stored:
+            was_dropped = survivor.entity is None and survivor.source != ONLINE
+            if was_dropped or end in self.departing:
+                plan.others |= handed_over(survivor, entity, self.source)
+                return plan.others.pop(entity.id)
+        if held.redirect.dropped or held.redirect.source != self.source:
+            plan.others |= still_listed(held, entity, self.source, None if end in plan.stored else survivor)
+        return None
+
+    def _inherited(self, snapshot: Snapshot, plan: Plan, entity: Entity, held: Row) -> Row | None:
+        """Return the row whose layers a new entity takes on. What was another entity's is moved away."""
+        if held.redirect and self.source == ONLINE:
+            plan.moves |= redirect_ends(snapshot, {}, [held.id])
+        elif (
+            held.is_waiting
+            and not self.claim.is_former(held.source)
+            and is_stranger(entity, self.source, held)
+        ):
+            aside = set_aside(snapshot, held)
+            plan.others[aside.id] = aside
+            plan.moves[held.id] = aside.id
+            return None
+        return held
 
     def _row(self, entity: Entity, held: Row | None) -> Row:
         """An import goes under the edits. A registration replaces them too, and keeps only the labels."""
@@ -72,33 +135,58 @@ class Writer:
             return Row(entity.id, self.source, entity)
         layers = held.layered if self.source != ONLINE else Layers(taught=held.layered.taught)
         if earlier := held.entity if self.source == ONLINE else layers.imported:
-            entity = entity.model_copy(update={"counts": earlier.counts | entity.counts})
+            # Links that were counted under an earlier name of the source must not count twice.
+            kept = {
+                name: counts
+                for name, counts in earlier.counts.items()
+                if not (entity.counts and self.claim.is_former(name))
+            }
+            entity = entity.model_copy(update={"counts": kept | entity.counts})
         return Row(entity.id, self.source, None, layers=layers).with_layers(imported=entity)
 
-    def put(self, entities: Sequence[Entity], guard: Guard | None = None) -> tuple[int, Plan]:
+    def encode(self, entities: Sequence[Entity]) -> Encoded:
+        """Encode entities ahead of `put`, so that several small writes can share one batch."""
+        snapshot = self.store.snapshot()
+        plan = self.plan(snapshot, entities)
+        rows = self.installed.encoder(snapshot).encode_rows(plan.rows, plan.earlier)
+        return {snapshot.model_id: {row.id: row.vectors for row in rows}}
+
+    def put(
+        self, entities: Sequence[Entity], guard: Guard | None = None, encoded: Encoded | None = None
+    ) -> tuple[int, Plan]:
         """Store entities with distinct ids in one commit. Returns its version and what it did."""
-        # This outlives a lost race, so that no model encodes an entity twice.
-        by_model: defaultdict[str, dict[str, Vectors]] = defaultdict(dict)
+        by_model = encoded or {}  # This outlives a lost race, so that no model encodes an entity twice.
         plans = []
 
         def change(snapshot: Snapshot) -> Change:
-            plans.append(plan := self.plan(snapshot, entities))
-            if snapshot.labelled_parts and any(row.redirect for row in plan.stored.values()):
-                pending = with_labels_in_place(snapshot, {row.id: row for row in plan.rows})
-                return to_change(snapshot, self.installed, pending)
-            encoded = by_model[snapshot.model_id]
-            rows = self.installed.encoder(snapshot).encode_rows(plan.rows, plan.earlier | encoded)
-            encoded.update((row.id, row.vectors) for row in rows)
+            plan = self.plan(snapshot, entities)
+            plans.append(plan)
+            replaces_redirect = any(
+                plan.stored[row.id].redirect for row in plan.rows if row.id in plan.stored
+            )
+            if plan.others or plan.moves or (replaces_redirect and snapshot.labelled_parts):
+                pending = repointed(snapshot, plan.moves) | plan.others | {row.id: row for row in plan.rows}
+                return to_change(snapshot, self.installed, with_labels_in_place(snapshot, pending))
+            vectors = by_model.setdefault(snapshot.model_id, {})
+            rows = self.installed.encoder(snapshot).encode_rows(plan.rows, plan.earlier | vectors)
+            vectors.update((row.id, row.vectors) for row in rows)
             return Change(rows)
 
-        return write(self.store, change, guard), plans[-1]
+        version = write(self.store, change, guard, self.source)
+        aside = {old: new for old, new in plans[-1].moves.items() if plans[-1].stored[old].is_waiting}
+        warnings = [
+            f"{old!r} is now another entity. The former one's edits and labels wait under the id {new!r}."
+            for old, new in aside.items()
+        ]
+        warn_of_each(warnings, "So do those of %d more.")
+        return version, plans[-1]
 
 
 def distinct(entities: Sequence[Entity]) -> list[Entity]:
     """A request's entities without repeats."""
     first: dict[str, int] = {}
     for index, entity in enumerate(entities):
-        check_entity_id(entity.id)  # Here too, since the request may share its commit with others.
+        check_entity_id(entity.id)  # Here too, since the request may share its batch with others.
         if entities[first.setdefault(entity.id, index)] != entity:
             raise InputError(
                 f"entities[{first[entity.id]}] and entities[{index}] differ but have the same id "
@@ -120,23 +208,36 @@ def delete(store: Store, installed: InstalledModel, entity_id: str, guard: Guard
     """Replace an entity or a redirect with a mark that keeps jobs from adding it again, or raise KeyError."""
 
     def change(snapshot: Snapshot) -> Change:
-        if (row := snapshot.get([entity_id]).get(entity_id)) is None or not (row.entity or row.redirect):
+        row = snapshot.get([entity_id]).get(entity_id)
+        if row is None or not (row.entity or row.redirect):
             raise KeyError(entity_id)
-        pending = with_labels_in_place(snapshot, {entity_id: Row(entity_id, ONLINE, None)})
-        return to_change(snapshot, installed, pending)
+        pending = with_labels_in_place(snapshot, deleted(snapshot, row))
+        return with_neighbours(snapshot, to_change(snapshot, installed, pending))
 
-    return write(store, change, guard)
+    return write(store, change, guard, ONLINE)
 
 
 def remove(store: Store, source: str, ids: Sequence[str]) -> int:
-    """Remove those of these ids that still belong to this source. Only edits and labels leave a trace."""
+    """Remove those of these ids that still belong to this source. Only edits and labels leave a trace.
+
+    An entity into which one of another source was merged stays, under that one's id.
+    """
+    installed = InstalledModel(store)
 
     def change(snapshot: Snapshot) -> Change:
         due = snapshot.still_from(source, ids)
-        waiting = {row.id: row.with_layers(imported=None) for row in layered(snapshot, due)}
-        return Change(list(waiting.values()), [id_ for id_ in due if id_ not in waiting])
+        handed = Pending()
+        for survivor in snapshot.get(survivors(snapshot, due)).values():
+            handed |= handed_to_other_source(snapshot, survivor) if survivor.entity else {}
+        kept = to_change(snapshot, installed, with_labels_in_place(snapshot, handed))
+        gone = [id_ for id_ in due if id_ not in handed]
+        waiting = {
+            row.id: row.with_layers(imported=None, former_names=row.name_hashes) if row.entity else row
+            for row in layered(snapshot, gone)
+        }
+        return Change([*kept.rows, *waiting.values()], [id_ for id_ in gone if id_ not in waiting])
 
-    return write(store, change)
+    return write(store, change, source=source)
 
 
 def layered(snapshot: Snapshot, ids: Sequence[str]) -> list[Row]:
@@ -145,19 +246,24 @@ def layered(snapshot: Snapshot, ids: Sequence[str]) -> list[Row]:
     return [row for batch in batches for row in batch.values() if row.layers]
 
 
-def write(store: Store, change: Callable[[Snapshot], Change], guard: Guard | None = None) -> int:
-    """Commit a change, and keep the tail short. Returns the version of that commit, for `rollback`."""
-    changes = []
+def write(store: Store, change: ChangePlan, guard: Guard | None = None, source: str | None = None) -> int:
+    """Commit a change of this source, and keep the tail short. Returns the version, for `rollback`.
 
-    def plan(snapshot: Snapshot) -> Change:
+    An online write that changes nothing gets an empty version, so that it never names another's write.
+    """
+    seen = []
+
+    def plan(snapshot: Snapshot) -> Change | Iterable[Change]:
         if guard:
             guard(snapshot)
-        changes.append(change(snapshot))
-        return changes[-1]
+        seen.append(snapshot.version)
+        return change(snapshot)
 
-    version = store.write(plan)
-    if not changes[-1].ids:
-        return version
+    if earlier_labels(store.last):
+        store.write(upgrade_labels, ONLINE)
+    version = store.write(plan, source)
+    if version == seen[-1]:
+        return store.empty_version() if source == ONLINE else version
     try:
         (store.upkeep or keep_up)(store)
     except OSError as error:  # The write is safe, and the next one compacts again.

@@ -6,9 +6,9 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Mention, Sentence
 from kbexpand.records.labels import LABEL_PREFIX, label_id
 from kbexpand.store.view import Address, View
+from kbexpand.text.folding import stem_key
+from kbexpand.text.names import unqualified
 from kbexpand.text.words import sentence_starts
 
 _REACH = 300
@@ -59,6 +61,8 @@ class Recalled:
     """Whether a null label, in any context, asks that its surface be ignored."""
     is_name: bool | None = None
     """What the nearest label that applies says of that, if it is a null one."""
+    newcomers: frozenset[Address] = frozenset()
+    """The entities that got the name after the null labels that apply were taught. Those leave them open."""
 
 
 class _Labels(NamedTuple):
@@ -69,12 +73,34 @@ class _Labels(NamedTuple):
     numbers: dict[str, int]
     """By the id of each label's row, its place in the lists."""
     are_names: list[bool | None]
+    newcomers: list[frozenset[Address]]
     refused: bool
+
+
+def _extras(view: View, label: Address) -> dict[str, Any]:
+    return json.loads(view.fact(label, "extras") or "{}")
 
 
 def is_name(view: View, label: Address) -> bool | None:
     """A label's `is_name`."""
-    return json.loads(view.fact(label, "extras") or "{}").get("is_name")
+    return _extras(view, label).get("is_name")
+
+
+def newcomers(view: View, surface: str, namesakes: Sequence[str]) -> frozenset[Address]:
+    """Return the entities that go by a surface, other than the `namesakes` that its null label rules out."""
+    unlisted = view.namesakes(surface) - set(view.resolve(namesakes).values())
+    return frozenset(entity for entity in unlisted if not _is_only_taught(view, entity, surface))
+
+
+def _is_only_taught(view: View, entity: Address, surface: str) -> bool:
+    """Tell whether an entity may go by a surface only because labels say so. Then the contexts decide."""
+    key = stem_key(surface)
+    name = unqualified(view.fact(entity, "name"))
+    if key in {stem_key(name), *map(stem_key, name.split()[-1:])}:
+        return False
+    pointers = view.locate(view.leading_to([view.fact(entity, "id")]))
+    labels = (address for id_, address in pointers.items() if id_.startswith(LABEL_PREFIX))
+    return any(stem_key(view.fact(label, "name")) == key for label in labels)
 
 
 def is_ignored(view: View, surface: str) -> bool:
@@ -88,6 +114,7 @@ class Memory:
     def __init__(self, model: Model, view: View) -> None:
         self._model, self._view = model, view
         self._of = cache(self._read)
+        self._newcomers = cache(partial(newcomers, view))
 
     def _read(self, surface: str) -> _Labels | None:
         view, named = self._view, self._view.labels_of(surface)
@@ -102,8 +129,16 @@ class Memory:
             contexts(view.vectors(answers)),
             {view.fact(address, "id"): number for number, address in enumerate(answers)},
             [is_name(view, address) for address in answers],
+            [self._left_open(address) if named[address] is None else frozenset() for address in answers],
             is_ignored(view, surface),
         )
+
+    def _left_open(self, label: Address) -> frozenset[Address]:
+        """Return the `newcomers` of a null label. One that says "not a name" holds whatever is added."""
+        extras = _extras(self._view, label)
+        if extras.get("is_name") is False or "namesakes" not in extras:
+            return frozenset()
+        return self._newcomers(self._view.fact(label, "name"), tuple(extras["namesakes"]))
 
     def recall(
         self, text: str, spans: Sequence[Span], embeddings: np.ndarray, names: Sequence[str] = ()
@@ -120,7 +155,12 @@ class Memory:
             stop_if_abandoned()
             own = self._of(surface)
             if own and (number := own.numbers.get(LABEL_PREFIX + label_id(sentence))) is not None:
-                found = Recalled({own.answers[number]: 1.0}, taught=True, is_name=own.are_names[number])
+                found = Recalled(
+                    {own.answers[number]: 1.0},
+                    taught=True,
+                    is_name=own.are_names[number],
+                    newcomers=own.newcomers[number],
+                )
             else:
                 found = self._weigh(self._of(name), context)
                 for answer, factor in self._weigh(own if name != surface else None, context).factors.items():
@@ -134,12 +174,19 @@ class Memory:
         even, slope, alike = default_likeness()
         weights, factors = dict[Answer, float](), dict[Answer, float]()
         cosines = stretched(labels.contexts @ context, "meaning", self._model)
-        for number in np.flatnonzero(cosines > min(even, alike)).tolist():
+        near = np.flatnonzero(cosines > min(even, alike)).tolist()
+        for number in near:
             answer, cosine = labels.answers[number], float(cosines[number])
             factors[answer] = max(factors.get(answer, 1.0), math.exp(slope * (cosine - even)))
             if cosine > alike:
                 weights[answer] = weights.get(answer, 0.0) + math.exp(slope * (cosine - alike))
-        return Recalled(weights, factors, is_name=labels.are_names[cosines.argmax()] if weights else None)
+        left_open = [labels.newcomers[number] for number in near if labels.answers[number] is None]
+        return Recalled(
+            weights,
+            factors,
+            is_name=labels.are_names[cosines.argmax()] if weights else None,
+            newcomers=frozenset.intersection(*left_open) if left_open else frozenset(),
+        )
 
 
 def contexts(embeddings: np.ndarray) -> np.ndarray:

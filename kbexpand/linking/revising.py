@@ -60,6 +60,13 @@ def _revised(view: View, decision: Decision, recalled: Recalled, always_link: bo
     factors = np.array([recalled.factors.get(answer, 1.0) for answer in answers])
     if not weights.any() and factors.max() == 1:
         return decision
+    is_open = np.array([answer is None or answer in recalled.newcomers for answer in answers])
+    if scored[:-1][is_open[:-1]].any():
+        # A null label speaks for "none" and for the newcomers alike. The scorer decides among those.
+        null_weight = weights[-1]
+        weights[-1] = 0
+        weights += null_weight * is_open * scored / scored[is_open].sum()
+        factors[is_open] = np.maximum(factors[is_open], factors[-1])
     tipped = scored * factors / (scored @ factors)
     probabilities = weights if recalled.taught else (tipped + weights) / (1 + weights.sum())
     forced = always_link and len(slot.candidates) and not recalled.taught

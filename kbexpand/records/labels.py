@@ -20,6 +20,9 @@ class Label(Record):
     """Further right answers. They are kept for evaluation, and teach nothing."""
     is_name: bool | None = None
     """For a null label, whether its span is a name at all. Left out, it is one if an entity goes by it."""
+    namesakes: list[str] | None = None
+    """Of a null label, the entities that went by its surface when it was taught. It rules out those, and says
+    nothing of one that gets the name later. Only labels stored before format 4 have None."""
 
     @property
     def surface(self) -> str:

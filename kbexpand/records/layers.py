@@ -54,7 +54,12 @@ class Layers(Record):
     """The entities that were merged into it, as they then were."""
     edits: Edits = Field(default_factory=Edits)
     taught: dict[str, Sentence] = Field(default_factory=dict)
-    """The sentences of the labels that lead to it, by the ids of their rows, oldest first."""
+    """The sentences of the labels that lead to it, by the ids of their rows, oldest first.
+
+    Where there are many, it may lack the newest few: see `kb.pending`.
+    """
+    former_names: list[int] = Field(default_factory=list)
+    """While the layers wait, hashes of the names of the entity that has gone."""
 
     @property
     def is_edited(self) -> bool:
@@ -68,6 +73,11 @@ class Layers(Record):
     def entity(self) -> Entity | None:
         """As users see it. Labels are no part of it, so that storing it again does not copy them."""
         return self.edits.over(entity) if self.is_edited and (entity := self.unedited) else self.imported
+
+
+def can_be_alias(surface: str) -> bool:
+    """Tell whether a label's surface may serve as a name of its entity."""
+    return _BETWEEN_NAMES.isdisjoint(surface)
 
 
 def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
@@ -84,7 +94,7 @@ def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
             LABELS: dict(Counter(surfaces) + Counter(entity.counts.get(LABELS)))
         }
     else:
-        names = sorted({surface for surface in surfaces if _BETWEEN_NAMES.isdisjoint(surface)})
+        names = sorted({surface for surface in surfaces if can_be_alias(surface)})
         update["aliases"] = entity.aliases + without(names, [entity.name, *entity.aliases])
     if entity.sentences:
         update["sentences"] = sentences + without(entity.sentences, sentences)

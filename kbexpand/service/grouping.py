@@ -1,23 +1,22 @@
-"""Requests that arrive while others are at work share the next commit, or the next batch."""
+"""Requests that arrive while others are at work share the next batch."""
 
 import errno
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from kbexpand.kb.engine import Registered
 from kbexpand.records.abandoning import HasLeft, caller_has_left, stop_if_abandoned, unless
-from kbexpand.records.core import Document, Entity, Link
+from kbexpand.records.core import Document, Entity
 from kbexpand.records.options import LinkOptions
 from kbexpand.service.cost import cost
 from kbexpand.service.threads import one_core_thread, thread_pool
 
 Request = TypeVar("Request")
 Outcome = TypeVar("Outcome")
-Registered = tuple[int, dict[str, list[Link]]]
-"""The version that holds some entities, and the likely duplicates of each."""
 Linked = tuple[list[Document], dict[str, Any]]
 """Documents, and what the answer says about their version."""
 Linking = tuple[list[Document], LinkOptions]
@@ -39,7 +38,8 @@ class Grouped(Generic[Request, Outcome]):
     def _go_together(self, requests: list[Request]) -> bool:
         raise NotImplementedError
 
-    def _run(self, requests: list[Request]) -> list[Outcome]:
+    def _run(self, requests: list[Request]) -> Iterable[Outcome]:
+        """Each request is answered as soon as its outcome is yielded."""
         raise NotImplementedError
 
     def __call__(self, request: Request) -> Outcome:
@@ -68,25 +68,28 @@ class Grouped(Generic[Request, Outcome]):
                 while getattr(error, "errno", None) == errno.ETIMEDOUT and self._waiting:
                     group.append(self._waiting.popleft())
             for _, outcome in group:
-                outcome.set_exception(error)
+                if not outcome.done():
+                    outcome.set_exception(error)
 
 
 class GroupedRegistrations(Grouped[list[Entity], Registered]):
-    """A call returns once its entities, whose ids are distinct, are stored."""
+    """A call returns once its entities, whose ids are distinct, are stored.
 
-    def __init__(self, register: Callable[[list[Entity]], Registered], most: int) -> None:
+    A group is encoded together. Each request gets its own commit, so that its version undoes no other.
+    """
+
+    def __init__(self, register: Callable[[list[list[Entity]]], Iterable[Registered]], most: int) -> None:
         """A group has at most `most` entities, unless one request does."""
         super().__init__(ThreadPoolExecutor(1))
         self._register, self._most = register, most
 
     def _go_together(self, requests: list[list[Entity]]) -> bool:
-        """Two writes of one id get a commit each, and so a version that holds each."""
+        """A group is encoded as one batch, whose ids must be distinct."""
         ids = [entity.id for entities in requests for entity in entities]
         return len(set(ids)) == len(ids) <= self._most
 
-    def _run(self, requests: list[list[Entity]]) -> list[Registered]:
-        version, alike = self._register([entity for entities in requests for entity in entities])
-        return [(version, {e.id: alike[e.id] for e in entities if e.id in alike}) for entities in requests]
+    def _run(self, requests: list[list[Entity]]) -> Iterable[Registered]:
+        return self._register(requests)
 
 
 class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from kbexpand.files.s3 import any_path
 from kbexpand.kb.describing import label_ids, read_labels
 from kbexpand.kb.engine import Engine
+from kbexpand.kb.rollback import Conflict
 from kbexpand.kb.writer import Guard, distinct
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.linking.pipeline import link
@@ -51,7 +52,7 @@ class Handlers:
         self._settings, self._store = settings, Store(any_path(settings.kb), thorough=True)
         self._engine = Engine(self._store)
         self.fresh, self._feed = Freshness(self._store), Feed()
-        self._grouped = GroupedRegistrations(self._engine.register, settings.max_items)
+        self._grouped = GroupedRegistrations(self._engine.register_each, settings.max_items)
         self._links = GroupedLinks(self._link, light)
         self._store.upkeep = BackgroundUpkeep(self._store)
         self._engine.installed.model(self._store.last)  # A replica is ready only once it can answer.
@@ -70,8 +71,12 @@ class Handlers:
             log.warning("A request failed: %s", error)
             is_full = getattr(error, "errno", None) == errno.ENOSPC
             return problem(507 if is_full else 503, f"{error} Then try again: repeating a write is safe.")
+        except Conflict as error:
+            return problem(409, str(error))
+        except Forgotten as error:
+            return problem(410, str(error))
         except InputError as error:
-            return problem(410 if isinstance(error, Forgotten) else 422, str(error))
+            return problem(422, str(error))
 
     def _reading(self) -> tuple[Snapshot, dict[str, bool]]:
         snapshot, stale = self.fresh.snapshot()
@@ -133,8 +138,8 @@ class Handlers:
     def geojson(self, body: bytes) -> dict[str, Any]:
         return to_geojson(self._documents(body))
 
-    def writes(self, after: int, before: int | None) -> dict[str, Any]:
-        return writes(self._store.snapshot(), after, before)
+    def writes(self, after: int, before: int | None, with_labels: bool) -> dict[str, Any]:
+        return writes(self._store.snapshot(), after, before, with_labels)
 
     def info(self) -> dict[str, Any]:
         snapshot, stale = self._reading()
@@ -197,7 +202,7 @@ class Handlers:
     def rollback(self, body: bytes) -> dict[str, Any]:
         asked = parse(Rollback, _object(body, _ROLLBACK), f"the body, which should be like {_ROLLBACK}")
         undone = self._engine.rollback(asked.version)
-        return {"kb_version": undone.version, "undone": undone.written, "left_alone": sorted(undone.kept)}
+        return {"kb_version": undone.version, "undone": undone.written, "left_alone": []}
 
     def merge(self, body: bytes) -> dict[str, int]:
         pair = parse(Merge, _object(body, _MERGE), f"the body, which should be like {_MERGE}")
@@ -207,7 +212,7 @@ class Handlers:
         return _version(lambda: self._engine.delete(entity_id, guard(entity_id, conditions)))
 
     def _register(self, entities: list[Entity], check: Guard | None = None) -> dict[str, Any]:
-        """A write that may be refused shares its commit with no other."""
+        """A write that may be refused is encoded with no other."""
         version, alike = (
             self._engine.register(entities, check) if check else self._grouped(distinct(entities))
         )

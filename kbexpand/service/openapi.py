@@ -74,7 +74,7 @@ class Labels(Versioned):
 
 class Undone(Versioned):
     undone: int
-    left_alone: list[str]
+    left_alone: list[str] = Field(description="Always empty: an undo is whole, or is refused with 409")
 
 
 class Info(BaseModel):

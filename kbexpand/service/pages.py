@@ -88,7 +88,7 @@ def _review_routes(gate: Gate) -> APIRouter:
         return await gate.read("geojson", await gate.body(request))
 
     @router.get("/writes")
-    async def writes(after: int = 0, before: int | None = None) -> Response:
-        return await gate.read("writes", after, before)
+    async def writes(request: Request, after: int = 0, before: int | None = None) -> Response:
+        return await gate.read("writes", after, before, gate.can_write(request))
 
     return router

@@ -118,20 +118,12 @@ def _reads(gate: Gate) -> APIRouter:
         """The fields of an entity that are edited, and the imported row under them."""
         return await gate.read("edits", entity_id, light=True)
 
-    @router.get("/labels")
-    async def labels(
-        entity: str | None = None,
-        limit: Annotated[int, Query(ge=1, le=most)] = most,
-        cursor: str | None = None,
-    ) -> Response:
-        """The labels, or those of one entity. While `next` is set, ask again with it as `cursor`."""
-        return await gate.read("labels", entity, limit, cursor)
-
     return router
 
 
 def _writes(gate: Gate) -> APIRouter:
     router = APIRouter(prefix="/v1", dependencies=[Depends(gate.may_write)])
+    most = gate.settings.max_items
 
     @router.put(_ENTITY)
     async def put(entity_id: str, request: Request, conditions: Conditional) -> Response:
@@ -158,6 +150,18 @@ def _writes(gate: Gate) -> APIRouter:
         """Learn from each mention that has `entity`: an id, or null for "none of ours"."""
         return await gate.write("teach", await gate.body(request))
 
+    @router.get("/labels")
+    async def labels(
+        entity: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=most)] = most,
+        cursor: str | None = None,
+    ) -> Response:
+        """The labels, or those of one entity. While `next` is set, ask again with it as `cursor`.
+
+        They hold sentences of users' documents, so this needs the right to write.
+        """
+        return await gate.read("labels", entity, limit, cursor)
+
     @router.delete("/labels/{label_id}")
     async def forget(label_id: str) -> Response:
         """Withdraw a label."""
@@ -165,12 +169,12 @@ def _writes(gate: Gate) -> APIRouter:
 
     @router.post("/rollbacks")
     async def rollback(request: Request) -> Response:
-        """Undo the write that answered with this version. Later writes stay."""
+        """Undo the write that answered with this version, whole, or answer 409. Later writes stay."""
         return await gate.write("rollback", await gate.body(request))
 
     @router.delete(_ENTITY)
     async def delete(entity_id: str, conditions: Conditional) -> Response:
-        """Remove an entity, and keep later jobs from adding it again."""
+        """Remove an entity with its labels, and keep later jobs from adding it again."""
         return await gate.write("delete", entity_id, conditions)
 
     return router

@@ -7,7 +7,7 @@ from pathlib import Path
 import lance
 
 from kbexpand.files.folders import whole_folder
-from kbexpand.files.s3 import AnyPath, S3Path, copy_tree
+from kbexpand.files.s3 import AnyPath, S3Path, copy_tree, require_conditional_puts
 from kbexpand.records.errors import Damaged, storage_errors
 from kbexpand.store.rows import schema
 from kbexpand.store.store import KB, Store
@@ -27,6 +27,7 @@ def create(path: AnyPath, model: Path, model_id: str, width: int) -> None:
 
 
 def _fill(path: AnyPath, model: Path, model_id: str, width: int) -> None:
+    require_conditional_puts(path / TABLE)
     _copy_model(model, path / "models" / model_id)
     settings = {"data_storage_version": "2.2", "storage_options": storage_options(path, uploading=True)}
     with storage_errors(path):

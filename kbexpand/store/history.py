@@ -12,6 +12,7 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from lance.dataset import LANCE_COMMIT_MESSAGE_KEY
 
 from kbexpand.records.errors import InputError, storage_errors
 from kbexpand.store.rows import (
@@ -28,6 +29,8 @@ from kbexpand.store.table import addresses_in, take
 HISTORY, MOST_VERSIONS, READING = timedelta(days=7), 10_000, timedelta(hours=1)
 """A version stays for a week after it was the newest, unless that many have followed it. It always stays an
 hour, since Lance's clean-up ignores live readers. Longer reads hold their version."""
+EMPTY = " "
+"""What a version that changed nothing notes in place of its source. No source's name is blank."""
 _HELD = "held-"
 _COLUMNS = ["id", "source", "checksum", "record"]
 _SIDE = pa.schema(
@@ -77,6 +80,19 @@ def descends_from(dataset: lance.LanceDataset, history: str, version: int) -> bo
     return earlier is None or history_of(earlier) == history
 
 
+def noted_source(dataset: lance.LanceDataset) -> str | None:
+    """Return the source that this version's commit names as its writer, if it names one."""
+    with storage_errors(dataset.uri):
+        transaction = dataset.read_transaction(dataset.version)
+    properties = transaction.transaction_properties if transaction else None
+    return (properties or {}).get(LANCE_COMMIT_MESSAGE_KEY)
+
+
+def is_empty(dataset: lance.LanceDataset) -> bool:
+    """Tell whether this version was made for a write that had nothing to change."""
+    return noted_source(dataset) == EMPTY
+
+
 def kept_versions(dataset: lance.LanceDataset) -> list[int]:
     with storage_errors(dataset.uri):
         return sorted(ref["version"] for ref in dataset.version_refs())
@@ -110,6 +126,7 @@ def differences(old: lance.LanceDataset | None, new: lance.LanceDataset) -> pa.T
         "source": pc.coalesce(both["source"], both["source_before"]),
         "redirect": both["redirect"],
         "layered": pc.or_(both["layered"].fill_null(False), both["layered_before"].fill_null(False)),
+        "was_redirect": both["redirect_before"].is_valid(),
         "before": both["address_before"],
         "after": both["address"],
     }
@@ -140,7 +157,16 @@ def rows_at(dataset: lance.LanceDataset | None, addresses: pa.ChunkedArray) -> d
 
 
 def writers(old: lance.LanceDataset | None, new: lance.LanceDataset, changes: pa.Table) -> list[str]:
-    """The sources that made some `differences`. An edit leaves a row in its source, but is made online."""
+    """Return the sources that wrote a version, whose `differences` from the one before are `changes`.
+
+    Unless its commit names one, they are the sources of the rows that it imported or removed. A version that
+    did neither was written online.
+    """
+    if not changes:
+        return []
+    noted = noted_source(new)
+    if noted:
+        return [noted]
     found = set(changes.filter(~pc.field("layered"))["source"].unique().to_pylist())
     layered = changes.filter(pc.field("layered"))
     sides = rows_at(old, layered["before"]), rows_at(new, layered["after"])
@@ -148,9 +174,7 @@ def writers(old: lance.LanceDataset | None, new: lance.LanceDataset, changes: pa
         was, now = (rows.get(id_) or Row(id_, source, None) for rows in sides)
         if (was.source, was.layered.imported) != (now.source, now.layered.imported):
             found.add(source)
-        if (was.layered.edits, was.layered.merged) != (now.layered.edits, now.layered.merged):
-            found.add(ONLINE)
-    return sorted(found - {""})
+    return sorted(found - {"", ONLINE}) or [ONLINE]
 
 
 def hold(dataset: lance.LanceDataset) -> str:

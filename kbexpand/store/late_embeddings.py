@@ -20,6 +20,7 @@ from kbexpand.store.vector_index import QuantisedIndex
 
 log = logging.getLogger(__name__)
 
+_FOLDER = "name-vectors"
 _BATCH = 10_000
 _complete: WeakSet[NameTable] = WeakSet()
 _completing = threading.Lock()
@@ -31,7 +32,7 @@ def complete_embeddings(snapshot: Snapshot, home: Path, embed: Embed) -> None:
     """Give every name of this version its embedding. `home` is the store's folder on this machine."""
     if "names" in snapshot.dataset.schema.names:
         return
-    root = home / "name-vectors"
+    root = home / _FOLDER
     with _completing:
         for number, part in snapshot.parts.items():
             if (table := part.shard.name_table) not in _complete:
@@ -40,8 +41,14 @@ def complete_embeddings(snapshot: Snapshot, home: Path, embed: Embed) -> None:
                 )
                 table.embeddings = _saved(folder) or _made(table, embed, folder, part.shard.index)
                 _complete.add(table)
-                used = {root / folder.name for folder in snapshot.folders.values()}
-                (shelf := Shelf(root)).remove(shelf.older_than(3600) - used)
+                remove_unused_embeddings(snapshot, home, older_than=3600)
+
+
+def remove_unused_embeddings(snapshot: Snapshot, home: Path, older_than: float) -> None:
+    """Remove the saved embeddings that are so many seconds old, and belong to no shard of this version."""
+    shelf = Shelf(home / _FOLDER)
+    used = {shelf.root / folder.name for folder in snapshot.folders.values()}
+    shelf.remove(shelf.older_than(older_than) - used)
 
 
 def _saved(folder: Path | None) -> NameEmbeddings | None:

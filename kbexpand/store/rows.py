@@ -11,6 +11,7 @@ import pyarrow as pa
 from kbexpand.records.core import Entity, Record, to_json
 from kbexpand.records.labels import Label
 from kbexpand.records.layers import Layers, with_labels
+from kbexpand.text.folding import stem_key
 
 ONLINE = "online"
 """The source of rows written through the service or the Python API."""
@@ -26,6 +27,12 @@ _VECTORS = ("static", "description", "hyperlink")
 
 def hash64(text: str) -> int:
     return mmh3.hash64(text)[0]
+
+
+def name_hashes(entity: Entity | None) -> set[int]:
+    """Return a hash of each name of an entity. Case, accents and endings do not count."""
+    names = [entity.name, *entity.aliases] if entity else []
+    return {hash64(stem_key(name)) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,10 @@ class Redirect(Record):
     redirect: str
     name: str | None = None
     """A former name, which now leads there too."""
+    source: str | None = None
+    """Of an entity that a user merged away, the source that it came from."""
+    dropped: bool = False
+    """Whether that source has given up this id."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +103,41 @@ class Row:
     def layered(self) -> Layers:
         return self.layers or Layers(imported=self.entity)
 
+    @property
+    def target(self) -> str | None:
+        """The id that this redirect or label names."""
+        if self.label:
+            return self.label.entity
+        return self.redirect.redirect if self.redirect else None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it holds only edits, merges or labels, whose entity is absent."""
+        return self.layers is not None and self.entity is None
+
+    @property
+    def first_format(self) -> int:
+        """The first format of a knowledge base whose readers understand this row."""
+        if self.label:
+            return 3 if self.label.namesakes is None else 4
+        if self.layers:
+            return 4 if self.layers.former_names else 3
+        if self.redirect:
+            return 4 if self.redirect.source else 2
+        return 1
+
     def with_layers(self, **changed: Any) -> "Row":
         """With these fields of `Layers` replaced. Its vectors are yet to be made."""
         layers = self.layered.model_copy(update=changed)
+        if layers.imported:
+            layers.former_names = []
         kept = layers if layers.is_edited or layers.taught else None
         return replace(self, entity=layers.entity, layers=kept, vectors=Vectors())
+
+    @property
+    def name_hashes(self) -> list[int]:
+        """Hashes of its entity's names, edited or not, by which its layers can know that entity again."""
+        return sorted(name_hashes(self.entity) | name_hashes(self.layered.imported))
 
     def with_labels(self) -> "Row":
         """As the encoders and the indexes read it."""

@@ -49,9 +49,8 @@ def _facts(row: Row) -> dict[str, object]:
     facts["redirect"] = row.redirect and row.redirect.redirect
     if row.label:
         facts.update(name=row.label.surface, redirect=row.label.entity)
-        facts["extras"] = (
-            None if row.label.is_name is None else row.label.model_dump_json(include={"is_name"})
-        )
+        extras = row.label.model_dump_json(include={"is_name", "namesakes"}, exclude_none=True)
+        facts["extras"] = None if extras == "{}" else extras
     if (entity := row.entity) is not None:
         facts.update(
             name=entity.name,
@@ -170,6 +169,16 @@ class Shard:
     @cached_property
     def labels(self) -> LabelIndex:
         return LabelIndex(self.facts, self.marks)
+
+    @cached_property
+    def pointers(self) -> dict[str, list[int]]:
+        """For each id, the rows of the redirects and labels that name it."""
+        marked = np.flatnonzero(self.marks)
+        pointers: dict[str, list[int]] = {}
+        for row, target in zip(marked.tolist(), self.facts["redirect"].take(marked).to_pylist(), strict=True):
+            if target is not None:
+                pointers.setdefault(target, []).append(row)
+        return pointers
 
     @cached_property
     def has_places(self) -> bool:

@@ -11,9 +11,10 @@ from filelock import FileLock, Timeout
 
 from kbexpand.records.errors import storage_errors
 from kbexpand.store.history import HISTORY, forget_old_versions
+from kbexpand.store.late_embeddings import remove_unused_embeddings
 from kbexpand.store.merged import write_merged
-from kbexpand.store.rows import from_table
-from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.rows import from_table, hash64
+from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Snapshot
 from kbexpand.store.store import Change, Store
 from kbexpand.store.view import Address
 
@@ -56,20 +57,73 @@ def _crowd(snapshot: Snapshot, levels: int) -> list[Address]:
     ]
 
 
+def with_neighbours(snapshot: Snapshot, change: Change) -> Change:
+    """Add to a deletion the other rows of each small fragment that holds one of its ids, replaced or not.
+
+    The new version then uses no such fragment, so what was deleted leaves the disk with the older versions.
+    Larger fragments wait for `compact_fully`.
+    """
+    hashes = np.array([hash64(id_) for id_ in change.ids], np.int64)
+    neighbours = [
+        Address(number, row)
+        for number, part in snapshot.parts.items()
+        if len(part.current) < SAVED_SHARD_ROWS and part.shard.find(change.ids, hashes)
+        for row in np.flatnonzero(part.current).tolist()
+    ]
+    changed = set(change.ids)
+    unchanged = [row for row in snapshot.read(neighbours) if row.id not in changed]
+    return Change([*change.rows, *unchanged], change.removed)
+
+
 def reclaim(store: Store) -> int:
-    """Rewrite the fragments of which most rows are replaced. Returns how many such rows they held."""
+    """Rewrite every fragment that holds a replaced or deleted row, and return the number of such rows."""
 
     def rewrite(number: int, snapshot: Snapshot) -> Change:
         held = number in snapshot.fragments
         return Change(from_table(snapshot.dataset.get_fragment(number).to_table()) if held else [])
 
-    fragments = store.snapshot().fragments.items()
-    sparse = {
-        n: fragment.deletions for n, fragment in fragments if 2 * fragment.deletions > len(fragment.current)
-    }
-    for number in sparse:
+    fragments = store.snapshot().fragments
+    deletions = {number: fragment.deletions for number, fragment in fragments.items() if fragment.deletions}
+    for number in deletions:
         store.write(partial(rewrite, number))
-    return sum(sparse.values())
+    return sum(deletions.values())
+
+
+def compact_fully(store: Store) -> dict[str, int]:
+    """Leave nothing that was replaced, deleted or forgotten in any shard, or in the newest version's files.
+
+    The files that earlier versions use go when those do. Returns the figures that `kbexpand compact` prints.
+    """
+    dropped = reclaim(store)
+    compact(store)
+    with FileLock(store.local / "merge.lock"), storage_errors(store.path):
+        _renew_merged_shards(store)
+    merge_shards(store)
+    snapshot = store.snapshot()
+    used = set(snapshot.folders.values())
+    store.shelf.remove(
+        folder for folder in store.shelf.older_than(0) - used if not folder.name.startswith(".")
+    )
+    remove_unused_embeddings(snapshot, store.local, older_than=0)
+    return {
+        "replaced_rows_dropped": dropped,
+        "versions_removed": clean_up(store),
+        "fragments": len(snapshot.fragments),
+        "shards": len(snapshot.parts),
+    }
+
+
+def _renew_merged_shards(store: Store) -> None:
+    """Replace each merged shard that still holds the rows of a fragment which has left the table."""
+    store.shelf.merged(fresh=True)
+    snapshot = store.snapshot()
+    for number, folder in snapshot.folders.items():
+        remaining = list(snapshot.starts[number])
+        if folder in snapshot.merged and len(remaining) < len(snapshot.merged[folder].starts):
+            if sum(len(snapshot.fragments[fragment].current) for fragment in remaining) >= FEWEST_MERGED:
+                merge_fragments(store, remaining)
+            store.shelf.remove([folder])
+    store.shelf.merged(fresh=True)
 
 
 def merge_shards(store: Store, elsewhere: Callable[[list[list[int]]], object] | None = None) -> None:

@@ -1,6 +1,6 @@
 """Looking entities up across shards, by id, by name and by embedding."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from itertools import groupby, islice
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from kbexpand.records.labels import LABEL_PREFIX
+from kbexpand.records.layers import can_be_alias
 from kbexpand.store.name_index import NameIndex, NameMatch
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
@@ -138,6 +140,26 @@ class View:
             if part.current[row]
         }
 
+    def pointing_at(self, ids: Collection[str]) -> dict[str, str]:
+        """Return, by the id of its row, the target of each redirect and label that names one of these ids."""
+        found: dict[str, str] = {}
+        for part in self.parts.values() if ids else ():
+            pointers = part.shard.pointers
+            for target in filter(pointers.__contains__, ids if pointers else ()):
+                rows = np.array(pointers[target])
+                row_ids = part.shard.facts["id"].take(rows[part.current[rows]]).to_pylist()
+                found |= dict.fromkeys(row_ids, target)
+        return found
+
+    def leading_to(self, ids: Collection[str]) -> dict[str, str]:
+        """Return what `pointing_at` does, and also all that leads to these ids through redirects."""
+        found: dict[str, str] = {}
+        while ids:
+            step = self.pointing_at(ids)
+            ids = [id_ for id_ in step if id_ not in found and not id_.startswith(LABEL_PREFIX)]
+            found |= step
+        return found
+
     def only(self, keep: Callable[[Shard], np.ndarray]) -> "View":
         """This view with just the entities whose rows `keep` marks. Redirects still lead to those."""
         kept = {n: part.current & (keep(part.shard) | part.shard.marks) for n, part in self.parts.items()}
@@ -177,7 +199,20 @@ class View:
     def name_matches(self, surface: str) -> Matches:
         """The entities that have this name or once did, or were linked from it, once it is folded."""
         key = folded_key(surface)
-        return self._matches(lambda names: names.matches(key, surface))
+        matches = self._matches(lambda names: names.matches(key, surface))
+        if self.labelled_parts and can_be_alias(surface):
+            # The row of an entity with many labels may not hold the newest ones yet.
+            for address in self.resolve(set(filter(None, self.labels_of(surface).values()))).values():
+                matches.setdefault(address, NameMatch(named=True, weight=-1))
+        return matches
+
+    def namesakes(self, surface: str) -> set[Address]:
+        """Return the entities that go by this surface, an inflection of it, or a name that ends in it."""
+        return {*self.name_matches(surface), *self.stem_matches(surface), *self.ending_with(surface)}
+
+    def namesake_ids(self, surface: str) -> list[str]:
+        """Return the ids of the `namesakes`, in order."""
+        return sorted(self.fact(address, "id") for address in self.namesakes(surface))
 
     @_remembering
     def stem_matches(self, surface: str) -> Matches:

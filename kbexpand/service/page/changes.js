@@ -10,6 +10,7 @@ const [list, older] = [$("#changes"), $("#older")];
 let first, version, history, looking;
 
 function sentence({ change, id, name, into, is_name }) {
+  if (name === undefined) return [`A label ${change}`]; // Only those who may write see its words.
   if (change === "taught") return [`“${name}” taught as ${into ?? (is_name === false ? "not a name" : "none of ours")}`];
   if (change === "forgotten") return [`A label of “${name}” forgotten`];
   if (change === "merged") return [`${id} merged into ${into}`];
@@ -21,11 +22,8 @@ async function undo({ version, count, changes }) {
   const isLarge = count > Math.max(changes.length, 2);
   if (isLarge && !confirm(`Undo all ${counted(count, "change")} of version ${version}?`)) return;
   const answer = await json("POST", "v1/rollbacks", { body: { version } });
-  const { undone, left_alone: left } = answer;
-  if (undone) announce("written", answer);
-  if (left.length)
-    throw new Error(`A later write has changed ${counted(left.length, "row")} again. Undo that one first.`);
-  if (!undone) throw new Error(`Version ${version} is undone already.`);
+  if (!answer.undone) throw new Error(`Version ${version} is undone already.`);
+  announce("written", answer);
 }
 
 function entry(write) {
