@@ -45,7 +45,7 @@ def test_each_figure_counts_what_it_should():
             outcome(None, "a", labelled=False, baseline="a"),
         ]
     )
-    expected = {"accuracy": 1 / 4, "precision": 1 / 3, "f1": 2 / 7, "candidate_recall": 1 / 2}
+    expected = {"accuracy": 1 / 4, "precision": 1 / 4, "f1": 2 / 8, "candidate_recall": 1 / 2}
     expected |= {"none_precision": 2 / 3, "none_recall": 2 / 3, "baseline_f1": 2 / 7}
     expected |= {"calibration_error": (2 * 0.45 + 0.6) / 3}
     assert {name: figures[name] for name in expected} == pytest.approx(expected)
@@ -150,4 +150,4 @@ def test_errors_are_listed_with_their_causes_and_merged_answers_count(run, sampl
         return json.loads(run("evaluate", path, "--kb", sample_path, "--json", flag)[1])
 
     assert figures("--ignore-candidates")["correct"] == 2
-    assert figures("--find-mentions")["precision"] == 2 / 7
+    assert figures("--find-mentions")["precision"] == 2 / 8

@@ -26,11 +26,11 @@ def test_evaluate_counts_links_on_null_labels_and_compares_versions(sample_kb, s
     command = "evaluate", write_lines(tmp_path / "l.jsonl", labelled), "--kb", sample_path
     version = sample_kb.info()["version"]
     figures = json.loads(run(*command, "--json")[1])
-    assert [figures[n] for n in ("precision", "overall_precision", "overall_f1")] == [1, 0.5, 0.5]
+    assert [figures[n] for n in ("linked", "linked_though_null", "precision", "f1")] == [2, 1, 0.5, 0.5]
     sample_kb.register([NEW])
     sample_kb.teach([document(text, "Sun", entity=None) for text in ("The Sun is a star.", "The Sun rose.")])
     figures = json.loads(run(*command, "--json", "--since", version)[1])
-    assert (figures["since"]["overall_precision"], figures["overall_precision"]) == (0.5, 1)
+    assert (figures["since"]["precision"], figures["precision"]) == (0.5, 1)
     changes = [[(m["entity"], m["before"], m["after"]) for m in figures[n]] for n in ("gained", "lost")]
     assert changes == [[(None, "Sun", None), ("-z", None, "-z")], [("Sun", "Sun", None)]]
     assert "A flight to [Zorvania]." in run(*command, "--since", version)[1]

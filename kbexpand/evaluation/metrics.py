@@ -27,13 +27,8 @@ def _asked(o: Outcome) -> bool:
     return o.answer is not None
 
 
-def _counted(o: Outcome) -> bool:
-    """A link from a mention labelled "none" counts only in the overall figures, and those of "none"."""
-    return _asked(o) or not o.labelled
-
-
 def _linked(o: Outcome) -> bool:
-    return _counted(o) and o.link is not None
+    return o.link is not None
 
 
 def _baseline_correct(o: Outcome) -> bool:
@@ -49,21 +44,16 @@ def _is_none(o: Outcome) -> bool:
 
 
 _RATIOS: dict[str, tuple[Count, Count]] = {
-    "overall_f1": (lambda o: 2 * o.correct, lambda o: _asked(o) + (o.link is not None)),
-    "overall_precision": (lambda o: o.correct, lambda o: o.link is not None),
-    "accuracy": (lambda o: o.correct, _asked),
     "precision": (lambda o: o.correct, _linked),
     "recall": (lambda o: o.correct, _asked),
     "f1": (lambda o: 2 * o.correct, lambda o: _asked(o) + _linked(o)),
+    "accuracy": (lambda o: o.correct, _asked),
     "candidate_recall": (lambda o: o.answer in o.candidates, _asked),
     "none_precision": (lambda o: _said_none(o) and _is_none(o), _said_none),
     "none_recall": (lambda o: _said_none(o) and _is_none(o), _is_none),
     "none_f1": (lambda o: 2 * (_said_none(o) and _is_none(o)), lambda o: _said_none(o) + _is_none(o)),
     "baseline_accuracy": (_baseline_correct, _asked),
-    "baseline_f1": (
-        lambda o: 2 * _baseline_correct(o),
-        lambda o: _asked(o) + (_counted(o) and o.baseline is not None),
-    ),
+    "baseline_f1": (lambda o: 2 * _baseline_correct(o), lambda o: _asked(o) + (o.baseline is not None)),
 }
 
 
@@ -75,7 +65,7 @@ def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return {
         "mentions": sum(map(_asked, outcomes)),
         "linked": sum(map(_linked, outcomes)),
-        "linked_though_null": sum(o.link is not None and not _counted(o) for o in outcomes),
+        "linked_though_null": sum(_linked(o) and o.labelled and not _asked(o) for o in outcomes),
         "correct": sum(outcome.correct for outcome in outcomes),
         **{name: value for name, (value, _) in figures.items()},
         "intervals": {name: interval for name, (_, interval) in figures.items()},
