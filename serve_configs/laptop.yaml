@@ -8,7 +8,7 @@ applications:
     import_path: kbexpand.service.app:build
     args:
       kb: /data/kb # An absolute path, or s3://BUCKET/FOLDER.
-      open_reads: true
+      open_reads: false # With true, whoever reaches the port can link and read with no token.
       threads: 2
     deployments:
       - name: Linker

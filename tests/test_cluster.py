@@ -84,7 +84,7 @@ def test_each_serve_config_is_valid_and_needs_a_token(path, monkeypatch):
 
     config = ServeDeploySchema.model_validate(yaml.safe_load(path.read_text()))
     (application,) = config.applications
-    assert application.args.get("open_reads", False) == (config.http_options.host == "127.0.0.1")
+    assert not application.args.get("open_reads")
     for deployment in (d for d in application.deployments if d.name not in ("Gateway", "LightLinker")):
         assert deployment.name in ("Linker", "Registrar")
         assert deployment.autoscaling_config.keys() <= AutoscalingConfig.model_fields.keys()

@@ -1,10 +1,12 @@
 """The routes' guards, in front of a deployment that only records what reaches it."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 from fastapi.testclient import TestClient
 
+from kbexpand.service import launch
 from kbexpand.service.access import Tokens
 from kbexpand.service.metrics import Metrics
 from kbexpand.service.replies import Reply
@@ -65,6 +67,31 @@ def test_a_loopback_service_refuses_a_foreign_host(gateway, host, status):
     for loopback in (True, False):
         client, _ = gateway(loopback, open_reads=True, allowed_hosts=["proxy.example"])
         assert client.get("/v1/kb", headers={"Host": host}).status_code == (status if loopback else 200)
+
+
+@pytest.mark.parametrize(
+    ("readers", "settings", "status"),
+    [
+        ("", {}, 200),
+        ("reader", {}, 401),
+        ("", {"allowed_hosts": ["proxy.example"]}, 401),
+        ("", {"allowed_hosts": ["proxy.example"], "open_reads": True}, 200),
+    ],
+)
+def test_read_tokens_or_a_proxy_close_the_reads_on_loopback(
+    empty_kb, tmp_path, monkeypatch, readers, settings, status
+):
+    def start(settings, tokens, *_):
+        routes = build_routes(settings, tokens, Recorder(), None, Metrics("g"), True)
+        clients.append(TestClient(routes, "http://localhost"))
+        return nullcontext()
+
+    clients = []
+    monkeypatch.setenv("KBEXPAND_READ_TOKENS", readers)
+    monkeypatch.setattr(launch, "_on_this_machine", start)
+    with launch.serving(Settings(kb=str(tmp_path / "kb"), **settings), "writer", "127.0.0.1", 0):
+        assert clients[0].get("/v1/kb").status_code == status
+        assert clients[0].get("/v1/kb", headers={"Authorization": "Bearer writer"}).status_code == 200
 
 
 def test_only_a_read_that_costs_little_goes_to_the_light_linkers():

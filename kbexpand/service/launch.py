@@ -44,13 +44,16 @@ def serve_forever(settings: Settings, host: str, port: int) -> None:
 
 @contextmanager
 def serving(settings: Settings, token: str, host: str, port: int) -> Iterator[str]:
-    """The service's URL, while it runs. On a loopback address, reads need no token."""
+    """The service's URL, while it runs.
+
+    On a loopback address reads need no token, unless read tokens or a proxy's name show that others call it.
+    """
     store = Store(any_path(settings.kb))
     here = {"kb": str(store.path), "threads": min(8, os.cpu_count() or 1)}
-    settings = settings.model_copy(update=here | {"open_reads": settings.open_reads or is_loopback(host)})
-    with (_on_cluster if is_cluster() else _on_this_machine)(
-        settings, Tokens.from_environment(token), host, port
-    ):
+    tokens = Tokens.from_environment(token)
+    is_private = is_loopback(host) and not tokens.readers and not settings.allowed_hosts
+    settings = settings.model_copy(update=here | {"open_reads": settings.open_reads or is_private})
+    with (_on_cluster if is_cluster() else _on_this_machine)(settings, tokens, host, port):
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 

@@ -13,8 +13,13 @@ def add_serve(commands: Any) -> None:
     add = with_kb(commands, jobs.serve, "--kb kb", "--kb kb --host 0.0.0.0 --port 9000").add_argument
     add("--port", type=positive(int, 65535), default=8000, metavar="N", help="default: %(default)s")
     add("--host", default="127.0.0.1", help="default: %(default)s; on any other, reads need the token too")
-    add("--open-reads", action="store_true", help="let anyone link and read, whatever the host")
-    add("--allow-host", metavar="NAME", help="a proxy's Host header; may repeat", **REPEATED)
+    add("--open-reads", action="store_true", help="let anyone link and read with no token")
+    add(
+        "--allow-host",
+        metavar="NAME",
+        help="a proxy's Host header, which makes reads need a token; may repeat",
+        **REPEATED,
+    )
     add("--allow-origin", metavar="URL", help="a site whose pages may reconcile; may repeat", **REPEATED)
     add("--tiles", type=tile_address, metavar="URL", help="for the page's map: https://HOST/{z}/{x}/{y}.png")
     add("--tiles-credit", default="", metavar="TEXT", help="the attribution that those tiles ask for")
@@ -34,6 +39,7 @@ def add_operations(commands: Any) -> None:
 
     add = with_kb(commands, operations.changes, "--kb kb --since 41 --follow").add_argument
     add("--since", type=count, required=True, metavar="VERSION", help="0 lists every entity")
+    add("--history", metavar="ID", help="as printed with that version, to notice a restore or a rebuild")
     add("--follow", action="store_true", help="go on printing changes as they come")
 
     rollback = with_kb(commands, operations.rollback, "42 --kb kb", "42 57 --source shop --kb kb --dry-run")
@@ -56,7 +62,7 @@ def add_operations(commands: Any) -> None:
     add(
         "--model",
         metavar="MODEL_OR_HUB_NAME",
-        help="the new model; default: this release's, on the same base",
+        help="the new model; default: a trained one stays, else this release's on the same base",
     )
     add("--out", type=stored, required=True, metavar="NEW_KB", help="the copy to make or to catch up")
     add_workers(reencode)
