@@ -5,6 +5,7 @@ Both are then in the space of the entities' descriptions, and can be compared wi
 
 import copy
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -24,7 +25,7 @@ from kbexpand.model.tokenizer import Tokens
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.core import Document, Mention
 from kbexpand.store.rows import unit
-from kbexpand.text.words import sentence_starts, without_emoji
+from kbexpand.text.words import sentence_starts, without_emoji, without_encoded_data
 
 Known = dict[tuple[int, ...], np.ndarray]
 """Embeddings, by their passages' tokens."""
@@ -65,8 +66,10 @@ def read_sentences(
         model.spans.reader if any(document.mentions is None for document in documents) else None
     )
     tokenizer, longest = model.tokenizer, model.config.method.window_tokens - 2
-    read, passages, targets = [], [], []
-    texts = ["" if document.mentions == [] else without_emoji(document.text) for document in documents]
+    read = []
+    # By its tokens, the places of each sentence. One that is repeated is read once.
+    targets = defaultdict[tuple[int, ...], list[tuple[Sentences, slice]]](list)
+    texts = list(map(_text_to_read, documents))
     for document, text, tokens in zip(documents, texts, tokenizer.encode(texts), strict=True):
         ends = [end for _, end in tokens.offsets]
         cuts = sorted({0, len(ends), *(bisect_right(ends, start) for start in sentence_starts(text)[1:])})
@@ -76,8 +79,9 @@ def read_sentences(
         read.append(own := Sentences(tokens, cuts, states, for_spans))
         wanted = _wanted(model, own, document.mentions)
         for first, last in ((first, last) for first, last in pairwise(cuts) if wanted[first:last].any()):
-            passages.append(Passage([tokenizer.cls, *tokens.ids[first:last], tokenizer.sep]))
-            targets.append((own, slice(first, last)))
+            targets[tokenizer.cls, *tokens.ids[first:last], tokenizer.sep].append((own, slice(first, last)))
+    keys = list(targets)
+    passages = [Passage(list(key)) for key in keys]
     encoder = _encoder(model)
     for members, batch in by_length(passages, model.device):
         stop_if_abandoned()
@@ -85,11 +89,19 @@ def read_sentences(
         rows = encoder.project(encoder.pool_states(layers[-1], batch)).float().cpu().numpy()
         top, kept = layers[-1].float().cpu().numpy(), reader(layers).float().cpu() if reader else None
         for index, start, row in zip(members, batch.word_starts.tolist(), rows, strict=True):
-            (own, part), words = targets[index], slice(start + 1, start + len(passages[index]) - 1)
-            own.states[part], own.known[tuple(passages[index].words)] = top[words], row
-            if own.for_spans is not None and kept is not None:
-                own.for_spans[part] = kept[words]
+            words = slice(start + 1, start + len(passages[index]) - 1)
+            for sentences, part in targets[keys[index]]:
+                sentences.states[part] = top[words]
+                sentences.known[keys[index]] = row
+                if sentences.for_spans is not None and kept is not None:
+                    sentences.for_spans[part] = kept[words]
     return read
+
+
+def _text_to_read(document: Document) -> str:
+    if document.mentions is None:
+        return without_encoded_data(without_emoji(document.text))
+    return without_emoji(document.text) if document.mentions else ""
 
 
 def _wanted(model: Model, sentences: Sentences, mentions: Sequence[Mention] | None) -> np.ndarray:

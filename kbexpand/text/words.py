@@ -19,6 +19,15 @@ _SENTENCE_END = regex.compile(
 )
 _BEFORE, _AFTER = regex.compile(r"(?r)(?:\w+|\S)(?=\s*\Z)"), regex.compile(r"\w+|\S")
 _EMOJI = regex.compile(r"\p{Emoji_Presentation}|\p{Extended_Pictographic}(?=\ufe0f)")
+_ENCODED = regex.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{1000,}")
+
+
+def without_encoded_data(text: str) -> str:
+    """With line breaks for each long run of base64 or hexadecimal, so that offsets hold.
+
+    An image in a mail or in Markdown has a token for every character or two, and no mention.
+    """
+    return _ENCODED.sub(lambda run: "\n" * len(run[0]), text)
 
 
 def without_emoji(text: str) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import regex
 
 from kbexpand.text.kanji import MODERN_KANJI
-from kbexpand.text.words import without_emoji
+from kbexpand.text.words import without_emoji, without_encoded_data
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNIT = regex.compile(
@@ -80,7 +80,8 @@ class Units:
 
     @classmethod
     def of(cls, text: str) -> "Units":
-        text, texts, rows, end, line_start = without_emoji(text), list[str](), [], 0, 0
+        text = without_encoded_data(without_emoji(text))
+        texts, rows, end, line_start = list[str](), [], 0, 0
         for match in _UNIT.finditer(text):
             start = match.start()
             gap = _gap(text[end:start], end - line_start) if texts else BREAK
