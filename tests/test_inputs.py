@@ -15,11 +15,13 @@ from helpers import quick, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbexpand import Entity, InputError
+from kbexpand import Document, Entity, InputError
+from kbexpand.sources.files import read_records
 from kbexpand.sources.inputs.cells import number
 from kbexpand.sources.inputs.columns import Layout
 from kbexpand.sources.inputs.documents import Reject, document_files, read_documents
 from kbexpand.sources.inputs.entities import read_entities
+from kbexpand.sources.labelled import read_labelled
 
 CLEAN = 'id,name,aliases,description,kind\n007,Zoë,Z|Zo,"Tall, fast",spy\n8,Q,,,\n'
 ROWS = list(csv.reader(CLEAN.splitlines()))
@@ -73,7 +75,7 @@ VARIANTS = {
     "json-list.csv": CLEAN.replace("Z|Zo", '"[""Z"", ""Zo""]"'),
     "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "comments.csv": "# id,name\n"
-    + CLEAN.replace("8,Q", '# in May,"by hand\n#\n#Made here, too\n8,Q')
+    + CLEAN.replace("8,Q", '# in May,"by hand\n#\n# Made here, too\n8,Q')
     + "#end",
     "commented-header.csv": "# " + CLEAN,
     "formula-errors.csv": CLEAN.replace("Q,,,", "Q,,#N/A,#REF!"),
@@ -202,8 +204,9 @@ def test_a_folder_gives_its_texts_and_the_prose_of_its_pages():
     assert first == {"id": "texts/a.txt", "text": "One.\r\nTwo."}
     assert (second["id"], second["text"].split("\n")[0]) == ("texts/b/c.HTML", "Ti&tle")
     assert "x()" not in second["text"]
-    write_lines(folder / "d.jsonl", [{"text": "Only this."}])
-    assert documents(folder) == [{"text": "Only this."}]
+    write_lines(folder / "d.jsonl", [{"text": "A record."}])
+    saved("texts/e.csv", "text\nA row.")
+    assert documents(folder) == [first, second, {"text": "A record."}, {"id": "1", "text": "A row."}]
 
 
 def test_a_column_gives_documents_and_the_others_pass_through():
@@ -241,6 +244,38 @@ def test_comments_are_left_out_and_ids_with_a_hash_stay(caplog):
     assert [d["text"] for d in documents(saved("d.csv", "text\n# Title\n#tag\n"))] == ["# Title", "#tag"]
     with pytest.raises(InputError, match="line 4: name: is missing"):
         entities(saved("e.csv", "# a\nid,name\n# b\n1,\n"))
+
+
+def test_a_short_row_may_begin_with_a_hash():
+    table = "id,name,description\n#BikeToWork day,Bike Day\n"
+    assert entities(saved("e.csv", table)) == [Entity(id="#BikeToWork day", name="Bike Day")]
+    assert entities(saved("e.csv", "name,kind\n#MeToo\n"), "id=name") == [Entity(id="#MeToo", name="#MeToo")]
+    with pytest.raises(InputError, match="line 3: this may be a comment or a short row"):
+        entities(saved("e.csv", table + "#Made here, too\n"))
+
+
+def test_a_folder_gives_every_kind_of_file_that_can_be_read_and_names_the_others(caplog):
+    saved("entities/a.csv", CLEAN)
+    saved("entities/b.jsonl", '{"id": "b", "name": "B"}')
+    assert [entity.id for entity in entities(Path("entities"))] == ["007", "8", "b"]
+    saved("labelled/a.jsonl", '{"id": "json", "text": "A"}')
+    saved("labelled/b.txt", "1|t|A title\n1|a|An abstract.\n1\t2\t7\ttitle\tThing\tD1\n\n")
+    saved("labelled/plain.txt", "A text with no labels.")
+    assert [document.id for _, document in read_labelled([Path("labelled")])] == ["json", "1"]
+    assert "leaving out 1 of its files, of kinds that are not read here, such as plain.txt" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "opening"), [("d.json", "["), ("d.json", '{"a":'), ("d.json", "[\n"), ("d.jsonl", "[")]
+)
+def test_json_past_the_limit_of_nesting_is_refused(name, opening):
+    def read(content):
+        return list(read_records(Document, [saved(name, "[" * (name == "d.json") + content)]))
+
+    with pytest.raises(InputError, match=f"{name}.*nested over 200 levels"):
+        read(opening * 3000)
+    within = '{"text": "' + "[" * 300 + '", "a": ' + "[" * 190 + "]" * 190 + "}"
+    assert read(within + "]" * (name == "d.json"))[0][1].text == "[" * 300
 
 
 @pytest.mark.parametrize("column", ["ISO", "#ISO"])

@@ -48,7 +48,7 @@ class Feed:
         if not (options.documents or options.text or not sys.stdin.isatty()):
             raise InputError("there is nothing to link. Name files or folders, or give --text.")
         self._options, self.wanted, self.skip, self._numbered = options, wanted, skip, numbered
-        self.files = document_files(document_paths(options) or [STDIN] * (not options.text))
+        self.files = document_files(document_paths(options) or [STDIN] * (not options.text), layout(options))
         self.repeatable = not any(map(is_stream, self.files))
 
     @cached_property

@@ -10,9 +10,10 @@ from kbexpand.records.core import Document, Entity, Link, Mention
 from kbexpand.records.linked import flat_link
 from kbexpand.records.mention_types import field
 from kbexpand.records.options import LinkOptions
+from kbexpand.sources.inputs import cells
+from kbexpand.sources.inputs.entities import span_in
 
 COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
-_FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def _as_lines(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
@@ -61,20 +62,10 @@ def _reasons(link: Link) -> str:
     return ", ".join(f"{name} {term:+.1f}" for name, term in terms[:4])
 
 
-def _would_run(text: str) -> bool:
-    """A spreadsheet would run a text that begins like a formula."""
-    return text.lstrip().startswith(_FORMULA) or text.startswith(("\t", "\r"))
-
-
-def as_typed(cell: str) -> str:
-    """A cell without the mark that kept it from running."""
-    return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell
-
-
 def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     def safe(cell: Any) -> Any:
         cell = " | ".join(map(str, cell)) if isinstance(cell, list) else cell
-        return f"'{cell}" if isinstance(cell, str) and _would_run(cell) else cell
+        return cells.guarded(cell) if isinstance(cell, str) else cell
 
     # Every text is quoted: where the separator is a semicolon, one inside a bare text would start a cell.
     csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe, row) for row in rows)
@@ -86,16 +77,26 @@ WRITERS: dict[str, Callable[..., bytes]] = {"jsonl": _as_lines, "csv": _as_csv}
 
 
 def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
+    """`expand` reads each back as it is. A list that a plain cell would change is written as JSON."""
+
     def row(draft: Entity) -> list[Any]:
-        sentences = "\n".join(" ".join(sentence.text.split()) for sentence in draft.sentences)
-        return [
-            draft.id,
-            draft.name,
-            draft.aliases,
-            "",
-            sentences,
-            json.dumps(draft.counts, ensure_ascii=False),
-        ]
+        counts = json.dumps(draft.counts, ensure_ascii=False)
+        return [draft.id, draft.name, _aliases_cell(draft), "", _sentences_cell(draft), counts]
 
     heads = ["id", "name", "aliases", "description", "sentences", "counts"]
     return "\ufeff".encode() + _csv([heads, *map(row, drafts)])
+
+
+def _aliases_cell(draft: Entity) -> str:
+    plain = " | ".join(draft.aliases)
+    return plain if cells.members(plain) == draft.aliases else json.dumps(draft.aliases, ensure_ascii=False)
+
+
+def _sentences_cell(draft: Entity) -> str:
+    texts = [sentence.text for sentence in draft.sentences]
+    plain = "\n".join(texts)
+    names = [draft.name, *draft.aliases]
+    has_same_spans = all(span_in(one.text, names) == (one.start, one.end) for one in draft.sentences)
+    if has_same_spans and "\r" not in plain and cells.members(plain, "\n") == texts:
+        return plain
+    return json.dumps([sentence.model_dump() for sentence in draft.sentences], ensure_ascii=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kbexpand.cli.figures import show_comparisons, show_evaluation, show_progress, show_rows
 from kbexpand.cli.paths import is_device
-from kbexpand.cli.printing import show
+from kbexpand.cli.printing import show, write_data
 from kbexpand.evaluation.report import is_report, report
 from kbexpand.files.folders import whole_file
 from kbexpand.files.outputs import FileKind, json_lines_of
@@ -88,7 +88,7 @@ def _write(kind: FileKind, path: Path, text: str) -> None:
     content = text.encode(errors="replace")
     if is_device(path):
         with path.open("ab") as device:
-            device.write(content)
+            write_data(content, device)
         return
     kind.check_target(path)
     whole_file(path, content)

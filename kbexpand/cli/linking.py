@@ -1,13 +1,13 @@
 """The commands that link users' documents. Each docstring is its command's help."""
 
 import logging
-import sys
 from argparse import Namespace
 from itertools import chain
 
 from pydantic_core import to_json as dump
 
 from kbexpand.cli import formats, views
+from kbexpand.cli.printing import write_data
 from kbexpand.records.core import parse, to_json
 from kbexpand.records.errors import InputError
 from kbexpand.records.geojson import to_geojson
@@ -41,11 +41,11 @@ def link(options: Namespace) -> None:
     first = next(steps)  # A fault so far leaves nothing on stdout.
     with without_rejects(chain([first], steps), rejects) as batches:
         if form in formats.WRITERS:
-            sys.stdout.buffer.write(formats.csv_header(wanted) * (form == "csv"))
+            write_data(formats.csv_header(wanted) * (form == "csv"))
             for documents in batches:
-                sys.stdout.buffer.write(formats.WRITERS[form](documents, wanted))
+                write_data(formats.WRITERS[form](documents, wanted))
         elif form == "geojson":
-            sys.stdout.buffer.write(dump(to_geojson(chain.from_iterable(batches))) + b"\n")
+            write_data(dump(to_geojson(chain.from_iterable(batches))) + b"\n")
         else:
             views.VIEWS[form](list(chain.from_iterable(batches)), wanted)
 
@@ -64,8 +64,8 @@ def suggest(options: Namespace) -> None:
     if not drafts:
         log.info("No name that links to nothing is that frequent.")
     if options.format == "jsonl":
-        sys.stdout.buffer.writelines(to_json(draft).encode() + b"\n" for draft in drafts)
+        write_data(b"".join(to_json(draft).encode() + b"\n" for draft in drafts))
     elif options.format == "csv":
-        sys.stdout.buffer.write(formats.drafts_as_csv(drafts))
+        write_data(formats.drafts_as_csv(drafts))
     else:
         views.show_drafts(drafts)

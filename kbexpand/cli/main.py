@@ -6,24 +6,27 @@ import logging
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 
 from kbexpand.files.progress import Lines
-from kbexpand.records.errors import ClusterError, InputError, StorageError
+from kbexpand.records.errors import ClusterError, InputError, StorageError, harmless
+from kbexpand.records.unfinished import Unfinished
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("kbexpand")
     log.handlers, log.propagate = [Lines()], False
     log.setLevel(logging.INFO)
+    logging.lastResort = Lines(logging.WARNING)  # Libraries' warnings quote users' files too.
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack the characters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that drafts and Ray go too.
     try:
-        from kbexpand.cli.parser import build_parser  # Here, where Ctrl-C is caught.
-        from kbexpand.cli.paths import check_paths
+        from kbexpand.cli.paths import check_paths  # Here, where Ctrl-C is caught.
 
-        options = build_parser().parse_args(arguments)
+        options = _parse(arguments)
         check_paths(options)
         status = options.run(options)
         sys.stdout.flush()
@@ -33,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         log.error("kbexpand: error: %s", error)
         return 2
-    except (StorageError, ClusterError) as error:
+    except (StorageError, ClusterError, Unfinished) as error:
         log.error("kbexpand: error: %s", error)
         return 1
     except OSError as error:
@@ -50,3 +53,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.error("Interrupted. Repeating `train`, `expand` or `link --out` resumes it.")
         return 130
     return status or 0
+
+
+def _parse(arguments: Sequence[str] | None) -> Namespace:
+    """argparse's errors quote the arguments, which a shell may have taken from the names of files."""
+    from kbexpand.cli.parser import build_parser
+
+    parser = build_parser()
+    complaints = io.StringIO()
+    try:
+        with redirect_stderr(complaints):
+            return parser.parse_args(arguments)
+    finally:
+        sys.stderr.write(harmless(complaints.getvalue()))

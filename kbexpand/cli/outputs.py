@@ -6,10 +6,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from kbexpand.cli.formats import COLUMNS, as_typed
+from kbexpand.cli.formats import COLUMNS
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import beginning, is_stream, read_records
+from kbexpand.sources.inputs.cells import unguarded
 
 
 class Found(NamedTuple):
@@ -75,7 +76,7 @@ def _csv_rows(path: Path) -> Iterator[tuple[str, Found, str]]:
             raise ValueError
         taken.clear()
         for row in filter(None, reader):
-            document, start, end, surface, id_, name = map(as_typed, row[:6])
+            document, start, end, surface, id_, name = map(unguarded, row[:6])
             yield document, Found(int(start), int(end), surface, id_ or None, name or None), "".join(taken)
             taken.clear()
     except (ValueError, csv.Error):

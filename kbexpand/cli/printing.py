@@ -1,21 +1,24 @@
 """Results on stdout."""
 
 import json
-import re
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from kbexpand.records.errors import CONTROLS, harmless
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _EXAMPLES = 10
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def harmless(text: str) -> str:
-    """Without the characters that a terminal would obey."""
-    return _CONTROLS.sub("�", text.replace("\r\n", "\n"))
+def write_data(content: bytes, stream: BinaryIO | None = None) -> None:
+    """Write JSON or CSV, by default to stdout. On a terminal, control characters are spelt as JSON does."""
+    stream = stream or sys.stdout.buffer
+    if stream.isatty():
+        content = CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", content.decode()).encode()
+    stream.write(content)
 
 
 def some_of(ids: Sequence[str], count: int | None = None) -> str:
@@ -38,7 +41,7 @@ def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> 
     width = max(map(len, fields), default=0)
     for name, value in fields.items():
         if isinstance(value, Mapping):
-            print(indent + name)
+            print(indent + harmless(name))
             show(value, indent=indent + "  ")
         else:
             print(f"{indent}{harmless(name):<{width}}  {_text(value)}")

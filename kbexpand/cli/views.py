@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from kbexpand.cli.formats import link_heads, link_rows
-from kbexpand.cli.printing import console, harmless, show_table
+from kbexpand.cli.printing import console, show_table
 from kbexpand.records.core import Document, Entity, Link, surface_counts
+from kbexpand.records.errors import harmless
 from kbexpand.records.options import LinkOptions
 
 

@@ -57,7 +57,7 @@ class Format:
         try:
             manifest: dict[str, Any] = json.loads((folder / self.manifest).read_bytes())
             version = int(manifest["format_version"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             raise InputError(
                 f"{folder / self.manifest} is damaged, or is not kbexpand's. Check the path, or restore it."
             ) from None

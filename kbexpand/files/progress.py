@@ -10,6 +10,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from kbexpand.records.errors import harmless
+
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
@@ -36,7 +38,7 @@ def status(log_every: float = 0) -> Iterator[Callable[[float, str], None]]:
             nonlocal logged
             if not hidden:
                 bar.n = min(share, 1)
-                bar.set_description_str(text)
+                bar.set_description_str(harmless(text))
             elif time.monotonic() - logged >= log_every:
                 logged = time.monotonic()
                 log.info(text)
@@ -91,7 +93,7 @@ def counted(items: Sequence[Item], noun: str) -> Iterator[Item]:
 
 
 class Lines(logging.Handler):
-    """Writes the log above any bar."""
+    """Writes the log above any bar, without the control characters that it may quote."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), sys.stderr)
+        tqdm.write(harmless(self.format(record)), sys.stderr)

@@ -187,13 +187,28 @@ def parse_all(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str)
     return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]
 
 
-def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
-    """A JSON object. This parser refuses NaN, lone surrogates and deep nesting, which `json` lets through."""
+DEEPEST = 200
+"""The most levels of lists and objects in any JSON that is read. pydantic's parser stops there by itself."""
+
+
+def too_deep(place: object) -> InputError:
+    return InputError(f"{place}: the JSON is nested over {DEEPEST} levels deep. Flatten it.")
+
+
+def load_json(text: str | bytes, place: str, advice: str, allow_nan: bool = False) -> Any:
+    """Any JSON value. This parser refuses lone surrogates and deep nesting, which `json` lets through."""
     try:
-        value = from_json(text, allow_inf_nan=False)
+        return from_json(text, allow_inf_nan=allow_nan)
     except ValueError as error:
+        if str(error).startswith("recursion limit"):
+            raise too_deep(place) from None
         fault = str(error).replace("line 1 column", "column")
         raise InputError(f"{place}: not valid JSON ({fault}). {advice}") from None
+
+
+def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
+    """A JSON object, with no NaN."""
+    value = load_json(text, place, advice)
     if not isinstance(value, dict):
         raise InputError(f"{place}: not a JSON object. {advice}")
     return value

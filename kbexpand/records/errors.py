@@ -16,8 +16,20 @@ _WARNINGS = 10
 MORE_DUPLICATES = "%d more of these entities are likely duplicates."
 
 
+CONTROLS = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+"""The characters that a terminal would obey."""
+
+
+def harmless(text: str) -> str:
+    """Return a text that is safe to show on a terminal."""
+    return CONTROLS.sub("�", text).replace("\r\n", "\n")
+
+
 class InputError(ValueError):
     """Bad input. The message names the place and the fix; nothing stored has changed."""
+
+    def __str__(self) -> str:
+        return harmless(super().__str__())  # It may quote a user's file, and end in a traceback.
 
 
 class Damaged(InputError):
@@ -98,7 +110,7 @@ def storage_errors(path: object) -> Iterator[None]:
 def warn_of_each(warnings: Sequence[str], rest: str) -> None:
     """Log the first few. `rest` has a %d for the number of the others."""
     for warning in warnings[:_WARNINGS]:
-        log.warning(warning)
+        log.warning(harmless(warning))
     if len(warnings) > _WARNINGS:
         log.warning(rest, len(warnings) - _WARNINGS)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import ijson
 import pyarrow as pa
-from pydantic_core import from_json
 
-from kbexpand.records.core import R, load_object, parse
+from kbexpand.records.core import R, load_json, load_object, parse
 from kbexpand.records.errors import InputError
+from kbexpand.sources.json_stream import stream_items
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def beginning(path: Path) -> bytes:
 
 
 def record_files(paths: Iterable[Path], groups: Sequence[Sequence[str]] = (JSON_LINES,)) -> list[Path]:
-    """The files named and, of each folder named, those of the first group of kinds that it has."""
+    """The files named and, of each folder named, all those of these kinds."""
     files = []
     for path in paths:
         if not path.exists():
@@ -67,18 +67,31 @@ def record_files(paths: Iterable[Path], groups: Sequence[Sequence[str]] = (JSON_
 
 
 def _in_folder(folder: Path, groups: Sequence[Sequence[str]]) -> list[Path]:
+    kinds = [kind for group in groups for kind in group]
+    visible = visible_files(folder)
+    found = [path for path in visible if kind_of(path) in kinds]
+    if not found:
+        wanted = ", ".join(kinds)
+        raise InputError(
+            f"{folder}: this folder has no file that ends in {wanted}. Name the files themselves."
+        )
+    warn_of_unread(folder, [path for path in visible if kind_of(path) not in kinds])
+    return found
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files at any depth, in order, without hidden ones and those that office programs leave."""
+
     def is_hidden(path: Path) -> bool:
         return any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
 
-    visible = sorted(path for path in folder.rglob("*") if path.is_file() and not is_hidden(path))
-    for kinds in groups:
-        if found := [path for path in visible if kind_of(path) in kinds]:
-            if len(groups) > 1 and (others := [path for path in visible if kind_of(path) not in kinds]):
-                wording = "%s: reading its %s files, and leaving out %d of other kinds, such as %s"
-                log.warning(wording, folder, "/".join(kinds), len(others), others[0].name)
-            return found
-    wanted = ", ".join(kind for kinds in groups for kind in kinds)
-    raise InputError(f"{folder}: this folder has no file that ends in {wanted}. Name the files themselves.")
+    return sorted(path for path in folder.rglob("*") if path.is_file() and not is_hidden(path))
+
+
+def warn_of_unread(folder: Path, unread: Sequence[Path]) -> None:
+    if unread:
+        wording = "%s: leaving out %d of its files, of kinds that are not read here, such as %s"
+        log.warning(wording, folder, len(unread), unread[0].name)
 
 
 def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]]:
@@ -103,9 +116,9 @@ def _members(path: Path, lines: Iterator[str]) -> Iterator[tuple[str, str]]:
     pieces = (line[at : at + 65536].encode() for line in lines for at in range(0, len(line), 65536))
     number = 0
     try:
-        for number, member in enumerate(ijson.items(ijson.from_iter(pieces), "item"), 1):
+        for number, member in enumerate(stream_items(pieces, "item", path), 1):
             yield f"{path}, item {number}", json.dumps(member, ensure_ascii=False, default=float)
-    except (ijson.JSONError, UnicodeError, RecursionError) as error:
+    except (ijson.JSONError, UnicodeError) as error:
         fault = f"is cut off, or is not valid JSON, after {number:,} items ({str(error).splitlines()[0]})"
         raise InputError(f"{path} {fault}. Get a whole copy, or correct it.") from None
 
@@ -149,8 +162,4 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    text = read_text(path)
-    try:
-        return from_json(text)
-    except ValueError as error:
-        raise InputError(f"{path}: not valid JSON ({error}). Get a whole copy.") from None
+    return load_json(read_text(path), str(path), "Get a whole copy.", allow_nan=True)

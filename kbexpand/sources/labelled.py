@@ -8,7 +8,15 @@ from pathlib import Path
 
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
-from kbexpand.sources.files import JSON_LINES, beginning, is_stream, kind_of, read_records, record_files
+from kbexpand.sources.files import (
+    JSON_LINES,
+    beginning,
+    is_stream,
+    kind_of,
+    read_records,
+    visible_files,
+    warn_of_unread,
+)
 from kbexpand.sources.rdf import is_rdf
 from kbexpand.sources.sets.aida import read_aida
 from kbexpand.sources.sets.atd import read_atd, read_atd_set
@@ -41,17 +49,27 @@ def _folder(path: Path, split: str, texts: Path | None) -> Labelled:
         return read_atd_set(path, split, texts)
     if (path / "knp").is_dir():
         return read_knp_set(path, split)
-    files = sorted([*path.rglob(f"{split}.bio"), *path.rglob("*.knp")]) or _told_by_content(path)
-    files = files or record_files([path])
+    files = sorted([*path.rglob(f"{split}.bio"), *path.rglob("*.knp")]) or _labelled_files(path)
     return read_labelled((file for file in files if not file.name.endswith(".tra.json")), split, texts)
 
 
-def _told_by_content(folder: Path) -> list[Path]:
-    """Its PubTator and NIF files, unless it has JSON."""
-    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
-    if any(kind_of(path) in JSON_LINES for path in files):
-        return []
-    return [path for path in files if is_pubtator(start := beginning(path)) or is_rdf(start)]
+def _labelled_files(folder: Path) -> list[Path]:
+    """Its JSON, PubTator and NIF files."""
+    visible = visible_files(folder)
+    found = list(filter(_is_labelled, visible))
+    if not found:
+        raise InputError(
+            f"{folder}: this folder has no JSON, PubTator or NIF file. Name the files themselves."
+        )
+    warn_of_unread(folder, sorted(set(visible) - set(found)))
+    return found
+
+
+def _is_labelled(path: Path) -> bool:
+    if kind_of(path) in JSON_LINES:
+        return True
+    start = beginning(path)
+    return is_pubtator(start) or is_rdf(start)
 
 
 def _file(path: Path, split: str, texts: Path | None) -> Labelled:

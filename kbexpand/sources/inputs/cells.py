@@ -11,6 +11,18 @@ _UNKNOWN = ("-", "n/a", "#n/a", "na", "nan", "null")
 _AS_ASCII = {code: code - 0xFEE0 for code in range(ord("！"), ord("～"))} | {ord("−"): ord("-")}
 """Full-width digits and marks, and the minus sign."""
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
+"""What a spreadsheet would run, and the same behind apostrophes, which would be taken for its guard."""
+
+
+def guarded(cell: str) -> str:
+    """With an apostrophe before it, if it needs one to stay text in a spreadsheet."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: Any) -> Any:
+    """The cell that `guarded` was given. A name such as 't Hooft keeps its apostrophe."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def text(cell: Any) -> str:

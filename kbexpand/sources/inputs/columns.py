@@ -22,6 +22,10 @@ class Layout:
     """Those of an ontology's labels to keep, the one for names first."""
 
 
+class MissingColumns(InputError):
+    """A table has no header with the columns that are needed."""
+
+
 def column_key(header: object) -> str:
     """Headers compare, and name attributes, in lower case."""
     return "" if header is None else " ".join(str(header).lower().split())
@@ -59,6 +63,10 @@ class Columns:
     def is_required(self, key: str) -> bool:
         return any(field in self._required for field in self.fields_of(key))
 
+    def suffices(self, key: str) -> bool:
+        """Whether a row that has only this column's cell is a record."""
+        return set(self._required) <= set(self.fields_of(key))
+
     def missing(self, keys: Collection[str]) -> list[str]:
         """The required fields, and those named by the user, that these columns do not give."""
         found = {field for key in keys for field in self.fields_of(key)}
@@ -67,11 +75,11 @@ class Columns:
     def mistyped(self, keys: Collection[str]) -> list[str]:
         return [field for field, wanted in self.given.items() if not set(wanted) <= set(keys)]
 
-    def complaint(self, place: object, keys: Collection[str]) -> InputError:
+    def complaint(self, place: object, keys: Collection[str]) -> MissingColumns:
         fields = self.missing(keys)
         wanted = (next((key for key in self.given.get(f, ()) if key not in keys), f) for f in fields)
         seen = ", ".join(repr(key[:40]) for key in [key for key in keys if key][:30]) or "none"
-        return InputError(
+        return MissingColumns(
             f"{place}: no column is headed {' or '.join(map(repr, wanted))}. The headers seem to be: {seen}. "
             f"Add a header row, or give {' '.join(f'--column {field}=HEADER' for field in fields)}."
             + " The column of names can be that of ids too."

@@ -3,12 +3,13 @@
 import csv
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbexpand.records.errors import InputError
+from kbexpand.sources.inputs.columns import Columns, column_key
 from kbexpand.sources.inputs.grids import TITLE_ROWS, IsHeader, Row
 
 log = logging.getLogger(__name__)
@@ -27,13 +28,8 @@ class _Header(NamedTuple):
     is_comment: bool = False
 
 
-def delimited_rows(
-    path: Path, lines: Iterator[str], is_header: IsHeader, is_prose: Callable[[str], bool]
-) -> Iterator[Row]:
-    """The header and the rows below it. With no header, the first rows, for the message that says so.
-
-    `is_prose` tells by its header whether a column holds documents, which may well begin with a #.
-    """
+def delimited_rows(path: Path, lines: Iterator[str], is_header: IsHeader, columns: Columns) -> Iterator[Row]:
+    """The header and the rows below it. With no header, the first rows, for the message that says so."""
     csv.field_size_limit(2**31 - 1)
     top = _top(lines)
     if (header := _header(top, is_header)) is None:
@@ -43,7 +39,7 @@ def delimited_rows(
         return
     if header.is_comment:
         top[header.line] = top[header.line].lstrip("# ")
-    body = _Body(path, header, has_comments=not is_prose(header.cells[0]))
+    body = _Body(path, header, columns)
     yield from body.rows(chain(top[header.line :], lines))
 
 
@@ -82,8 +78,11 @@ def _header(top: list[str], is_header: IsHeader) -> _Header | None:
 
 
 class _Body:
-    def __init__(self, path: Path, header: _Header, has_comments: bool) -> None:
-        self._path, self._header, self._has_comments = path, header, has_comments
+    def __init__(self, path: Path, header: _Header, columns: Columns) -> None:
+        self._path, self._header = path, header
+        first = column_key(header.cells[0])
+        self._has_comments = "text" not in columns.fields_of(first)  # A document may well begin with a #.
+        self._first_suffices = columns.suffices(first)
         self._first_line: int | None = None
         """That of the row which is being read. A row may have several."""
         self._has_end, self._warned = True, False
@@ -127,13 +126,26 @@ class _Body:
             yield line
 
     def _skips(self, line: str, number: int) -> bool:
-        """Whether it is a comment. `# by hand` and `#Made in May` are, and `#12,Bolt` is a row."""
-        first, *others = next(_split([line], self._header.separator))
-        if len(others) + 1 < len(self._header.cells):
-            return not others or bool(re.match(r"#+(\s|[^\W\d].*\s)", first))
-        is_comment = bool(re.match(r"#+ ", first)) or not (first.strip("#") + "".join(others)).strip()
-        if is_comment and any(others) and not self._warned:
+        """Whether it is a comment. `# by hand` is one, and `#12,Bolt` and `#Bike day,Race` are rows."""
+        separator = self._header.separator
+        first, *others = next(_split([line], separator))
+        could_be_record = bool("".join(others).strip() or (self._first_suffices and first.strip("# ")))
+        is_marked = bool(re.match(r"#+\s", first))
+        if not could_be_record and (is_marked or not first.strip("#")):
+            return True
+        if is_marked or not could_be_record:
+            self._warn(number)
+            return True
+        is_short = len(others) + 1 < len(self._header.cells)
+        if is_short and re.match(r"#+[^\W\d].*\s", first) and f"{separator} " in line:
+            raise InputError(
+                f"{self._path}, line {number}: this may be a comment or a short row. Put a space after the # "
+                "of a comment, or quotation marks around the first cell of a row."
+            )
+        return False
+
+    def _warn(self, number: int) -> None:
+        if not self._warned:
             self._warned = True
-            advice = "If it is a row, put quotation marks around its first cell."
+            advice = "If it or a later such line is a row, put quotation marks around its first cell."
             log.warning("%s, line %d is left out as a comment. %s", self._path, number, advice)
-        return is_comment

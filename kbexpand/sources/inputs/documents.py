@@ -1,5 +1,6 @@
 """Documents from texts, web pages, a table's column and JSON Lines."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +9,12 @@ from kbexpand.records.core import Document, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import JSON_LINES, is_stream, kind_of, record_files
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, column_key
+from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns, column_key
 from kbexpand.sources.inputs.items import HTML, TABLES, TEXTS, Item, read_items
 
+log = logging.getLogger(__name__)
+
+_KINDS = (JSON_LINES, TEXTS, TABLES)
 _HEADERS = {"text": ["text"], "id": ["id"], "mentions": ["mentions"], "mention": []}
 
 
@@ -22,14 +26,38 @@ class Reject(NamedTuple):
     input: Any
 
 
-def document_files(paths: Iterable[Path]) -> list[Path]:
-    return record_files(paths, (JSON_LINES, TEXTS, TABLES))
+def document_files(paths: Iterable[Path], layout: Layout | None = None) -> list[Path]:
+    """The files named, and all the documents of each folder named."""
+    files = []
+    for path in paths:
+        found = record_files([path], _KINDS)
+        is_mixed = not any(all(kind_of(file) in kinds for file in found) for kinds in _KINDS)
+        if path.is_dir() and is_mixed:
+            found = [file for file in found if _has_documents(file, layout or Layout())] or found
+        files += found
+    return files
+
+
+def _has_documents(path: Path, layout: Layout) -> bool:
+    """A table among documents of other kinds may be something else, such as the catalogue."""
+    if kind_of(path) in JSON_LINES or not (kind_of(path) in TABLES or layout.columns):
+        return True
+    try:
+        next(read_items(path, layout, _columns(layout), has_texts=True), None)
+    except MissingColumns as error:
+        log.warning("This file holds no documents, and is left out. %s", error)
+        return False
+    return True
+
+
+def _columns(layout: Layout) -> Columns:
+    required = "mention" if any(name.lower() == "mention" for name, _ in layout.columns) else "text"
+    return Columns(_HEADERS, [required], layout.columns)
 
 
 def read_documents(files: Iterable[Path], layout: Layout) -> Iterator[Document | Reject]:
     """A text's id is its path, and that of a row without one is its number among its file's rows."""
-    required = "mention" if any(name.lower() == "mention" for name, _ in layout.columns) else "text"
-    columns = Columns(_HEADERS, [required], layout.columns)
+    columns = _columns(layout)
     for path in files:
         for number, item in enumerate(read_items(path, layout, columns, has_texts=True), 1):
             try:

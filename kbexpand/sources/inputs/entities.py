@@ -10,7 +10,7 @@ from typing import Any
 
 from kbexpand.records.core import Entity, parse
 from kbexpand.records.errors import InputError
-from kbexpand.sources.files import JSON_LINES, record_files
+from kbexpand.sources.files import JSON_LINES, kind_of, record_files
 from kbexpand.sources.inputs import cells
 from kbexpand.sources.inputs.columns import Columns, Layout, column_key
 from kbexpand.sources.inputs.items import TABLES, Item, read_items
@@ -40,7 +40,7 @@ def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterat
     layout = layout or Layout()
     columns = Columns(_HEADERS, ("id", "name"), layout.columns, (*_LISTS, "description"))
     for path in record_files(paths, (JSON_LINES, TABLES)):
-        reader = _Reader(columns)
+        reader = _Reader(columns, is_sheet=kind_of(path) != ".parquet")
         for item in read_items(path, layout, columns, has_texts=False):
             values = item.read()
             if item.kind == "row" or layout.columns or not values.keys() <= _FIELDS:
@@ -51,13 +51,19 @@ def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterat
 
 
 class _Reader:
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, is_sheet: bool) -> None:
         self._columns, self._warned = columns, False
+        self._is_sheet = is_sheet
         self.attributes: dict[str, None] = {}
 
     def record(self, values: dict[str, Any], item: Item) -> dict[str, Any]:
         row = {column_key(key): cell for key, cell in values.items() if cell is not None}
         fields, others = self._columns.split(row, item.place)
+        if self._is_sheet and item.kind == "row":
+            fields |= {field: cells.unguarded(fields[field]) for field in ("id", "name") if field in fields}
+            fields |= {
+                field: list(map(cells.unguarded, fields[field])) for field in _LISTS if field in fields
+            }
         record: dict[str, Any] = {}
         for field, kind in _STRUCTURED.items():
             if isinstance(whole := cells.structured(others.get(field)), kind):
@@ -114,16 +120,22 @@ def _number(field: str, cell: Any, place: str) -> Any:
         raise InputError(f"{place}: {field}: {error}, {advice}") from None
 
 
+def span_in(sentence: str, names: Iterable[str]) -> tuple[int, int] | None:
+    """Where a sentence has the longest of these names that it holds."""
+    for name in sorted(names, key=len, reverse=True):
+        found = re.search(rf"(?<![a-z]){re.escape(name)}", sentence, re.IGNORECASE)
+        if found:
+            return found.span()
+    return None
+
+
 def _sentence(sentence: Any, record: dict[str, Any], place: str) -> Any:
     """A plain sentence gets the span of the longest of the entity's names that it holds."""
     if not isinstance(sentence, str):
         return sentence
-    names = sorted(
-        map(str, filter(None, [record.get("name"), *record.get("aliases", ())])), key=len, reverse=True
-    )
-    for name in names:
-        if found := re.search(rf"(?<![a-z]){re.escape(name)}", sentence, re.IGNORECASE):
-            return {"text": sentence, "start": found.start(), "end": found.end()}
+    found = span_in(sentence, map(str, filter(None, [record.get("name"), *record.get("aliases", ())])))
+    if found:
+        return {"text": sentence, "start": found[0], "end": found[1]}
     raise InputError(
         f"{place}: the sentence {sentence[:60]!r} holds neither the name nor an alias. "
         "Add the alias that it uses, or remove it."

@@ -63,7 +63,7 @@ def read_items(path: Path, layout: Layout, columns: Columns, has_texts: bool) ->
         yield from _objects(path, lines, layout, columns)
     elif not has_texts or kind in TABLES or (layout.columns and kind not in HTML):
         checked(first[-1], f"{path}, line {len(first) - 1}", layout.encoding)
-        rows = delimited_rows(path, lines, partial(_is_header, columns), partial(_is_prose, columns))
+        rows = delimited_rows(path, lines, partial(_is_header, columns), columns)
         yield from _table(path, rows, columns, layout)
     elif (text := "".join(lines)) or not is_stream(path):  # An empty pipe holds no document.
         yield Item("text", str(path), text, lambda: {"text": checked(text, str(path), layout.encoding)})
@@ -85,10 +85,6 @@ def _objects(path: Path, lines: Iterator[str], layout: Layout, columns: Columns)
 
 def _is_header(columns: Columns, cells: Sequence[Any]) -> bool:
     return not columns.missing(list(map(column_key, cells)))
-
-
-def _is_prose(columns: Columns, header: str) -> bool:
-    return "text" in columns.fields_of(column_key(header))
 
 
 def _sheet(
