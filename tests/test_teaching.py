@@ -123,6 +123,47 @@ def test_a_name_that_is_none_of_ours_stays_a_mention_and_is_suggested(kb, run, s
     assert "blue courier" not in run("suggest", "--text", text, "--kb", sample_path)[1]
 
 
+@pytest.mark.parametrize("why", [{}, {"is_name": True}])
+def test_a_null_label_does_not_block_an_entity_that_gets_the_name_later(kb, why):
+    text = "We met Zorvan Quillfeather in the hall."
+    texts = text, "We met Zorvan Quillfeather in the lobby."
+    lesson = [document(text, "Zorvan Quillfeather", entity=None, **why)]
+    kb.teach(lesson)
+    kb.register([{"id": "zq", "name": "Zorvan Quillfeather", "description": "A person."}])
+    assert [found(kb, text).get("Zorvan Quillfeather") for text in texts] == ["zq", "zq"]
+    kb.teach(lesson)
+    assert [found(kb, text).get("Zorvan Quillfeather") for text in texts] == [None, None]
+
+
+def test_a_null_label_goes_on_ruling_out_the_entity_that_it_was_taught_against(kb):
+    asked = document(FOREST, "Amazon")
+    kb.teach([document(FOREST, "Amazon", entity=None, is_name=True)])
+    kb.register([{"id": "forest", "name": "Amazon", "description": "The rainforest of South America."}])
+    assert linked_ids(kb, asked, document("Amazon raised its prices.", "Amazon")) == ["forest", "shop"]
+    kb.delete("forest")
+    kb.register([{"id": "heir", "name": "Amazon Inc."}])
+    kb.merge("shop", "heir")
+    assert linked_ids(kb, asked) == [None]
+
+
+def test_an_alias_lifts_a_null_label_and_a_label_in_another_context_does_not(kb):
+    texts = "We sent it by the blue courier on Monday.", "Ask the blue courier, who sells books."
+    asked = document(texts[0], "blue courier")
+    kb.teach([document(texts[0], "blue courier", entity=None, is_name=True)])
+    version = kb.teach([document(texts[1], "blue courier", entity="shop")])
+    assert linked_ids(kb, asked) == [None]
+    kb.rollback(version)
+    kb.edit("shop", add_aliases=["blue courier"])
+    assert linked_ids(kb, asked) == ["shop"]
+
+
+def test_the_newest_surface_of_an_entity_with_many_labels_is_linked_at_once(kb):
+    kb.teach([document(f"Order it from depot {n}.", f"depot {n}", entity="shop") for n in range(70)])
+    kb.teach([document("We ordered it from the everything store.", "everything store", entity="shop")])
+    assert len(kb._engine.store.last.entity_row("shop").layers.taught) == 70
+    assert linked_ids(kb, document("The Everything Store hires.", "Everything Store")) == ["shop"]
+
+
 def test_an_entitys_name_that_is_no_name_in_one_context_goes_only_there(kb):
     kb.teach([document(FOREST, "Amazon", entity=None, is_name=False)])
     texts = FOREST, "Deforestation of the Amazon rose again.", "Amazon raised its prices."

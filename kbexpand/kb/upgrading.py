@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from kbexpand.kb.pending import Pending, redirect_ends, with_labels_in_place
-from kbexpand.kb.succession import set_aside
-from kbexpand.store.rows import ONLINE, Row
+from kbexpand.kb.pending import redirect_ends
+from kbexpand.store.rows import ONLINE
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change
 from kbexpand.store.view import Address
+
+_NO_NAME = 0
+"""In place of the hashes of a deleted entity's names. Whatever takes its id is then a stranger."""
 
 
 def earlier_labels(snapshot: Snapshot) -> list[Address]:
@@ -20,28 +22,18 @@ def earlier_labels(snapshot: Snapshot) -> list[Address]:
 
 
 def upgrade_labels(snapshot: Snapshot) -> Change:
-    """Give each earlier label its `namesakes`, and set aside the labels of deleted entities.
+    """Give each earlier label its `namesakes`, and keep those of a deleted entity from any other.
 
     It is not known which entities were there when a null label was taught, so it rules out today's. Earlier
     releases kept the labels of a deleted entity, for whatever took its id next.
     """
-    rows = snapshot.read(earlier_labels(snapshot))
-    ends = redirect_ends(snapshot, {}, {row.target for row in rows if row.target})
-    aside = {
-        row.id: set_aside(snapshot, row).id
-        for row in snapshot.get(ends.values()).values()
-        if row.source == ONLINE and row.entity is None
-    }
-    upgraded: dict[str, Row] = {}
-    moved = Pending()
-    for row in rows:
+    rows = []
+    for row in snapshot.read(earlier_labels(snapshot)):
         assert row.label is not None
         namesakes = [] if row.label.entity else snapshot.namesake_ids(row.label.surface)
-        label = row.label.model_copy(update={"namesakes": namesakes})
-        upgraded[row.id] = replace(row, label=label)
-        if label.entity and ends[label.entity] in aside:
-            label.entity = aside[ends[label.entity]]
-            moved[row.id] = upgraded[row.id]
-    # No entity changes, so nothing needs encoding.
-    pending = upgraded | with_labels_in_place(snapshot, moved)
-    return Change([row for row in pending.values() if row], [id_ for id_, row in pending.items() if not row])
+        rows.append(replace(row, label=row.label.model_copy(update={"namesakes": namesakes})))
+    owners = redirect_ends(snapshot, {}, {row.target for row in rows if row.target})
+    for owner in snapshot.get(owners.values()).values():
+        if owner.source == ONLINE and owner.is_waiting:
+            rows.append(owner.with_layers(former_names=[_NO_NAME]))
+    return Change(rows)

@@ -12,7 +12,7 @@ const [format, status] = [$("#export select"), $("#export [role=status]")];
 /** A spreadsheet would run a text that begins like a formula. */
 function cell(value) {
   if (typeof value !== "string") return readable(value);
-  return `"${/^(\s*[=+\-@＝＋－＠]|[\t\r])/.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`;
+  return `"${/^'*(\s*[=+\-@＝＋－＠]|[\t\r])/.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`;
 }
 
 function rows({ id, text, mentions }) {
