@@ -35,7 +35,7 @@ def default_base(corpus: Corpus) -> str:
 def choose_base(store: Store, entities: Sequence[Entity] = (), texts: Sequence[str] = ()) -> None:
     """Call this before a write. The first one decides the base, if no model was named."""
     if (entities or texts) and awaits_base(store):
-        base = base_for(entities, texts)
+        base = base_for(entities, texts[:_DOCUMENTS_READ])
         if settle_base(store, base):
             log.warning("%s", explain_choice(base, store.path, "create it with model='{}'"))
 

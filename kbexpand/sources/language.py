@@ -1,16 +1,47 @@
-"""Whether entities are in English, which decides their base model."""
+"""Whether entities are in English, which decides their base model. benchmarks/base_choice.py measures it."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
-import py3langid
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from kbexpand.records.core import Entity
 
+_MOST_ENTITIES, _MOST_CHARACTERS = 500, 300
+_NO_LANGUAGE = "zxx"
+_LEAD, _MARGIN = 4.0, 0.05
+"""Names of people, species and brands look a little like every language. So another one must have this many
+times the probability of English, and this much more."""
+_SURE, _MIXED = 0.5, 0.1
+"""A catalogue is mixed if more than this share of it is in other languages with this probability."""
+
 
 def is_english(entities: Sequence[Entity], texts: Sequence[str] = ()) -> bool:
-    """Judged on descriptions and documents or, lacking both, on names. A mixed corpus is not English."""
-    prose = [entity.description for entity in entities if entity.description] + list(texts)
-    texts = prose or [entity.name for entity in entities]
-    texts = [text[:300] for text in texts[:: max(1, len(texts) // 300)]]
-    samples = [" ".join(texts[start : start + 5]) for start in range(0, len(texts), 5)]
-    return sum(py3langid.classify(sample)[0] == "en" for sample in samples) >= 0.8 * len(samples)
+    """Return whether these entities, and these texts about them, are English throughout, or give no sign."""
+    step = math.ceil(len(entities) / _MOST_ENTITIES) or 1
+    samples = [*map(_wording, entities[::step]), *texts]
+    english = 0.0
+    others: Counter[str] = Counter()
+    surely_other = 0
+    for sample in samples:
+        probabilities = dict(_identifier().rank(sample[:_MOST_CHARACTERS].lower()))
+        del probabilities[_NO_LANGUAGE]
+        english += probabilities.pop("en")
+        others.update(probabilities)
+        surely_other += max(probabilities.values()) > _SURE
+    is_outweighed = max(others.values(), default=0) > _LEAD * english + _MARGIN
+    is_mixed = surely_other > _MIXED * len(samples)
+    return not (is_outweighed or is_mixed)
+
+
+def _wording(entity: Entity) -> str:
+    """What the encoder reads of an entity, less the headers, which are English in many a foreign table."""
+    values = (value for value in entity.attributes.values() if isinstance(value, str))
+    return f"{entity.name} {entity.description or ' '.join(values)}"
+
+
+@cache
+def _identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
