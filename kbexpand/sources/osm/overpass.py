@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from osmium.osm.mutable import Node, Relation, Way
 
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import beginning, kind_of, open_bytes
+from kbexpand.sources.json_stream import stream_items
 from kbexpand.sources.osm.degrees import middle_longitude
 
 _FIRST_SPARE_ID = 2**36
@@ -89,7 +91,7 @@ def _items(path: Path, prefix: str) -> Iterator[Any]:
         try:
             if file.peek(3).startswith(_BYTE_ORDER_MARK):
                 file.read(3)
-            yield from ijson.items(file, prefix, use_float=True)
+            yield from stream_items(iter(partial(file.read, 2**16), b""), prefix, path, use_float=True)
         except (ijson.JSONError, OSError, UnicodeDecodeError) as error:
             fault = str(error).splitlines()[0]
             raise InputError(
