@@ -91,7 +91,7 @@ def test_a_backup_replaces_nothing(empty_kb, place, tmp_path, storage):
     empty_kb.register(items([0]))
     backup.copy_file(tmp_path / "kb/kb.json", notes / "models/mine.txt")
     for out in (earlier, notes, notes / "models/mine.txt", tmp_path / "kb", tmp_path / "kb/copy"):
-        with pytest.raises(InputError, match="Give a"):
+        with pytest.raises(InputError, match=r"Give a new path|a place outside"):
             back_up(store, out)
     assert (contents(earlier), files_under(notes)) == ({}, ["models/mine.txt"])
 

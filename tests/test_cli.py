@@ -171,6 +171,7 @@ def test_commands_that_need_no_model_import_neither_torch_nor_ray(sample_path, t
     ]
     commands = [[*words.split(), "--kb", str(sample_path)] for words in on_kb]
     commands += [["export", "--labels", "--kb", str(sample_path)]]
+    commands += [["backup", "--kb", str(sample_path), "--out", str(tmp_path / "copy")]]
     commands += [["diff", str(linked), str(linked)], ["completion", "bash"]]
     program = (
         "import sys; from kbexpand.cli.main import main\n"

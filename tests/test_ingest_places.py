@@ -227,8 +227,10 @@ def test_a_cut_off_extract_is_an_error_and_changes_nothing(tmp_path, name):
         ("a.json", json.dumps({"elements": TOWNS, "remark": "runtime error: timed out"}), "Overpass says"),
         ("a.json", '{"elements": [{"type": "node"}]}', r"elements\[0\]"),
         ("a.json", '{"features": []}', "has no node"),
+        ("a.json", '{"elements": ' + "[" * 5000, "nested"),
+        ("a.osm", f"<osm generator='Overpass'><way>{'<member>' * 5000}{'</member>' * 5000}</way>", "no node"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_what_is_no_extract_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
@@ -247,10 +249,13 @@ def test_syncing_a_newer_extract_equals_a_fresh_import(tiny_base, tmp_path):
     for name in corpora:
         counts = expand(tmp_path / name, tmp_path / "kb", sync=True, force=True, workers=1).counts
     assert counts["unchanged"] == sum(old.get(id_) == entity for id_, entity in new.items()) > 0
-    assert counts["removed"] == len(old.keys() - new.keys())
     kb = KnowledgeBase(tmp_path / "kb")
     assert kb.info()["sources"] == {"osm": len(new)}
-    assert {id_: row.entity for id_, row in kb._engine.store.snapshot().get(new).items()} == new
+    stored = {id_: kb.get(id_) for id_ in new}
+    assert {id_: entity.model_copy(update={"id": id_}) for id_, entity in stored.items()} == new
+    kept = {entity.id for entity in stored.values()} - new.keys()
+    assert kept and kept < old.keys()
+    assert counts["removed"] + counts["renamed"] == len(old.keys() - new.keys() - kept)
 
 
 def test_geonames_dumps_take_their_areas_names_from_the_code_files(tmp_path):

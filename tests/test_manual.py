@@ -133,6 +133,7 @@ def test_the_catalogue_guide(reader):
     kb = KnowledgeBase("kb")
     assert (len(kb.get("Brevona").sentences), kb.get("Parcelwise")) == (2, None)
     assert (kb.get("008").aliases, kb.get("008").attributes) == (["Falcon Duo"], {"price": "590"})
+    assert kb.info()["sources"] == {"bicycles": 2, "drafts": 1, "spares": 1}
 
 
 def test_matching_one_table_against_another(reader):
@@ -161,6 +162,7 @@ def test_the_guides_to_http_python_and_operations(reader, jaguars, tiny_base):
     reader.follow("docs/python.md")
     Path("new-model").symlink_to(tiny_base)
     reader.follow("docs/operations.md")
+    assert KnowledgeBase("monday").info() == KnowledgeBase("kb").info()
     assert KnowledgeBase("new-kb").info()["entities"] == len(read_lines(Path("entities.jsonl"))) == 2
 
 

@@ -17,7 +17,7 @@ def test_only_a_trained_model_of_an_earlier_release_is_behind_the_default(run, t
     assert json.loads(run("info", "--kb", tmp_path / "kb", "--json")[1])["model"]["newer_default"] == trained
 
 
-def test_reencode_moves_a_model_that_was_trained_from_an_older_default(run, tiny_base, tmp_path, caplog):
+def test_reencode_leaves_a_trained_model_only_when_it_is_told_to(run, tiny_base, tmp_path, caplog):
     (model := Model.untrained(tiny_base)).mark_trained()
     for name, default in (("current", model.config.default), ("older", "0" * 20)):
         model.config.default = default
@@ -26,7 +26,9 @@ def test_reencode_moves_a_model_that_was_trained_from_an_older_default(run, tiny
         kb = KnowledgeBase.create(tmp_path / f"{name}-kb", tmp_path / name)
         assert kb.info()["model"]["newer_default"] == (name == "older")
     kb.register([{"id": "a", "name": "name0"}])
-    assert "kbexpand reencode" in run("info", "--kb", tmp_path / "older-kb")[2] + caplog.text
-    assert run("reencode", "--kb", tmp_path / "older-kb", "--out", tmp_path / "new")[0] == 0
+    advice = (run("info", "--kb", tmp_path / "older-kb")[2] + caplog.text).split("`")[1]
+    assert run(*advice.replace("NEW_KB", str(tmp_path / "new")).split()[1:])[0] == 0
     info = KnowledgeBase(tmp_path / "new").info()
     assert (info["entities"], info["model"]["trained"], info["model"]["newer_default"]) == (1, False, False)
+    assert run("reencode", "--kb", tmp_path / "older-kb", "--out", tmp_path / "kept")[0] == 0
+    assert KnowledgeBase(tmp_path / "kept").info()["model"] == kb.info()["model"]

@@ -40,7 +40,7 @@ def test_a_bad_job_is_listed_and_rolled_back_around_online_writes(run, empty_kb,
     first = by_job(empty_kb, items(0, 1, 3, description="Bad"))
     empty_kb.register(items(9))
     last = by_job(empty_kb, items(2, description="Bad"))
-    empty_kb.register(items(1, aliases=["One"]))
+    blocking = empty_kb.register(items(1, aliases=["One"]))
     kb = "--kb", tmp_path / "kb"
     listed = lines(run("versions", *kb, "--json", "--limit", 4)[1])
     assert [(v["version"], v["added"], v["changed"], *v["sources"]) for v in listed[:2]] == [
@@ -48,15 +48,22 @@ def test_a_bad_job_is_listed_and_rolled_back_around_online_writes(run, empty_kb,
         (first + 1, 1, 0, "online"),
     ]
     before = empty_kb.info()
-    assert json.loads(run("rollback", first, last, *kb, "--dry-run", "--json")[1])["undone"] == 4
+    status, _, error = run("rollback", first, last, *kb, "--source", "job")
+    assert (status, "cannot be undone whole" in error, "'e1'" in error) == (2, True, True)
+    assert empty_kb.info() == before
+    empty_kb.rollback(blocking)
+    empty_kb.edit("e1", add_aliases=["One"])
+    before = empty_kb.info()
+    assert json.loads(run("rollback", first, last, *kb, "--dry-run", "--json")[1])["undone"] == 5
     assert "'job', 'online'" in run("rollback", first, last, *kb, "--source", "jbo")[2]
     assert "newest is" in run("rollback", 99, *kb)[2]
     assert empty_kb.info() == before
 
-    status, out, warning = run("rollback", first, last, *kb, "--source", "job", "--json")
-    assert (status, json.loads(out)["undone"], warning.strip()[-4:]) == (0, 3, "'e1'")
+    status, out, _ = run("rollback", first, last, *kb, "--source", "job", "--json")
+    assert (status, json.loads(out)["undone"]) == (0, 4)
     changes = lines(run("changes", "--since", good, *kb)[1])
     assert {c["id"]: c["change"] for c in changes} == {"e1": "changed", "e9": "added"}
+    assert empty_kb.get("e1") == items(1, aliases=["One"])[0]
 
 
 def test_the_clean_up_keeps_what_readers_may_hold(run, empty_kb, tmp_path, monkeypatch):
@@ -151,3 +158,45 @@ def test_reencode_catches_up_resumes_and_keeps_the_copys_own_writes(
     for target in (old, fresh, shutil.copytree(old, tmp_path / "another")):
         with pytest.raises(InputError, match="Give a new path"):
             reencode(old, target, other_model)
+
+
+@pytest.mark.parametrize("noted_by", ["this release", "the first release"])
+def test_reencode_refuses_an_origin_that_was_restored(run, empty_kb, other_model, tmp_path, noted_by):
+    def copy(*flags):
+        return run("reencode", "--kb", tmp_path / "kb", "--out", tmp_path / "new", *flags)
+
+    def note_as_released():
+        if noted_by == "the first release":
+            store = Store(tmp_path / "new")
+            note = json.loads(store.last.dataset.config()[copying._KEY])
+            store.configure({copying._KEY: json.dumps({k: v for k, v in note.items() if k != "history"})})
+
+    empty_kb.register(items(0))
+    assert copy("--model", other_model)[0] == 0
+    note_as_released()
+    shutil.copytree(tmp_path / "kb", tmp_path / "backup")
+    empty_kb.register(items(1))
+    assert (copy()[0], contents(tmp_path / "new")) == (0, contents(tmp_path / "kb"))  # It keeps its model.
+    note_as_released()
+    (tmp_path / "kb").rename(tmp_path / "old")
+    (tmp_path / "backup").rename(tmp_path / "kb")
+    empty_kb.register(items(2))  # Under the number of the version that added e1.
+    before = KnowledgeBase(tmp_path / "new").info()
+    status, _, error = copy()
+    assert (status, "restored or rebuilt" in error) == (2, True)
+    assert KnowledgeBase(tmp_path / "new").info() == before
+
+
+def test_changes_refuses_a_history_that_a_restore_left_behind(run, empty_kb, tmp_path):
+    kb = "--kb", tmp_path / "kb"
+    shutil.copytree(tmp_path / "kb", tmp_path / "backup")
+    empty_kb.register(items(0))
+    (seen,) = lines(run("changes", *kb, "--since", 0)[1])
+    since = "--since", seen["kb_version"], "--history", seen["history"]
+    empty_kb.register(items(1))
+    assert [change["id"] for change in lines(run("changes", *kb, *since)[1])] == ["e1"]
+    (tmp_path / "kb").rename(tmp_path / "old")
+    (tmp_path / "backup").rename(tmp_path / "kb")
+    empty_kb.register(items(2))
+    status, _, error = run("changes", *kb, *since)
+    assert (status, "restored or rebuilt" in error) == (2, True)

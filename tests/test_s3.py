@@ -51,6 +51,27 @@ def test_the_server_lets_one_of_many_conditional_puts_win(s3):
     assert any_path(f"s3://{BUCKET}/contested").read_bytes() == str(statuses.index("200")).encode()
 
 
+def test_a_server_that_ignores_conditional_puts_is_refused_for_writes(
+    run, s3, address, tiny_base, monkeypatch
+):
+    (kb := KnowledgeBase.create(address, tiny_base)).register([{"id": "a", "name": "A"}])
+    probed = s3_paths._probe.cache_info().misses
+    kb.delete("a")
+    assert s3_paths._probe.cache_info().misses == probed
+    before = kb.info()
+    s3_paths._probe.cache_clear()  # As in a new process.
+    monkeypatch.setattr(s3, "ignores_conditions", True)
+    for write in (
+        lambda: kb.register([{"id": "b", "name": "B"}]),
+        lambda: KnowledgeBase.create(f"{address} new", tiny_base),
+    ):
+        with pytest.raises(OSError, match="ignores conditional puts"):
+            write()
+    status, _, error = run("backup", "--kb", address, "--out", f"{address} copy")
+    assert (status, "ignores conditional puts" in error) == (1, True)
+    assert (kb.info(), any_path(f"{address} new").files()) == (before, {})
+
+
 def test_nodes_that_share_no_lock_leave_one_row_an_id(run, address, tiny_base, monkeypatch):
     KnowledgeBase.create(address, tiny_base)
 

@@ -45,6 +45,8 @@ class Relay:
         self.outage: Literal["resets", "hangs", "throttles", "forbids"] | None = None
         self.during = range(2**62)
         """The values of `calls` at which the outage holds."""
+        self.ignores_conditions = False
+        """Whether every conditional put seems to succeed, as on a server that lacks them."""
         self._loop = asyncio.new_event_loop()
         self._listener = self._loop.run_until_complete(asyncio.start_server(self._connect, "127.0.0.1", port))
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -54,7 +56,9 @@ class Relay:
 
     async def _connect(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         answers, server = await asyncio.open_connection("127.0.0.1", self._server)
-        await asyncio.gather(self._pass_requests(requests, server, client), _pass(answers, client))
+        await asyncio.gather(
+            self._pass_requests(requests, server, client), self._pass_answers(answers, client)
+        )
 
     async def _pass_requests(
         self, requests: asyncio.StreamReader, server: asyncio.StreamWriter, client: asyncio.StreamWriter
@@ -77,13 +81,14 @@ class Relay:
                 await server.drain()
         server.close()
 
-
-async def _pass(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while data := await reader.read(2**20):
-            writer.write(data)
-            await writer.drain()
-    writer.close()
+    async def _pass_answers(self, answers: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            while data := await answers.read(2**20):
+                if self.ignores_conditions and data.startswith(b"HTTP/1.1 412"):
+                    data = data.replace(b"412", b"200", 1).replace(b"Error>", b"Other>")
+                client.write(data)
+                await client.drain()
+        client.close()
 
 
 def _refusal(status: int, code: str, with_body: bool) -> bytes:

@@ -1,13 +1,15 @@
 """The commands that run on Ray. Each imports what it needs, and its docstring is its help."""
 
+import logging
 import time
 from argparse import Namespace
 from dataclasses import replace
 
 from kbexpand.cli.flags.shared import layout
-from kbexpand.cli.operations import warn_of_kept
 from kbexpand.cli.printing import show, some_of
 from kbexpand.sources.inputs.columns import Layout
+
+log = logging.getLogger(__name__)
 
 
 def _layout(options: Namespace) -> Layout:
@@ -90,7 +92,7 @@ def expand(options: Namespace) -> None:
     from kbexpand.pipelines import expand, ingest
 
     flags = ("source", "sync", "force", "overwrite", "dry_run", "workers", "gpus")
-    settings = {flag: getattr(options, flag) for flag in flags}
+    settings = {flag: getattr(options, flag) for flag in (*flags, "id_prefix", "take_over", "former")}
     with ingest.as_corpus(options.corpus, options.kb, _layout(options)) as corpus:
         tally = expand.expand(corpus, options.kb, options.model, **settings)
     if options.json:
@@ -116,7 +118,9 @@ def reencode(options: Namespace) -> None:
 
     version, copied = reencode(options.kb, options.out, options.model, options.workers, options.gpus)
     show({"copied": copied.written, "left_alone": len(copied.kept), "caught_up_with": version}, options.json)
-    warn_of_kept(copied, f"were written in {options.out} too")
+    if copied.kept:
+        named = some_of(sorted(copied.kept))
+        log.warning("These were written in %s too, and stay as they are: %s", options.out, named)
 
 
 def serve(options: Namespace) -> None:

@@ -8,13 +8,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from kbexpand.cli.printing import show, show_table, some_of
+from kbexpand.cli.printing import show, show_table, write_data
 from kbexpand.records.core import to_json
 from kbexpand.records.errors import InputError
 from kbexpand.records.importing import lasting_imports
+from kbexpand.records.unfinished import begun
 
 if TYPE_CHECKING:
-    from kbexpand.store.replay import Replayed
     from kbexpand.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,9 @@ def info(options: Namespace) -> None:
     if described["model"]["newer_default"]:
         log.warning(
             "This release has a newer default model than the one that this model was trained from. "
-            "Train again, or move to the default with `kbexpand reencode --kb %s --out NEW_KB`.",
+            "Train again, or move to the default with `kbexpand reencode --kb %s --model %s --out NEW_KB`.",
             options.kb,
+            described["model"]["base"],
         )
 
 
@@ -58,10 +59,13 @@ def verify(options: Namespace) -> int:
 def repair(options: Namespace) -> int:
     """Set torn manifests aside and rebuild damaged indexes, then verify. It changes no row."""
     from kbexpand.store.repair import repair
+    from kbexpand.store.store import KB
 
-    for action in repair(options.kb):
-        print(action, flush=True)
-    return verify(options)
+    KB.read(options.kb)
+    with begun("the repair"):
+        for action in repair(options.kb):
+            print(action, flush=True)
+        return verify(options)
 
 
 def backup(options: Namespace) -> None:
@@ -74,14 +78,14 @@ def backup(options: Namespace) -> None:
 
 
 def compact(options: Namespace) -> None:
-    """Rewrite small and mostly replaced fragments, merge indexes, and remove old versions."""
+    """Rewrite the files that hold replaced, deleted or forgotten rows, and remove old versions."""
     with lasting_imports():
-        from kbexpand.store.upkeep import clean_up, keep_up, reclaim
+        from kbexpand.store.upkeep import compact_fully
 
-    reclaimed = reclaim(store := _store(options))
-    keep_up(store)
-    figures = {"replaced_rows_dropped": reclaimed, "versions_removed": clean_up(store)}
-    show(figures | {"fragments": len(store.last.fragments), "shards": len(store.last.parts)}, options.json)
+    store = _store(options)
+    with begun("the compaction"):
+        figures = compact_fully(store)
+    show(figures, options.json)
 
 
 def versions(options: Namespace) -> None:
@@ -104,33 +108,29 @@ def changes(options: Namespace) -> None:
     with lasting_imports():
         from kbexpand.store.changes import Feed
 
-    store, feed, since, cursor = _store(options), Feed(), options.since, None
+    store, feed, cursor = _store(options), Feed(), None
+    since, history = options.since, options.history
     while True:
-        page = feed.page(store.snapshot(), since, _PAGE, cursor)
+        page = feed.page(store.snapshot(), since, _PAGE, cursor, history)
         for change in page["changes"]:
-            print(json.dumps(change | {"kb_version": page["kb_version"]}))
-        if not (cursor := page["next"]):
+            print(json.dumps(change | {"kb_version": page["kb_version"], "history": page["history"]}))
+        cursor = page["next"]
+        if not cursor:
             if not options.follow:
                 return
-            since = page["kb_version"]
+            since, history = page["kb_version"], page["history"]
             sys.stdout.flush()
             time.sleep(1)
 
 
 def rollback(options: Namespace) -> None:
-    """Undo the changes of a version, or of a range, by a new commit. Later writes stay."""
+    """Undo the changes of a version, or of a range, whole and by a new commit. Later writes stay."""
     from kbexpand.kb.rollback import roll_back
 
     store, last = _store(options), options.last or options.first
     undone = roll_back(store, options.first, last, options.source, options.dry_run)
-    figures = {"undone": undone.written, "left_alone": len(undone.kept), "version": store.last.version}
+    figures = {"undone": undone.written, "left_alone": 0, "version": undone.version}
     show(figures | ({"dry_run": True} if options.dry_run else {}), options.json)
-    warn_of_kept(undone, "were written again later")
-
-
-def warn_of_kept(replayed: "Replayed", why: str) -> None:
-    if kept := sorted(replayed.kept):
-        log.warning("These %s, and stay as they are: %s", why, some_of(kept))
 
 
 def export(options: Namespace) -> None:
@@ -160,5 +160,6 @@ def export(options: Namespace) -> None:
         edited = (row for row in rows if row.layers and row.layers.is_edited)
         lines = (json.dumps(describe_edits(row), ensure_ascii=False) for row in edited)
     with holding(snapshot.dataset):
-        sys.stdout.buffer.writelines(line.encode() + b"\n" for line in lines)
+        for line in lines:
+            write_data(line.encode() + b"\n")
     log.info("Exported version %s", snapshot.version)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
@@ -26,7 +26,8 @@ SILENCE = 6.0
 """Seconds that the server may send nothing before a call fails. A call is tried four times at most."""
 _PAUSES = (0.25, 0.5, 1, 2, 4)
 """Seconds between the tries of a throttled call. pyarrow's own tries are over in half a second."""
-_PROBE = ".conditional-put"
+PROBE = ".conditional-put"
+"""The empty object by which a server is tested."""
 
 
 class Server(NamedTuple):
@@ -270,14 +271,15 @@ def any_path(given: "str | os.PathLike[str] | S3Path") -> AnyPath:
 def require_conditional_puts(folder: AnyPath) -> None:
     """Refuse a server that would let two writers overwrite each other. A process asks about a folder once."""
     if isinstance(folder, S3Path):
-        _probe(folder / _PROBE, server())
+        _probe(folder / PROBE, server())
 
 
 @cache
 def _probe(probe: S3Path, server: Server) -> None:
     """The object stays, so that later processes need one call, and no right to delete."""
     if probe.write_if(b"", None) and probe.write_if(b"", None):
-        probe.unlink()
+        with suppress(StorageError):
+            probe.unlink()
         raise StorageError(
             errno.ENOTSUP,
             f"the server at {server.endpoint} ignores conditional puts (If-None-Match), so writers would "

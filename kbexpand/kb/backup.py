@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 
 from kbexpand.files.folders import whole_folder
 from kbexpand.files.locks import locked
-from kbexpand.files.s3 import AnyPath, S3Path, copy_file, copy_tree, remove_tree
+from kbexpand.files.outputs import check_outside_knowledge_bases
+from kbexpand.files.s3 import (
+    PROBE,
+    AnyPath,
+    S3Path,
+    copy_file,
+    copy_tree,
+    remove_tree,
+    require_conditional_puts,
+)
 from kbexpand.model.manifest import MODEL, model_faults
 from kbexpand.records.errors import Damaged, InputError, storage_errors
 from kbexpand.store.history import history_of, holding
@@ -31,8 +40,7 @@ def back_up(store: Store, out: AnyPath) -> Snapshot:
 
     The copy becomes a knowledge base only once it has been read back and found whole.
     """
-    if Path(str(out.resolve())).is_relative_to(str(store.path.resolve())):
-        raise InputError(f"{out} is inside the knowledge base. Give a path outside it.")
+    check_outside_knowledge_bases(out)
     with _drafting(out) as draft:
         snapshot = store.snapshot()
         model = f"models/{snapshot.model_id}"
@@ -57,6 +65,7 @@ def _drafting(out: AnyPath) -> Iterator[AnyPath]:
         with whole_folder(out) as draft:
             yield draft
         return
+    require_conditional_puts(out / TABLE)
     with locked(out / _UNFINISHED, f"Waiting for another backup to {out} to end."):
         _check_target(out)
         for name in _COPIED:
@@ -71,7 +80,7 @@ def _drafting(out: AnyPath) -> Iterator[AnyPath]:
 def _check_target(out: AnyPath) -> None:
     """An earlier backup is kept too: it may be the last good one, or have been put to use since."""
     if isinstance(out, S3Path):
-        names = {name.partition("/")[0] for name in out.files()}
+        names = {name.partition("/")[0] for name in out.files() if not name.endswith(f"/{PROBE}")}
         is_unfinished = _UNFINISHED in names and names <= {_UNFINISHED, *_COPIED}
         is_taken = out.is_file() or (bool(names) and not is_unfinished)
     else:

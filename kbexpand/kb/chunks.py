@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
 from kbexpand.files.s3 import AnyPath
+from kbexpand.kb.claims import Claim
+from kbexpand.kb.incoming import StoredIds
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.writer import Writer
 from kbexpand.records.core import Entity, Record
 from kbexpand.sources.corpus import Corpus, count_rows, parse_entities, read_part
-from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
 from kbexpand.store.upkeep import commit_factor, compact
 
@@ -30,6 +30,8 @@ class Tally(Record):
 
     removed_edited: list[str] = Field(default_factory=list)
     """All the removed ids whose edits or labels wait for them to come back."""
+    foreign: list[str] = Field(default_factory=list)
+    """All the ids that were left alone because another source imported them while the job ran."""
 
     def record(self, outcome: str, ids: Sequence[str], count: int | None = None) -> None:
         self.counts[outcome] += len(ids) if count is None else count
@@ -38,6 +40,7 @@ class Tally(Record):
     def update(self, other: "Tally") -> None:
         for outcome, count in other.counts.items():
             self.record(outcome, other.examples[outcome], count)
+        self.foreign += other.foreign
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,6 @@ def chunks(corpus: Corpus, size: int) -> Iterator[Chunk]:
         yield from (Chunk(own, start, min(length, rows - start)) for start in range(0, rows, length))
 
 
-def stale_ids(corpus: Corpus, snapshot: Snapshot, source: str) -> list[str]:
-    """The ids from this source that the corpus lacks."""
-    held = snapshot.ids_from(source)
-    return held.filter(pc.invert(pc.is_in(held, corpus.entity_columns("id")["id"]))).to_pylist()
-
-
 @dataclass
 class ChunkWriter:
     """Opens the store on first use, so it can be sent to a worker before that."""
@@ -79,20 +76,29 @@ class ChunkWriter:
     source: str
     overwrite: bool
     dry_run: bool
+    claim: Claim = field(default_factory=Claim)
+    stored_ids: StoredIds = field(default_factory=StoredIds)
+    departing: frozenset[str] = frozenset()
+    """The survivors of merges that the job is about to remove."""
 
     @cached_property
     def _writer(self) -> Writer:
         store = Store(self.kb)
         store.upkeep = compact  # The job merges the shards once, at its end.
-        return Writer(store, InstalledModel(store), self.source, self.overwrite)
+        installed = InstalledModel(store)
+        return Writer(
+            store, installed, self.source, self.overwrite, claim=self.claim, departing=self.departing
+        )
 
     def __call__(self, chunk: Chunk) -> Tally:
         entities = chunk.read()
         for entity in entities:
+            entity.id = self.stored_ids.of(entity.id)
             if self.corpus_name in entity.counts:
                 entity.counts[self.source] = entity.counts.pop(self.corpus_name)
         writer, tally = self._writer, Tally()
         plan = writer.plan(writer.store.snapshot(), entities) if self.dry_run else writer.put(entities)[1]
+        tally.foreign = plan.outcomes.pop("kept_foreign", [])
         for outcome, ids in plan.outcomes.items():
             tally.record(outcome, ids)
         return tally

@@ -46,10 +46,18 @@ def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
             install_model(store, folder, manifest["id"])
 
 
+def create_with(kb: AnyPath, model: str) -> bool:
+    """Create `kb` with this model. Return False if another process has just created it with another."""
+    with model_folder(model) as folder:
+        manifest = MODEL.read(folder)
+        create(kb, folder, manifest["id"], load_model(folder).config.shape.width)
+    return KB.read(kb)["fingerprint"] == manifest["fingerprint"]
+
+
 def create_awaiting_base(kb: AnyPath) -> None:
     """Create a knowledge base whose first write chooses its base. Until then it has the English one."""
-    install(kb, ENGLISH_BASE)
-    KB.write(kb, **KB.read(kb), **{_AWAITS_BASE: True})
+    if create_with(kb, ENGLISH_BASE):
+        KB.write(kb, **KB.read(kb) | {_AWAITS_BASE: True})
 
 
 def awaits_base(store: Store) -> bool:

@@ -12,6 +12,7 @@ from kbexpand.pipelines.cluster import is_cluster
 from kbexpand.pipelines.joining import Tasks, corpus_draft, finish_corpus
 from kbexpand.records.core import Document, Entity
 from kbexpand.records.errors import InputError
+from kbexpand.records.labels import check_entity_id
 from kbexpand.sources.catalogue import read_catalogue
 from kbexpand.sources.corpus import DOCUMENTS, REPLACED, Replaced, to_page
 from kbexpand.sources.files import read_records, unpacked_name
@@ -73,6 +74,7 @@ def _ingest(
             PartWriter(draft / "replaced", REPLACED) as replaced,
         ):
             for place, record in entities:
+                _check_id(record.id, place)
                 if isinstance(record, Replaced):
                     replaced.add(record._asdict())
                 else:
@@ -84,3 +86,10 @@ def _ingest(
         with Tasks(out, workers) as tasks:
             summary = {"name": name or out.resolve().name, "documents": pages.rows}
             return finish_corpus(tasks, draft, summary, expected_entities=notes.rows, kind=kind)
+
+
+def _check_id(entity_id: str, place: str) -> None:
+    try:
+        check_entity_id(entity_id)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

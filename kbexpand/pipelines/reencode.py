@@ -1,5 +1,6 @@
 """Copying a live knowledge base to another model, on Ray Data."""
 
+import logging
 from collections.abc import Iterable
 from functools import partial
 
@@ -10,30 +11,36 @@ from kbexpand.kb.install import install
 from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import SMALLEST_CHUNK, finish, in_pool
 from kbexpand.records.errors import InputError
+from kbexpand.records.unfinished import begun
 from kbexpand.store.history import Forgotten, at_version, differences, hold
 from kbexpand.store.replay import Replayed
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import open_table
 
+log = logging.getLogger(__name__)
+
 
 def reencode(
     kb: AnyPath, out: AnyPath, model: str | None = None, workers: int | None = None, gpus: float | None = None
 ) -> tuple[int, Replayed]:
-    """Returns the version of `kb` that `out` has caught up with. Calling again brings later writes."""
+    """Return the version of `kb` that `out` has caught up with. Calling again brings later writes."""
     KB.read(kb)
-    if (kb := kb.resolve()) == out.resolve():
+    kb = kb.resolve()
+    if kb == out.resolve():
         raise InputError("--out is the knowledge base itself, which stays as it is. Give a new path.")
-    if KB.holds(out):
-        Round.of(Store(out), kb)
-    install(out, model or describe_kb(store := Store(kb), store.last)["model"]["base"])
+    is_resumed = KB.holds(out) and Round.of(Store(out), kb).until > 0
+    if model or not is_resumed:
+        install(out, model or _default_model(Store(kb)))
     copy, total = Store(out), Replayed()
     versions, copier = Round.of(copy, kb), RowCopier(kb, copy.path)
-    with Connection(workers, gpus) as connection:
+    with Connection(workers, gpus) as connection, begun("the copying"):
         while True:
             newest = open_table(kb)
-            if fresh := versions.since == versions.until:  # Else a killed job's round is finished first.
+            versions.check(newest)
+            fresh = versions.since == versions.until  # Else a killed job's round is finished first.
+            if fresh:
                 hold(newest)
-                versions = Round(origin=versions.origin, since=versions.until, until=newest.version)
+                versions = versions.next(newest)
                 versions.note(copy)
             try:
                 changes = differences(*(at_version(newest, n) for n in (versions.since, versions.until)))
@@ -41,12 +48,25 @@ def reencode(
                 raise InputError(f"{out} is too far behind {kb}. Give a new path as --out.") from error
             cut = partial(chunks, versions, changes)
             results: Iterable[Replayed] = map(copier, cut(SMALLEST_CHUNK))
-            if not (few := len(changes) <= SMALLEST_CHUNK):
+            few = len(changes) <= SMALLEST_CHUNK
+            if not few:
                 results = in_pool(connection, RowCopier(kb, copy.path), cut, len(changes))
             for replayed in results:
                 total.update(replayed)
-            first, versions.since = not versions.since, versions.until
+            first = not versions.since
+            versions.since = versions.until
             versions.note(copy)
             finish(connection, copy)
             if fresh and few and not first:
                 return versions.until, total
+
+
+def _default_model(store: Store) -> str:
+    """A model that its user trained stays. Any other gives way to this release's on the same base."""
+    model = describe_kb(store, store.last)["model"]
+    if not model["trained"]:
+        return model["base"]
+    log.info(
+        "Keeping the trained model. To leave it for this release's default, add --model %s.", model["base"]
+    )
+    return str(store.model_folder(store.last.model_id))

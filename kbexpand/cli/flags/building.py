@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from kbexpand.cli import jobs, operations
-from kbexpand.cli.flags.shared import LABELLED, add_json, add_layout, add_sets, add_workers, command, with_kb
+from kbexpand.cli.flags.shared import (
+    LABELLED,
+    REPEATED,
+    add_json,
+    add_layout,
+    add_sets,
+    add_workers,
+    command,
+    with_kb,
+)
 from kbexpand.cli.flags.values import positive, stored
 
 _ENTITIES = "CSV, TSV, xlsx, Parquet, JSON, OBO, SKOS or OWL"
@@ -26,6 +35,8 @@ def add_expand(commands: Any) -> None:
     examples = (
         "catalogue.csv --kb kb",
         "shop.xlsx --kb kb --column id=SKU --column name=Title --sync",
+        "stock-03-02.csv --kb kb --source stock --sync",
+        "tools.csv --kb kb --id-prefix tools:",
         "corpus --kb kb --model model",
     )
     add = (parser := command(commands, jobs.expand, *examples)).add_argument
@@ -38,6 +49,15 @@ def add_expand(commands: Any) -> None:
     )
     add("--source", metavar="NAME", help="that the rows record (default: the name of the corpus or file)")
     add("--sync", action="store_true", help="also remove this source's ids that the corpus no longer has")
+    add("--id-prefix", default="", metavar="TEXT", help="to put before each id, such as tools:")
+    sources = {"metavar": "SOURCE", **REPEATED}
+    add("--take-over", help="replace this source's entities that have the same ids; may repeat", **sources)
+    add(
+        "--former-source",
+        dest="former",
+        help="an earlier name of this source, to join; may repeat",
+        **sources,
+    )
     add("--force", action="store_true", help="allow removing over a tenth, or blanking over half")
     add("--overwrite", action="store_true", help="take back ids registered or deleted online")
     add("--dry-run", action="store_true", help="print what would change, and change nothing")
