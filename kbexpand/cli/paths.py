@@ -29,7 +29,11 @@ def inputs_of(options: Namespace) -> list[AnyPath]:
     """Return the files and folders that a command reads, other than its knowledge base."""
     flags = {flag: value for flag, value in vars(options).items() if flag not in (*_OUTPUTS, "kb")}
     paths = [path for value in flags.values() for path in _paths(value)]
-    paths += [any_path(flags[flag]) for flag in ("model", "config") if _names_a_path(flags.get(flag))]
+    model = flags.get("model") or ""
+    if model.lower().startswith("s3:") or (
+        model and Path(model).exists()
+    ):  # Else it names a base on the hub.
+        paths.append(any_path(model))
     if flags.get("text") == [] and not flags["documents"]:
         paths.append(STDIN)
     return [STDIN if path == Path("-") else path for path in paths]
@@ -43,8 +47,3 @@ def is_device(path: AnyPath) -> bool:
 def _paths(value: object) -> list[AnyPath]:
     values = value if isinstance(value, list) else [value]
     return [one for one in values if isinstance(one, Path | S3Path)]
-
-
-def _names_a_path(value: object) -> bool:
-    """The same flags also take the name of a base on the hub, or of a recipe."""
-    return isinstance(value, str) and (value.lower().startswith("s3:") or Path(value).exists())

@@ -108,8 +108,9 @@ class Format:
         # Not hidden: if this process is killed, its user must be able to find what was there.
         earlier = target.with_name(f"{target.name}.earlier-{uuid.uuid4().hex[:8]}")
         try:
-            if target.exists():
+            if target.is_dir():
                 shutil.copymode(target, draft)
+            if target.exists():
                 target.rename(earlier)
             draft.rename(target)
         finally:

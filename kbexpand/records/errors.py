@@ -115,11 +115,6 @@ def warn_of_each(warnings: Sequence[str], rest: str) -> None:
         log.warning(rest, len(warnings) - _WARNINGS)
 
 
-def warn_of_left_alone(ids: Sequence[str]) -> None:
-    warnings = [f"{id_!r} was written again later, and stays as it is." for id_ in ids]
-    warn_of_each(warnings, "So do %d more.")
-
-
 _ADVICE = {
     "missing": "is missing; add it",
     "extra_forbidden": "is not a known field; check its spelling and letter case, or remove it",
