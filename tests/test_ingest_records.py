@@ -41,7 +41,7 @@ def test_files_as_users_save_them(tmp_path, name, content):
         (b'["b"]', "not a JSON object"),
         (b'{"id": "b", "name": ""}', "name: is blank"),
         (b'{"id": "b", "name": "Zo\xeb"}', "the text is not UTF-8"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "the JSON is nested over 200 levels"),
     ],
     ids=range(5),
 )

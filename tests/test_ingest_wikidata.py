@@ -137,7 +137,9 @@ def test_wikipedias_links_join_by_sitelink(ingest, run, empty_kb, tmp_path):
     assert links == {"Q1": [], "Sky": [{"start": 4, "end": 11, "entity": "Q1"}]}
     run("expand", tmp_path / "corpus", "--kb", tmp_path / "kb")
     assert linked_ids(empty_kb, document("Hermes rose.", "Hermes")) == ["Q1"]
-    assert "is no corpus of a wiki" in ingest("--wikipedia", tmp_path / "corpus")
+    assert "would write over" in ingest("--wikipedia", tmp_path / "corpus")
+    other = (tmp_path / "corpus").rename(tmp_path / "other")
+    assert "is no corpus of a wiki" in ingest("--wikipedia", other)
 
 
 def test_workers_read_many_blocks_in_order(ray_node, tmp_path, monkeypatch):

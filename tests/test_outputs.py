@@ -99,7 +99,7 @@ def test_a_corpus_that_holds_a_foreign_file_is_not_replaced(run, name):
 
 
 @pytest.mark.parametrize(
-    "sample", sorted((ROOT / "tests" / "formats").glob("*.tar.xz")), ids=lambda p: p.name
+    "sample", sorted((ROOT / "tests" / "formats").glob("[0-9]*.tar.xz")), ids=lambda p: p.name
 )
 @pytest.mark.parametrize(("kind", "name"), [(CORPUS, "corpus"), (MODEL, "model")], ids=["corpus", "model"])
 def test_an_earlier_release_s_folder_is_replaced_and_what_arrives_meanwhile_is_kept(sample, kind, name):

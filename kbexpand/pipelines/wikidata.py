@@ -46,7 +46,7 @@ def ingest_wikidata(
         )
     for path in (path for path in dumps if not path.is_fifo()):
         open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
-    corpus = _wikipedia(wikipedia, out) if wikipedia else None
+    corpus = _wikipedia(wikipedia) if wikipedia else None
     with corpus_draft(out) as draft, Tasks(out, workers) as tasks:
         if articles := Articles(corpus, draft) if corpus else None:
             articles.index()
@@ -70,13 +70,11 @@ def ingest_wikidata(
         return {"name": name, **counts}
 
 
-def _wikipedia(path: AnyPath, out: AnyPath) -> Corpus:
+def _wikipedia(path: AnyPath) -> Corpus:
     if not (corpus := Corpus.open(path)).is_wikipedia:
         raise InputError(
             f"--wikipedia: {path} is no corpus of a wiki. Make one with `kbexpand ingest wikipedia`."
         )
-    if path.resolve() == out.resolve():
-        raise InputError(f"--out would replace {path}, which this command reads. Give another folder.")
     return corpus
 
 
