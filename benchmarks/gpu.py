@@ -19,8 +19,8 @@ from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.device import best_device
-from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
+from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import half_precision
 
 SHAPES = {"minilm": (384, 6), "bert-base": (768, 12)}

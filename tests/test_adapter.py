@@ -3,24 +3,27 @@ import random
 import numpy as np
 import pytest
 import torch
-from helpers import document, linked_ids, write_lines
+from helpers import document, linked_ids, read_lines, write_lines
 
 from kbexpand import Document, KnowledgeBase
 from kbexpand.evaluation.comparisons import variant
 from kbexpand.kb.install import install
 from kbexpand.linking.features.fit import FIT_FEATURES
 from kbexpand.linking.pipeline import link, prepare_documents
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.model import AdapterModel
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method
 from kbexpand.model.features import COLUMN
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.model import Model
 from kbexpand.model.shipped import DEFAULTS
+from kbexpand.model.storage import load_model
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.store import Store
 from kbexpand.training.recipe import load_recipe
+from kbexpand.training.withheld import Quality
 from rig.one_worker import one_worker, prepared
 
 WIDTH = 16
@@ -90,7 +93,7 @@ def test_the_shipped_adapter_tells_namesakes_apart_better_than_the_bare_base(tmp
         return np.mean([m.link.id == m.entity for d in link(model, view, documents) for m in d.mentions])
 
     shipped = accuracy()
-    model.own_adapter = EDAdapter(model.config.shape.width)
+    model.trained_adapter = EDAdapter(model.config.shape.width)
     assert shipped >= max(0.5, 2 * accuracy())  # Chance is an eighth.
 
 
@@ -120,12 +123,10 @@ def test_each_default_base_has_an_adapter_and_at_most_10_mb_of_weights(base, nam
     assert sum(path.stat().st_size for path in files) <= 10**7
 
 
-def test_another_base_or_method_or_an_earlier_trained_model_has_no_adapter(tiny_base):
+def test_another_base_or_method_has_no_adapter(tiny_base):
     assert Model.untrained(tiny_base).adapter is None
     for method in (Method(adapter=False), Method(warm_rows=False)):
         assert Model.untrained(ENGLISH_BASE, method).adapter is None
-    (earlier := Model.untrained(ENGLISH_BASE)).config.trained = True
-    assert earlier.adapter is None
 
 
 def test_only_a_mention_with_context_has_the_adapters_features(sample_kb):
@@ -154,7 +155,8 @@ def crews(names, seed):
     ]
 
 
-def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
+def trained_on_crews(tmp_path, **stage):
+    """The worker that has trained on all but three of the names, the entities, and those three."""
     from kbexpand.training.stages import Run
 
     names = [first + last for first in ("Tar", "Bel", "Oru", "Kim") for last in ("vane", "dock", "mere")]
@@ -166,9 +168,27 @@ def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
     )
     ingest_records([files[0]], [files[1]], tmp_path / "corpus")
     recipe = load_recipe("warm")
-    recipe.spans.max_pages, recipe.scorer.withheld, recipe.pretraining.stages[0].epochs = 0, 0.15, 15
+    recipe.spans.max_pages, recipe.scorer.withheld = 0, 0.15
+    recipe.pretraining.stages[0] = recipe.pretraining.stages[0].model_copy(update=stage)
     with one_worker(prepared(tmp_path / "corpus", ENGLISH_BASE, recipe), recipe) as worker:
         Run(worker).train()
+    return worker, entities, names
+
+
+def test_training_that_links_withheld_pages_worse_gives_the_default_model(tmp_path, monkeypatch):
+    def worse_in_raw_text_once_trained(model, view, documents):
+        return Quality(0.9, 0.4, 0.9) if model.config.trained else Quality(0.5, 0.5, 0.5)
+
+    monkeypatch.setattr(Quality, "of", worse_in_raw_text_once_trained)
+    worker, _, _ = trained_on_crews(tmp_path, epochs=1)
+    model = load_model(worker.output.trained)
+    assert not model.config.trained and model.trained_adapter is None and model.scorer.is_default()
+    dropped = [event["dropped"] for event in read_lines(worker.output.progress) if event.get("dropped")]
+    assert dropped == ["scorer", "weights throughout"]
+
+
+def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
+    worker, entities, names = trained_on_crews(tmp_path, epochs=15)
     (kb := KnowledgeBase.create(tmp_path / "kb")).register(entities)
 
     def accuracy_on_unseen_entities():
@@ -181,4 +201,4 @@ def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
     assert Store(tmp_path / "kb").snapshot().folders == rows
     assert kb.info()["model"]["trained"] and not kb.info()["model"]["newer_default"]
     assert accuracy_on_unseen_entities() >= max(0.85, before + 0.2)
-    assert not kb._engine.installed.model(kb._engine.store.snapshot()).reads_windows
+    assert isinstance(kb._engine.installed.model(kb._engine.store.snapshot()), AdapterModel)

@@ -128,3 +128,20 @@ def test_a_stored_kb_keeps_its_rows_and_its_daily_command(run, base, tmp_path):
     status, _, error = run("expand", file, "--kb", tmp_path / "kb", "--model", base)
     assert (status, kb.get("1").name, kb.info()["model"]) == (0, "name1", before)
     assert "keeps its own copy" in error
+
+
+def test_a_hub_that_cannot_be_asked_is_not_taken_to_lack_a_file(tmp_path, monkeypatch):
+    """Otherwise a base whose weights are cached, but whose modules are not, would get the wrong pooling."""
+    revision = "0" * 40
+    cached = tmp_path / "models--maker--encoder"
+    (cached / "snapshots" / revision).mkdir(parents=True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    checkpoint = Checkpoint.named(f"maker/encoder@{revision}")
+    with pytest.raises(OSError, match=r"hub cannot be reached.* modules\.json"):
+        checkpoint.file("modules.json")
+
+    known_absent = cached / ".no_exist" / revision
+    known_absent.mkdir(parents=True)
+    (known_absent / "modules.json").touch()
+    assert checkpoint.file("modules.json") is None

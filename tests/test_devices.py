@@ -50,12 +50,19 @@ def use(path):
     assert raw.mentions and len(given.mentions) == 3
 
 
-def test_the_default_model_registers_links_and_is_finetuned(sample_path, ran, run, tmp_path):
+def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine, ran, run, tmp_path):
     documents = write_lines(tmp_path / "d.jsonl", DOCUMENTS[:6])
     with fake_gpu():
         use(sample_path)
         assert run("finetune", documents, "--kb", sample_path, "--out", tmp_path / "m", "--epochs", 1)[0] == 0
-    assert ran >= {"DescriptionEncoder", "HyperlinkEncoder", "EDModel", "EDAdapter", "SpanModel", "Reader"}
+    assert ran >= {
+        "DescriptionEncoder",
+        "HyperlinkEncoder",
+        "AdapterFinetuning",
+        "EDAdapter",
+        "SpanModel",
+        "Reader",
+    }
 
 
 @pytest.mark.parametrize(
@@ -103,6 +110,7 @@ def test_every_stage_of_a_recipe_trains_and_its_model_links(
     monkeypatch.setattr("kbexpand.pipelines.prepare.FEWEST_PAGES", 5)
     ingest_records([SAMPLE / "entities.jsonl"], [SAMPLE / "documents.jsonl"], tmp_path / "corpus")
     recipe = load_recipe(name)
+    recipe.check.max_pages = 0
     recipe.method, recipe.spans.max_pages = recipe.method.model_copy(update=SMALL), 10
     for stage in (*recipe.pretraining.stages, recipe.description, recipe.hyperlink, recipe.spans):
         stage.batch, stage.epochs = 4, 0.1

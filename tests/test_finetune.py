@@ -6,6 +6,7 @@ from helpers import document, linked_ids, write_lines
 
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.store.store import Store
+from kbexpand.training.withheld import Quality
 
 # In this user's text the word is a cipher for the god, and no description says so.
 THINGS = ["order", "memo", "parcel", "ticket", "letter", "invoice", "note", "crate", "report", "form"]
@@ -29,8 +30,21 @@ def test_finetuning_learns_the_users_habit_and_touches_no_row(run, sample_kb, sa
     assert (after.folders, after.version) == (before.folders, before.version + 1)
     assert MODEL.read(out)["fingerprint"] == store.fingerprint
     old, new = load_model(store.model_folder(before.model_id)), load_model(out)
-    assert not old.ed.transformer.layers[0].up.weight.equal(new.ed.transformer.layers[0].up.weight)
-    torch.testing.assert_close(new.own_adapter.state_dict(), old.adapter.state_dict())
+    assert not old.adapter.head.weight.equal(new.adapter.head.weight)
+    torch.testing.assert_close(new.description.state_dict(), old.description.state_dict())
+
+
+def test_what_links_the_withheld_documents_worse_is_not_kept(run, sample_path, tmp_path, monkeypatch):
+    """Each tuned part gains on given mentions, and loses in raw text."""
+    qualities = iter([Quality(0.5, 0.5, 0.5), Quality(0.9, 0.4, 0.9), Quality(0.6, 0.49, 0.6)])
+    monkeypatch.setattr(Quality, "of", lambda *_: next(qualities))
+    before, out = Store(sample_path).snapshot(), tmp_path / "tuned"
+    documents = write_lines(tmp_path / "d.jsonl", map(labelled, THINGS))
+    flags = "--kb", sample_path, "--out", out, "--install", "--json", "--epochs", 2
+    report = json.loads(run("finetune", documents, *flags)[1])
+    assert next(qualities, None) is None
+    assert (report["kept"], report["epochs"], report["installed"]) == ("nothing", 0, False)
+    assert MODEL.read(out)["id"] == before.model_id == Store(sample_path).snapshot().model_id
 
 
 @pytest.mark.parametrize(

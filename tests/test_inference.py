@@ -6,15 +6,18 @@ import torch
 from helpers import document, linked_ids
 from threadpoolctl import ThreadpoolController
 
-from kbexpand import Document, KnowledgeBase
+from gate.cases import small_view
+from kbexpand import Document, Entity, KnowledgeBase
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.sentences import embed, read_sentences
 from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.config import Method
 from kbexpand.model.inference import Inference
 from kbexpand.model.model import Model
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.transformer import SlotEmbedding
 
 needs_int8 = pytest.mark.skipif(
     not wants_int8(torch.device("cpu"), 384), reason="int8 needs an x86 processor"
@@ -23,7 +26,7 @@ needs_int8 = pytest.mark.skipif(
 
 @pytest.fixture(scope="module")
 def model():
-    return Model.untrained(ENGLISH_BASE)
+    return Model.untrained(ENGLISH_BASE, Method(adapter=False))
 
 
 @needs_int8
@@ -62,20 +65,20 @@ def test_rows_from_packed_weights_are_nearly_those_of_float32_whatever_the_paddi
 def test_only_parts_with_the_same_weights_share_their_int8_copy(model):
     linker = Inference(model).for_linking
     assert linker.ed.transformer is linker.description.transformer is not model.ed.transformer
-    other = Model.untrained(ENGLISH_BASE)
+    other = Model.untrained(ENGLISH_BASE, Method(adapter=False))
     other.ed.transformer.token_type = torch.nn.Parameter(other.ed.transformer.token_type + 1)
     linker = Inference(other).for_linking
     assert not linker.ed.transformer.token_type.equal(linker.description.transformer.token_type)
 
 
-@pytest.mark.parametrize(("trained", "scorer"), [(False, True), (True, True), (False, False)])
-def test_windows_are_read_only_by_a_trained_model_or_one_without_a_scorer(empty_kb, trained, scorer):
-    empty_kb.register([{"id": "a", "name": "Alpha"}])
-    model, passes = empty_kb._engine.installed.model(view := empty_kb._engine.store.snapshot()), []
-    model.config.trained, model.config.method.scorer = trained, scorer
-    model.ed.register_forward_hook(lambda *_: passes.append(1))
+@pytest.mark.parametrize(("adapter", "passes"), [(True, 0), (False, 1)])
+def test_only_the_papers_model_passes_slots_through_a_transformer(tiny_base, monkeypatch, adapter, passes):
+    model = Model.untrained(tiny_base, Method(adapter=adapter))
+    calls, forward = [], SlotEmbedding.forward
+    link(model, view := small_view(model, [Entity(id="a", name="Alpha")]), [Document(text="Alpha")])
+    monkeypatch.setattr(SlotEmbedding, "forward", lambda *given: calls.append(1) or forward(*given))
     link(model, view, [Document(**document("We saw Alpha.", "Alpha"))])
-    assert bool(passes) == (trained or not scorer)
+    assert len(calls) == passes
 
 
 def test_the_next_sentences_tell_namesakes_apart(sample_kb):

@@ -57,7 +57,7 @@ def test_the_right_answer_is_not_read(sample_kb):
 
 
 def test_fixing_one_mention_changes_a_later_decision(tiny_base):
-    model = Model.untrained(tiny_base, Method(scorer=False, slot_words=False, confident=1))
+    model = Model.untrained(tiny_base, Method(adapter=False, scorer=False, slot_words=False, confident=1))
     torch.manual_seed(0)
     for layer in model.ed.transformer.layers:  # Attention that carries what it reads.
         layer.query_key_value.weight.data = 0.2 * torch.randn_like(layer.query_key_value.weight)
@@ -99,13 +99,13 @@ def test_every_mention_has_one_slot_on_its_own_tokens(tiny_model, data, text, si
     offsets = st.integers(0, len(text))
     spans = [tuple(sorted(s)) for s in data.draw(st.lists(st.sets(offsets, min_size=2, max_size=2)))]
     (tokens,) = tiny_model.tokenizer.encode([text])
-    windows = cut_windows(tokens, spans, tiny_model.tokenizer, Method(window_tokens=size, window_slots=slots))
+    windows = cut_windows(tokens, spans, Method(window_tokens=size, window_slots=slots))
     assert sorted(index for window in windows for index in window.mentions) == list(range(len(spans)))
     for window in windows:
-        assert len(window.passage.words) <= size and len(window.mentions) <= slots
+        assert len(window.passage.words) + 2 <= size and len(window.mentions) <= slots
         for index, (start, end) in zip(window.mentions, window.passage.slots, strict=True):
             first = tokens.span(*spans[index])[0]
-            assert 0 < start < end < len(window.passage.words)
+            assert 0 <= start < end <= len(window.passage.words)
             assert window.passage.words[start:end] == tokens.ids[first : first + end - start]
 
 

@@ -12,9 +12,9 @@ from kbexpand import Entity, InputError
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
-from kbexpand.model.ed import EDModel
 from kbexpand.model.manifest import model_faults
 from kbexpand.model.model import Model
+from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE, convert
 from kbexpand.model.storage import MODEL, load_model, save_model
@@ -103,7 +103,7 @@ def test_a_row_does_not_depend_on_its_batch(tiny_base, float32):
     ("part", "same_rows"), [("ed", True), ("scorer", True), ("description", False), ("hyperlink", False)]
 )
 def test_the_fingerprint_covers_only_what_makes_a_row(tiny_base, tmp_path, part, same_rows):
-    model = Model.untrained(tiny_base)
+    model = Model.untrained(tiny_base, Method(adapter=False))
     save_model(model, tmp_path)
     before = MODEL.read(tmp_path)
     parameter = next(getattr(model, part).parameters())

@@ -26,6 +26,7 @@ def adapted(base, folder, **settings):
 
     draw, recipe = Random(0), load_recipe("warm")
     recipe.spans = recipe.spans.model_copy(update=settings)
+    recipe.check.max_pages = 0
     notes = [
         document(draw.choice(NOTES).format(draw.choice(PEOPLE), ware), ware, entity=f"sku{n}")
         for n, ware in enumerate(WARES[:100])

@@ -150,6 +150,7 @@ def warm(corpus, tiny_base):
         "description": {**stage, "epochs": 1},
         "hyperlink": {**stage, "epochs": 1},
         "scorer": {"max_pages": 6},
+        "check": {"max_pages": 0},
         "spans": {"max_pages": 60, "epochs": 0.4, "batch": 5, "dropout": 0},
     }
 

@@ -124,22 +124,19 @@ def read_mentions(
 
 
 def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Prepared]:
-    slots, adapter = {}, model.decoding_adapter
+    slots = {}
     for table in in_documents(model.scorer, readings, tables) if model.config.method.scorer else tables:
         reading = readings[(query := table.candidates.query).document]
         for number, values in zip(query.mentions, table.values, strict=True):
-            own = (reading.adapted if adapter else reading.mention)[number]
+            own = reading.slots.mentions[number]
             slots[query.document, number] = Slot(
                 reading.detected.mentions[number], table.candidates, values, own
             )
     return [
         Prepared(
             reading.detected,
-            [slots[document, number] for number in range(len(reading.mention))],
-            [
-                (w.adapted if adapter else w.passage, [slots[document, number] for number in w.mentions])
-                for w in reading.windows
-            ],
+            [slots[document, number] for number in range(len(reading.detected.mentions))],
+            [(w.passage, [slots[document, number] for number in w.mentions]) for w in reading.windows],
         )
         for document, reading in enumerate(readings)
     ]

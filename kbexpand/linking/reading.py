@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.sentences import Known, Sentences, sentence_embeddings
 from kbexpand.linking.windows import Window, cut_windows
-from kbexpand.model.adapter import EDAdapter
-from kbexpand.model.batch import Span, by_length
-from kbexpand.model.model import Model
-from kbexpand.records.abandoning import stop_if_abandoned
-from kbexpand.store.rows import unit
+from kbexpand.model.batch import Span
+from kbexpand.model.model import Model, SlotEmbeddings
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,75 +18,50 @@ class Reading:
 
     detected: Detected
     windows: list[Window]
-    adapted: np.ndarray
-    """The adapter's `m`, or zeros where no adapter has read the mention."""
-    mention: np.ndarray
-    """The ED model's `m` or, where linking spares its pass, the mean output of the mention's words."""
-    window: np.ndarray
+    slots: SlotEmbeddings
     sentence: np.ndarray
     nearby: np.ndarray
-    """The embeddings of each mention's window, of its sentence, and of that sentence's other words."""
+    """The embeddings of each mention's sentence, and of that sentence's other words."""
     sentence_spans: list[Span]
     known: Known
 
 
-@torch.no_grad()
 def read(model: Model, documents: Sequence[Detected], sentences: Sequence[Sentences]) -> list[Reading]:
-    spans = [(own, span) for each, own in zip(documents, sentences, strict=True) for span in each.spans]
-    sentence, nearby = sentence_embeddings(model, spans).transpose(1, 0, 2)
-    (mention, window), readings, end = np.empty((2, *sentence.shape), np.float32), [], 0
-    adapted = np.zeros_like(mention)
-    for detected, own in zip(documents, sentences, strict=True):
-        offsets, rows = own.tokens.offsets, slice(end, end := end + len(detected.mentions))
-        windows = cut_windows(own.tokens, detected.spans, model.tokenizer, model.config.method, own.states)
-        around = [own.around(*span)[0] for span in detected.spans]
-        bounds = [(offsets[tokens.start][0], offsets[tokens.stop - 1][1]) for tokens in around]
-        arrays = adapted[rows], mention[rows], window[rows], sentence[rows], nearby[rows]
-        readings.append(Reading(detected, windows, *arrays, bounds, own.known))
-    if model.reads_windows:
-        _read_windows(model, readings)
-    else:
-        for reading, own in zip(readings, sentences, strict=True):
-            _pool_sentences(reading, own)
-        mention[:] = model.ed.from_slots(torch.from_numpy(mention).to(model.device)).cpu().numpy()
-    if adapter := model.adapter:
-        _read_slots(model, adapter, readings)
+    """Return each document's reading. The windows of all of them are read together."""
+    texts = list(zip(documents, sentences, strict=True))
+    windows = [
+        cut_windows(text.tokens, found.spans, model.config.method, text.states) for found, text in texts
+    ]
+    slots = _read_windows(model, windows)
+    spans = [(text, span) for found, text in texts for span in found.spans]
+    embeddings = sentence_embeddings(model, spans)
+    readings = []
+    end = 0
+    for (found, text), its_windows in zip(texts, windows, strict=True):
+        rows = slice(end, end + len(found.mentions))
+        end = rows.stop
+        order = np.argsort([mention for window in its_windows for mention in window.mentions])
+        reading = Reading(
+            detected=found,
+            windows=its_windows,
+            slots=SlotEmbeddings(*(array[rows][order] for array in slots)),
+            sentence=embeddings[rows, 0],
+            nearby=embeddings[rows, 1],
+            sentence_spans=[_sentence_around(text, span) for span in found.spans],
+            known=text.known,
+        )
+        readings.append(reading)
     return readings
 
 
-def _read_slots(model: Model, adapter: EDAdapter, readings: Sequence[Reading]) -> None:
-    """A mention that is a whole text has no context to read, so the scorer does without its `m`."""
-    windows = [
-        (reading, window)
-        for reading in readings
-        for window in reading.windows
-        if window.adapted.slots != [(0, len(window.adapted.words))] or not model.config.method.scorer
-    ]
-    for members, batch in by_length([window.adapted for _, window in windows], model.device):
-        stop_if_abandoned()
-        slots = adapter(batch, model.description.transformer.words.weight).cpu().numpy()
-        for index, own in zip(members, np.split(slots, batch.slot_starts.tolist()[1:]), strict=True):
-            reading, window = windows[index]
-            reading.adapted[window.mentions] = own
+def _read_windows(model: Model, windows: Sequence[Sequence[Window]]) -> SlotEmbeddings:
+    passages = [window.passage for of_document in windows for window in of_document]
+    if passages:
+        return model.read(passages)
+    nothing = np.empty((0, model.config.shape.width), np.float32)
+    return SlotEmbeddings(nothing, nothing, nothing, nothing)
 
 
-def _read_windows(model: Model, readings: Sequence[Reading]) -> None:
-    windows = [(reading, window) for reading in readings for window in reading.windows]
-    for members, batch in by_length([window.passage for _, window in windows], model.device):
-        stop_if_abandoned()
-        output = model.ed(batch)
-        slots = np.split(output.mentions.float().cpu().numpy(), batch.slot_starts.tolist()[1:])
-        for index, own, context in zip(members, slots, output.contexts.float().cpu().numpy(), strict=True):
-            reading, window = windows[index]
-            reading.mention[window.mentions], reading.window[window.mentions] = own, context
-
-
-def _pool_sentences(reading: Reading, sentences: Sentences) -> None:
-    """An untrained ED model has the description encoder's weights, and a slot is a copy of its words.
-
-    So the mean output of those words, and of the window's, links as well as a second pass does.
-    """
-    for window in reading.windows:
-        reading.window[window.mentions] = unit(sentences.states[window.tokens].sum(axis=0))
-    for slot, span in zip(reading.mention, reading.detected.spans, strict=True):
-        slot[:] = sentences.states[slice(*sentences.tokens.span(*span))].mean(axis=0)
+def _sentence_around(text: Sentences, span: Span) -> Span:
+    tokens, _ = text.around(*span)
+    return text.tokens.offsets[tokens.start][0], text.tokens.offsets[tokens.stop - 1][1]

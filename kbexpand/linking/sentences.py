@@ -112,9 +112,8 @@ def _wanted(model: Model, sentences: Sentences, mentions: Sequence[Mention] | No
     )
     for span in spans:
         wanted[sentences.around(*span)[0]] = True
-    if model.adapter or not model.reads_windows:
-        for window in cut_windows(sentences.tokens, spans, model.tokenizer, model.config.method):
-            wanted[window.tokens] = True
+    for window in cut_windows(sentences.tokens, spans, model.config.method):
+        wanted[window.tokens] = True
     return wanted
 
 
@@ -145,8 +144,8 @@ def embed(model: Model, texts: Sequence[str], known: Known | None = None) -> np.
 
 
 def _encoder(model: Model) -> DescriptionEncoder:
-    """In the ED model's precision, so that a link's score does not depend on the rest of its batch."""
+    """In linking's precision, so that a link's score does not depend on the rest of its batch."""
     encoder, transformer = copy.copy(model.description), copy.copy(model.description.transformer)
-    transformer.fast = model.ed.transformer.fast
+    transformer.fast = model.fast
     vars(encoder)["transformer"] = transformer  # Assigning it would change the original too.
     return encoder

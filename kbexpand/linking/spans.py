@@ -101,7 +101,7 @@ def _batches(windows: Iterable[_Window]) -> Iterator[list[_Window]]:
 
 
 def _score(model: Model, windows: Sequence[_Window]) -> None:
-    with half_precision(model.device, model.ed.transformer.fast):
+    with half_precision(model.device, model.fast):
         scores = model.spans([window.input for window in windows])
     probabilities, offset = scores.logits.sigmoid().cpu().numpy(), 0
     for window in windows:

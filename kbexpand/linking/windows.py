@@ -7,26 +7,21 @@ import numpy as np
 
 from kbexpand.model.batch import Passage, Span
 from kbexpand.model.config import Method
-from kbexpand.model.tokenizer import Tokenizer, Tokens
+from kbexpand.model.tokenizer import Tokens
 
 
 @dataclass(frozen=True)
 class Window:
     passage: Passage
+    """With no special tokens."""
     mentions: list[int]
     """The mention in each slot, as an index into the document's."""
     tokens: slice
     """Its words, among the document's."""
-    adapted: Passage
-    """As an adapter reads it."""
 
 
 def cut_windows(
-    tokens: Tokens,
-    spans: Sequence[Span],
-    tokenizer: Tokenizer,
-    method: Method,
-    states: np.ndarray | None = None,
+    tokens: Tokens, spans: Sequence[Span], method: Method, states: np.ndarray | None = None
 ) -> list[Window]:
     """Windows around the mentions at these spans of characters.
 
@@ -49,10 +44,8 @@ def cut_windows(
     for group in groups:
         first, last = group[0][0], max(mention[1] for mention in group)
         left = max(0, min(first - (size - (last - first)) // 2, len(tokens.ids) - size))
-        own, slots = slice(left, left + size), [(start - left, end - left) for start, end, _ in group]
-        passage = Passage(
-            [tokenizer.cls, *tokens.ids[own], tokenizer.sep], [(a + 1, b + 1) for a, b in slots]
-        )
-        adapted = Passage(tokens.ids[own], slots, None if states is None else states[own])
-        windows.append(Window(passage, [index for _, _, index in group], own, adapted))
+        words = slice(left, left + size)
+        slots = [(start - left, end - left) for start, end, _ in group]
+        passage = Passage(tokens.ids[words], slots, None if states is None else states[words])
+        windows.append(Window(passage, [index for _, _, index in group], words))
     return windows

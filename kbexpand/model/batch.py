@@ -118,6 +118,14 @@ def by_length(passages: Sequence[Passage], device: torch.device) -> Iterator[tup
         yield members, Batch.of([passages[index] for index in members]).to(device)
 
 
+def slot_batches(passages: Sequence[Passage], device: torch.device) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Yield batches of passages of like length, each with its slots' places among all the passages' slots."""
+    counts = np.array([len(passage.slots) for passage in passages])
+    firsts = _starts(counts)
+    for members, batch in by_length(passages, device):
+        yield ranges(firsts[members], counts[members]), batch
+
+
 def run_means(states: Tensor, starts: Tensor) -> Tensor:
     """The mean of each run of `states` [n, width] that begins at one of `starts`."""
     everything = torch.arange(len(states), device=states.device)

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from kbexpand.records.core import Record
 
+Kind = Literal["adapter", "paper"]
+
 
 class Shape(Record):
     """The base transformer's dimensions."""
@@ -41,8 +43,8 @@ class Method(Record):
 
     warm_rows: bool = True
     """B′ starts as the descriptions' embeddings, and rows have unit length. Otherwise it starts random."""
-    adapter: bool = Field(default=True, exclude_if=lambda adapter: adapter)
-    """With warm rows on a base that the package has an `EDAdapter` for, that is the ED model."""
+    adapter: bool = True
+    """With warm rows, the base stays frozen under an adapter. Otherwise its whole transformer is trained."""
     slot_words: bool = True
     """A slot's input includes the mean embedding of its mention's words."""
     description_pooling: Literal["mean", "cls"] = "mean"
@@ -62,22 +64,20 @@ class Method(Record):
     confident: float = Field(default=0.7, gt=0, le=1)
     """A round of decoding fixes every mention that is surer than this. At 1 it fixes one, as in the paper."""
 
+    @property
+    def kind(self) -> Kind:
+        """The kind of model that these choices make."""
+        return "adapter" if self.adapter and self.warm_rows else "paper"
+
 
 class ModelConfig(Record):
     base: str
     shape: Shape
     method: Method
     trained: bool = False
-    only_adapted: bool = Field(default=False, exclude_if=lambda only: not only)
-    """Whether that training changed the adapter, and left the ED model's transformer as the base's."""
     default: str | None = None
     """The id of the shipped weights that its training started from."""
     place_layers: int = 0
     """Of the transformer under the place heads, if the model has them."""
     own_spans: bool = Field(default=False, exclude_if=lambda own: not own)
     """Whether it stores a span model. Without one it uses the package's, and keeps the id that it had."""
-
-    @property
-    def has_learned_rows(self) -> bool:
-        """Whether the ED model's transformer has learned to read them."""
-        return self.trained and not self.only_adapted

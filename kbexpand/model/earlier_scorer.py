@@ -21,9 +21,9 @@ _UNTRAINED_NONE = torch.tensor(6.7)
 _default = cache(Scorer.default)
 
 
-def was_trained(state: Mapping[str, Tensor]) -> bool:
+def was_trained(none: Tensor) -> bool:
     """Any training moved the logit of "none" from where formats 2 and 3 started it."""
-    return not state["none"].equal(_UNTRAINED_NONE)
+    return not none.equal(_UNTRAINED_NONE)
 
 
 class EarlierScorer(Scorer):

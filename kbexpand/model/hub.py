@@ -25,12 +25,19 @@ class Checkpoint(NamedTuple):
         return cls(name, revision or _PINNED.get(name))
 
     def file(self, name: str) -> Path | None:
-        """One of its files, if it has it."""
-        from huggingface_hub import errors, hf_hub_download
+        """Return one of its files, or None if it has no such file. Raise OSError if that is not known."""
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         if Path(self.name).is_dir():
             return path if (path := Path(self.name, name)).is_file() else None
         try:
             return Path(hf_hub_download(self.name, name, revision=self.revision))
-        except errors.EntryNotFoundError:
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.LocalEntryNotFoundError:  # The hub could not be asked, but may have answered before.
+            if try_to_load_from_cache(self.name, name, revision=self.revision) is None:
+                raise OSError(
+                    f"the hub cannot be reached, and this machine has not yet asked it for {name}. "
+                    "Run the command once with access to the hub."
+                ) from None
             return None

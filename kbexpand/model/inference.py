@@ -8,10 +8,10 @@ from typing import TypeVar
 from torch import nn
 
 from kbexpand.model.bfloat16 import in_bfloat16
-from kbexpand.model.ed import EDModel
 from kbexpand.model.encoders import Encoder
 from kbexpand.model.int8 import Int8Layer, in_int8
 from kbexpand.model.model import Model
+from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import has_bfloat16, precision, wants_int8
 from kbexpand.model.transformer import Transformer
 
@@ -29,9 +29,8 @@ class Inference:
     def for_linking(self) -> Model:
         """Never in bfloat16, in which a score would depend on the rest of its batch."""
         model = self._model
-        linker = _with_parts(model, ed=self._in_int8(model.ed), description=self._in_int8(model.description))
-        linker.only_links = True
-        return linker
+        parts = {name: self._in_int8(getattr(model, name)) for name in model.linking_parts}
+        return _with_parts(model, **parts)
 
     def for_rows(self, encoder: Encoder) -> Encoder:
         """Rows are more exact in bfloat16, so int8 is their default only where the processor lacks that."""

@@ -33,6 +33,12 @@ def description_passages(
     return [Passage([tokenizer.cls, *tokens.ids[:limit], tokenizer.sep]) for tokens in encoded]
 
 
+def with_special_tokens(window: Passage, tokenizer: Tokenizer) -> Passage:
+    """Return a window as a whole transformer reads it, between [CLS] and [SEP]."""
+    slots = [(first + 1, last + 1) for first, last in window.slots]
+    return Passage([tokenizer.cls, *window.words, tokenizer.sep], slots)
+
+
 def hyperlink_passages(
     groups: Sequence[Sequence[Sentence]], tokenizer: Tokenizer, method: Method
 ) -> list[Passage]:

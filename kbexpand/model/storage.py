@@ -8,9 +8,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.config import ModelConfig
-from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1, EarlierScorer, was_trained
+from kbexpand.model.earlier_formats import upgrade
+from kbexpand.model.earlier_scorer import EarlierScorer
+from kbexpand.model.kinds import KINDS
 from kbexpand.model.manifest import MODEL, digest, weight_key
 from kbexpand.model.model import Model
 from kbexpand.model.scorer import Scorer
@@ -67,21 +69,27 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def load_model(folder: Path) -> Model:
+    """Return the model in this folder, whichever release stored it."""
     manifest, state, tokenizer = _read(folder)
+    upgrade(manifest, state)
     config = ModelConfig.model_validate(manifest["config"])
-    if manifest["format_version"] == 1 and not config.method.scorer:  # The paper's method, as it ran then.
-        config.method.ensemble, config.method.confident = "mean", 1.0
-    model = Model(config, tokenizer)
-    if own := {name.removeprefix("own_adapter."): x for name, x in state.items() if "own_adapter." in name}:
-        model.own_adapter = EDAdapter.restored(own)
-    scorer = {name.removeprefix("scorer."): state.pop(name) for name in list(state) if "scorer." in name}
-    # A scorer that its user never trained gives way to this release's default.
-    if manifest.get("own_scorer", config.trained and was_trained(scorer)):
-        features = manifest.get("features") or manifest.get("signals") or FEATURES_OF_FORMAT_1.split()
-        model.scorer = (EarlierScorer if "correction.weight" in scorer else Scorer).restored(scorer, features)
-    model.rows, model.row_keys = torch.empty_like(state["rows"]), torch.empty_like(state["row_keys"])
+    model = KINDS[config.method.kind](config, tokenizer)
+    adapter = _under("trained_adapter.", state)
+    if adapter:
+        model.trained_adapter = EDAdapter.restored(adapter)
+    scorer = _under("scorer.", state)
+    if manifest["own_scorer"]:  # A scorer that its user never trained gives way to this release's default.
+        kind = EarlierScorer if "correction.weight" in scorer else Scorer
+        model.scorer = kind.restored(scorer, manifest["features"])
+    state = {name: weight for name, weight in state.items() if not name.startswith("scorer.")}
+    model.rows = torch.empty_like(state["rows"])
+    model.row_keys = torch.empty_like(state["row_keys"])
     model.load_state_dict(state | model.scorer.state_dict(prefix="scorer."), assign=True)
-    return model
+    return model.eval()
+
+
+def _under(prefix: str, state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): weight for name, weight in state.items() if name.startswith(prefix)}
 
 
 def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor], Tokenizer]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ import ray.train.torch
 import torch
 
 from kbexpand.files.s3 import AnyPath, S3Path, copy_tree, remove_tree
-from kbexpand.model.device import best_device
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.pipelines.cluster import connected, is_cluster
 from kbexpand.pipelines.following import following
@@ -24,7 +22,7 @@ from kbexpand.records.errors import ClusterError, InputError
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RUN, RunDraft, RunFolder, RunOutput
 from kbexpand.training.schedule import Clock, Position
-from kbexpand.training.worker import Worker
+from kbexpand.training.worker import Worker, deepspeed_device
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +91,7 @@ def fit(
             except ray.train.TrainingFailedError as error:
                 raise ClusterError.of("training stopped", error) from error
     _check_steps(output, home)
+    _report_check(output)
     with MODEL.writing(out) as draft:
         copy_tree(MODEL.content(output.trained), draft)
         (draft / "training.jsonl").write_bytes(output.events())
@@ -125,6 +124,17 @@ def _check_steps(output: RunOutput, home: AnyPath) -> None:
         log.warning("The %s had no time for a step, and stays untrained. Give more --minutes.", stage)
 
 
+def _report_check(output: RunOutput) -> None:
+    """Say which of the trained parts linked the withheld pages worse than the default model's do."""
+    events = [json.loads(line) for line in output.events().splitlines()]
+    for event in [event for event in events if event.get("dropped")][-1:]:
+        log.warning(
+            "Training made linking worse on withheld pages, so the model has the default's %s. "
+            "Give more --minutes or more documents.",
+            event["dropped"],
+        )
+
+
 def _identity(home: AnyPath) -> dict[str, Any]:
     """An earlier release's run resumes with the defaults of the settings that it did not have."""
     identity = RUN.read(home)["identity"]
@@ -138,10 +148,7 @@ def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     if ray.get_gpu_ids():  # The workers of one node see each other's.
         torch.cuda.set_device(ray.train.torch.get_device())
-    device = best_device()
-    os.environ["DS_ACCELERATOR"] = (
-        device.type
-    )  # DeepSpeed reads this on import, or else makes its own choice.
+    device = deepspeed_device()
     folder, checkpoint = RunFolder.on_this_machine(home := config["home"]), ray.train.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
         saved = Path(directory) if directory else None

@@ -29,6 +29,7 @@ from kbexpand.training.material import (
     WindowCutter,
     frequent_ids,
     page_key,
+    pages_to_check,
     pages_to_withhold,
     rows_of,
 )
@@ -50,7 +51,9 @@ _FEW_PARTS = 2
 def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minutes: float | None) -> None:
     draft.write_base(model)
     pages, for_spans = sample_pages(corpus, recipe)
-    draft.write("withheld", 0, pa.Table.from_pylist(pages, DOCUMENTS))
+    checked = pages_to_check(corpus, recipe)
+    draft.write("checked", 0, pa.Table.from_pylist(pages[:checked], DOCUMENTS))
+    draft.write("withheld", 0, pa.Table.from_pylist(pages[checked:], DOCUMENTS))
     named = DOCUMENTS.with_metadata({"source": corpus.name})
     draft.write("span-pages", 0, pa.Table.from_pylist(for_spans, named))
     linked = {m["entity"] for page in for_spans for m in page["mentions"] if m["end"] <= PAGE_CHARACTERS}
@@ -77,9 +80,9 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minut
 
 
 def sample_pages(corpus: Corpus, recipe: Recipe) -> tuple[list[Page], list[Page]]:
-    """The scorer's pages, and the span model's: the linked ones with the lowest hashes.
+    """Return the withheld pages, and the span model's: the linked ones with the lowest hashes.
 
-    The scorer's are withheld from all else. Counted like the others, their answers would look familiar.
+    The first are withheld from all counts. Counted like the others, their answers would look familiar.
     """
     withheld = pages_to_withhold(corpus, recipe)
     if not (wanted := withheld + recipe.spans.max_pages):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.base import default_base
 from kbexpand.kb.install import model_folder
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import model_to_train
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.fit import Job, fit
@@ -38,7 +38,7 @@ def train(
     corpus = Corpus.open(corpus_path)
 
     def fill(draft: RunDraft) -> None:
-        model = Model.untrained(recipe.base or default_base(corpus), recipe.method)
+        model = model_to_train(recipe.base or default_base(corpus), recipe.method)
         log.info("Training on %s", model.config.base)
         prepare(corpus, model, recipe, draft, minutes)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Batch, Passage, ranges
 from kbexpand.model.matrix import row_logits
 
@@ -20,7 +20,7 @@ _SLOTS = (2, 7, 12)
 """Windows are read in groups with up to so many slots, since each is padded to the fullest of its group."""
 
 
-class Lesson(NamedTuple):
+class LabelledWindow(NamedTuple):
     passage: Passage
     """With its words' states."""
     answers: np.ndarray
@@ -31,7 +31,11 @@ class Lesson(NamedTuple):
 
 
 def adapter_loss(
-    adapter: EDAdapter, vocabulary: Tensor, estimates: Tensor, shares: Tensor, lessons: Sequence[Lesson]
+    adapter: EDAdapter,
+    vocabulary: Tensor,
+    estimates: Tensor,
+    shares: Tensor,
+    lessons: Sequence[LabelledWindow],
 ) -> Tensor:
     """The sum over the masked slots. `estimates` and `shares` are as `EDAdapter.rows` takes them.
 

@@ -4,6 +4,7 @@ The base stays frozen, so the trained model makes the same rows as the default d
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,19 +14,34 @@ import torch
 from torch import Tensor
 
 from kbexpand.kb.row_encoder import RowEncoder
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Passage, by_length
 from kbexpand.model.model import Model
-from kbexpand.training.adapter_loss import Lesson, adapter_loss
+from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 from kbexpand.training.ed_objective import window_weights
 from kbexpand.training.frequent import Frequent
+from kbexpand.training.loop import optimise
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import EDStage, Recipe
+from kbexpand.training.worker import Step, Worker
 
 _RIVALS, _DEV_WINDOWS = 8, 256
 
-Example = tuple[Lesson, list[int]]
+Example = tuple[LabelledWindow, list[int]]
 """A lesson without its words' states, and where its sentences begin."""
+
+
+def adapter_steps(worker: Worker, frequent: Frequent) -> list[Step]:
+    """Return the stages that train an adapter. It needs no B′, and learns for both encoders at once."""
+
+    def pretrain(stage: EDStage) -> None:
+        model = worker.model.use_best_device()
+        objective = AdapterObjective(model, stage, worker.recipe, worker.folder.table("windows"), frequent)
+        optimise(worker, objective, "ED model")
+        if worker.position.step:
+            model.mark_trained()
+
+    return [Step(stage.share, partial(pretrain, stage)) for stage in worker.recipe.pretraining.stages]
 
 
 class AdapterObjective(Objective[Example]):
@@ -62,7 +78,7 @@ class AdapterObjective(Objective[Example]):
         rivals = [random.permutation(list(self._rivals.get(window["keys"][n], ())))[:_RIVALS] for n in own]
         shown = (draws := random.random(len(own))) > max(self._mask_rate, draws.min())
         passage = Passage(window["words"][1:-1], (np.array(window["spans"])[own] - 1).tolist())
-        return Lesson(passage, np.array(window["rows"])[own], rivals, shown), window.get("cuts") or []
+        return LabelledWindow(passage, np.array(window["rows"])[own], rivals, shown), window.get("cuts") or []
 
     def labels(self, example: Example) -> int:
         return int(np.count_nonzero(~example[0].shown))
@@ -74,7 +90,7 @@ class AdapterObjective(Objective[Example]):
         return adapter_loss(self.part, vocabulary, self._estimates, self._shares, lessons)
 
     @torch.no_grad()
-    def _read(self, examples: Sequence[Example]) -> list[Lesson]:
+    def _read(self, examples: Sequence[Example]) -> list[LabelledWindow]:
         """With their words' states. The base reads sentence by sentence, as it does in linking."""
         model, sentences = self._model[0], []
         for lesson, cuts in examples:
@@ -102,13 +118,11 @@ class AdapterObjective(Objective[Example]):
             self._estimates[new], self._shares[new] = torch.from_numpy(pairs), torch.from_numpy(shares)
 
     def dev_loss(self) -> float | None:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            return self.mean_loss(self._dev)
+        return self.mean_loss(self._dev)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.part.parameters()), "lr": self.stage.learning_rate}]
 
     def publish(self) -> None:
         state = {name: weight.cpu() for name, weight in self.part.state_dict().items()}
-        self._model[0].own_adapter = EDAdapter.restored(state)
+        self._model[0].trained_adapter = EDAdapter.restored(state)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.matrix import SHARPNESS, row_logits
-from kbexpand.model.model import Model
+from kbexpand.model.paper.model import PaperModel
 from kbexpand.model.precision import half_precision
 from kbexpand.training.frequent import Frequent
 from kbexpand.training.objective import Objective
@@ -38,7 +38,7 @@ class EDObjective(Objective[MaskedWindow]):
     popularity: Tensor
 
     def __init__(
-        self, model: Model, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Frequent
+        self, model: PaperModel, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Frequent
     ) -> None:
         self.settings, self.windows = recipe.pretraining, windows
         self.rivals = frequent.rivals() if self.settings.rivals_weight else {}

@@ -1,4 +1,4 @@
-"""The DeepSpeed loop that trains the ED model, both encoders, the span model and the place heads."""
+"""The one optimiser loop. It runs any `Objective` on DeepSpeed."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,6 @@ from kbexpand.training.objective import Objective
 from kbexpand.training.schedule import ExampleOrder, rate_factor
 from kbexpand.training.worker import Worker
 
-_DEV_CHECKS = 4
 _TAG = "optimiser"
 
 
@@ -51,8 +50,11 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
             left=max(0, round(elapsed / progress - elapsed)),
             share=round(progress, 3),
         )
-        if progress >= 1 or int(progress * _DEV_CHECKS) > int(before * _DEV_CHECKS):
+        if progress >= 1 or int(progress * stage.dev_checks) > int(before * stage.dev_checks):
             _keep_if_best(worker, objective, name)
+            checks_since_best = stage.dev_checks * progress * (1 - position.best_step / position.step)
+            if stage.patience and round(checks_since_best) >= stage.patience:
+                break
         if progress < 1 and worker.checkpoint_is_due():
             if position.best_loss is None:
                 objective.publish()
@@ -86,6 +88,7 @@ def _keep_if_best(worker: Worker, objective: Objective[Any], name: str) -> None:
         worker.note(stage=name, step=position.step, dev_loss=loss)
     if loss is None or position.best_loss is None or loss < position.best_loss:
         position.best_loss = loss
+        position.best_step = position.step
         objective.publish()
 
 

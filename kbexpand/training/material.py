@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.linking.windows import cut_windows
+from kbexpand.model.passages import with_special_tokens
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.core import Entity, surface_counts
 from kbexpand.records.errors import InputError
@@ -39,9 +40,15 @@ def page_key(page: Page) -> int:
     return mmh3.hash64(page["text"], signed=False)[0]
 
 
+def pages_to_check(corpus: Corpus, recipe: Recipe) -> int:
+    """Return how many pages the last stage links, to compare the trained model with the default."""
+    return min(recipe.check.max_pages, round(recipe.check.withheld * corpus.documents))
+
+
 def pages_to_withhold(corpus: Corpus, recipe: Recipe) -> int:
-    wanted = min(recipe.scorer.max_pages, round(recipe.scorer.withheld * corpus.documents))
-    return wanted if recipe.method.scorer else 0
+    """Return how many pages pretraining must not see: those of the check, and then the scorer's."""
+    for_scorer = min(recipe.scorer.max_pages, round(recipe.scorer.withheld * corpus.documents))
+    return pages_to_check(corpus, recipe) + (for_scorer if recipe.method.scorer else 0)
 
 
 def rows_of(wanted: Iterable[str], ids: pa.Array) -> dict[str, int]:
@@ -132,11 +139,12 @@ class WindowCutter:
             links = [link for link in page["mentions"] if every_link or link["entity"] in known]
             spans = [(link["start"], link["end"]) for link in links]
             starts = sorted({tokens.span(start, start)[0] for start in sentence_starts(page["text"])})
-            for window in cut_windows(tokens, spans, self.tokenizer, self.recipe.method):
+            for window in cut_windows(tokens, spans, self.recipe.method):
                 rows = [known.get(links[index]["entity"], -1) for index in window.mentions]
                 if max(rows) >= 0:
                     keys = [folded_key(page["text"][slice(*spans[index])]) for index in window.mentions]
-                    passage, first = window.passage, window.tokens.start
+                    passage = with_special_tokens(window.passage, self.tokenizer)
+                    first = window.tokens.start
                     inside = starts[
                         bisect_right(starts, first) : bisect_left(starts, first + len(passage.words) - 2)
                     ]

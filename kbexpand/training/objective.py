@@ -53,7 +53,9 @@ class Objective(nn.Module, Generic[Example]):
         if not examples:
             return None
         self.eval()
-        total = sum(self(examples[start : start + 32]).item() for start in range(0, len(examples), 32))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # A loss that draws at random then draws the same at each check.
+            total = sum(self(examples[start : start + 32]).item() for start in range(0, len(examples), 32))
         self.train()
         return total / len(examples)
 

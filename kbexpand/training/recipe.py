@@ -30,6 +30,10 @@ class Stage(Record):
     """`words` is the word embeddings; `base` is all that came from the pretrained model."""
     dropout: float | None = Field(default=None, ge=0, lt=1)
     """If it differs from the recipe's."""
+    dev_checks: int = Field(default=4, ge=1)
+    """How often the loss on withheld examples is measured. The weights with the lowest are kept."""
+    patience: int | None = Field(default=None, ge=1)
+    """The stage ends early after so many of those checks without a gain."""
 
 
 class EDStage(Stage):
@@ -68,6 +72,14 @@ class ScorerStage(Record):
     max_pages: int = Field(default=1000, ge=0)
 
 
+class Check(Record):
+    """The last stage. What links its pages worse than the default model does is not kept."""
+
+    withheld: float = Field(default=0.1, ge=0, lt=1)
+    """The fraction of pages that it links, and that nothing else may see."""
+    max_pages: int = Field(default=50, ge=0)
+
+
 class SpanStage(Stage):
     """Its examples are excerpts of up to 1,600 characters."""
 
@@ -90,6 +102,7 @@ class Recipe(Record):
     spans: SpanStage = SpanStage(
         epochs=3, share=0.1, batch=4, learning_rate=3e-4, new_weights_rate=1e-3, dropout=0.1
     )
+    check: Check = Check()
     places: Stage = Stage(
         epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"
     )

@@ -20,10 +20,10 @@ from kbexpand.model.storage import MODEL, save_model
 RUN = Format("training run", "run.json", version=2, made_by="kbexpand train")
 _SECONDS_BETWEEN_UPLOADS = 10
 
-Table = Literal["windows", "frequent", "withheld", "rivals", "span-pages", "span-entities"]
-"""The ED model's examples; the entities of B′, and their namesakes; the pages that pretraining must not
-see, and the other entities that they could link to; the span model's pages, and the other entities that they
-link to."""
+Table = Literal["windows", "frequent", "checked", "withheld", "rivals", "span-pages", "span-entities"]
+"""The ED model's examples; the entities of B′, and their namesakes; the pages of the last check and of the
+scorer, which pretraining must not see, and the other entities that they could link to; the span model's
+pages, and the other entities that they link to."""
 
 
 @dataclass(frozen=True)

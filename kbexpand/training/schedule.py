@@ -21,6 +21,7 @@ class Position(Record):
     step: int = 0
     stage_began: float = 0
     best_loss: float | None = None
+    best_step: int = 0
     spent: float = 0
     workers: int = 0
 

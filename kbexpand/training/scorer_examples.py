@@ -50,6 +50,12 @@ class ExampleMaker:
         self._entities = {entity.id: entity for entity in known}
         self._names = View.of([Shard.build([Row(e.id, "", e) for e in self._entities.values()], 1)])
 
+    def rivals_and_answers(self, documents: Sequence[Document]) -> list[Entity]:
+        """Return the entities that these documents' mentions mean, or could be taken to mean."""
+        ids = {id_ for document in documents for found in rivals_of(document, self._names) for id_ in found}
+        ids.update(mention.entity or "" for document in documents for mention in document.mentions or ())
+        return [self._entities[id_] for id_ in sorted(ids & self._entities.keys())]
+
     def examples(self, pages: Sequence[Page], random: np.random.Generator) -> list[Example]:
         """Each link twice: as it stands, and retold."""
         documents = []

@@ -1,15 +1,20 @@
 """One worker's side of a run: its peers, its clock, and its checkpoints."""
 
+import math
+import os
+import socket
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from kbexpand.model.device import best_device
 from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, save_model
 from kbexpand.training.recipe import Recipe
@@ -17,6 +22,14 @@ from kbexpand.training.run_folder import RunFolder, RunOutput
 from kbexpand.training.schedule import Clock, Position, checkpoint_interval
 
 T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    """One stage of a run, ready to be called."""
+
+    share: float
+    """Of the run's time."""
+    run: Callable[[], None]
 
 
 @dataclass
@@ -31,7 +44,7 @@ class Worker:
     keep: Callable[[Path], None]
     """Stores this worker's files of a checkpoint. Every worker must call it."""
     resumed_from: Path | None
-    shares: Sequence[float] = ()
+    shares: Sequence[float] = (1.0,)
     """Each stage's share of the time."""
     _last_checkpoint: float = field(default_factory=time.monotonic)
     _checkpoint_cost: float = 0
@@ -59,7 +72,16 @@ class Worker:
         if self.rank == 0:
             self.output.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
 
-    def finish(self) -> None:
+    def run(self, steps: Sequence[Step]) -> None:
+        """Continue from this position. The first worker leaves the model in the run's folder."""
+        self.shares = [step.share for step in steps]
+        for number in range(self.position.stage, len(steps)):
+            if self.position.step == 0:
+                self.position = Position(stage=number, stage_began=self.clock.spent)
+            steps[number].run()
+            self.position = Position(stage=number + 1)
+            if number + 1 < len(steps):
+                self.checkpoint()
         if self.rank == 0:
             self.output.flush()
             with MODEL.writing(self.output.trained) as draft:
@@ -85,3 +107,34 @@ class Worker:
             self.keep(folder)
         self._last_checkpoint = time.monotonic()
         self._checkpoint_cost = self._last_checkpoint - began
+
+
+def deepspeed_device() -> torch.device:
+    """Return the best device, and tell DeepSpeed of it, which would make its own choice on import."""
+    device = best_device()
+    os.environ["DS_ACCELERATOR"] = device.type
+    return device
+
+
+@contextmanager
+def lone_worker(
+    model: Model, recipe: Recipe, minutes: float | None = None, folder: RunFolder | None = None
+) -> Iterator[Worker]:
+    """Yield the only worker of a run in this process, with no Ray. It keeps no checkpoints."""
+    loopback = socket.if_indextoname(1)
+    os.environ.update(LOCAL_RANK="0", GLOO_SOCKET_IFNAME=loopback)
+    if not dist.is_initialized():  # DeepSpeed remembers the group, so it lasts as long as the process.
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
+        folder = folder or RunFolder(Path(scratch))
+        yield Worker(
+            model=model,
+            recipe=recipe.model_copy(update={"checkpoint_seconds": math.inf}),
+            folder=folder,
+            output=RunOutput(folder.path),
+            position=Position(),
+            clock=Clock(minutes, Position()),
+            device=deepspeed_device(),
+            keep=lambda files: None,
+            resumed_from=None,
+        )

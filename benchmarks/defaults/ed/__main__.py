@@ -15,7 +15,7 @@ from defaults.ed.dev import Dev
 from defaults.ed.encoding import encoded
 from defaults.ed.fit import fit
 from gate.cache import Cache
-from kbexpand.model.default_adapter import save_adapter
+from kbexpand.model.adapter.shipped import save_adapter
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.model import Model
 from kbexpand.model.shipped import DEFAULTS

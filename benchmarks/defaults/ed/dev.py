@@ -10,7 +10,7 @@ from defaults.ed.encoding import Text, read_texts
 from defaults.keeping import kept
 from gate.cache import Cache
 from kbexpand.kb.row_encoder import RowEncoder
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Passage, by_length
 from kbexpand.model.model import Model
 
@@ -19,7 +19,7 @@ _SETS = {"wikipedia": "wiki/dev.jsonl", "kore50": "news/kore50.jsonl", "oke2015"
 
 class Dev:
     def __init__(self, cache: Cache, model: Model, folder: Path, pages: int) -> None:
-        self._vocabulary = model.ed.transformer.words.weight
+        self._vocabulary = model.description.transformer.words.weight
         self._estimates, self._shares, texts = kept(
             folder / "dev.pickle", lambda: _encoded(cache, model, pages)
         )

@@ -11,9 +11,9 @@ import torch
 
 from defaults.ed.encoding import Text
 from defaults.keeping import kept
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Passage
-from kbexpand.training.adapter_loss import Lesson, adapter_loss
+from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _nearest(descriptions: np.ndarray, texts: Sequence[Text]) -> list[np.ndarray
 
 def _batches(
     texts: Sequence[Text], near: Sequence[np.ndarray], random: np.random.Generator
-) -> Iterator[list[Lesson]]:
+) -> Iterator[list[LabelledWindow]]:
     lessons, links = [], 0
     for number in (number for _ in count() for number in random.permutation(len(texts))):
         if len((lesson := _lesson(texts[number], near[number], random)).answers):
@@ -114,7 +114,7 @@ def _batches(
                 lessons, links = [], 0
 
 
-def _lesson(text: Text, near: np.ndarray, random: np.random.Generator) -> Lesson:
+def _lesson(text: Text, near: np.ndarray, random: np.random.Generator) -> LabelledWindow:
     first, last = 0, min(len(text.words), _LONGEST)
     if random.random() < _CUT:
         cuts = text.cuts[random.integers(len(text.cuts) - 1) :][: random.integers(2, 4)]
@@ -127,4 +127,4 @@ def _lesson(text: Text, near: np.ndarray, random: np.random.Generator) -> Lesson
     shown = random.random(len(own)) < (len(own) > 1) * (random.random() < _SHOWING) * random.random() / 2
     words = slice(first, last)
     passage = Passage(text.words[words], text.spans[own] - first, text.codes[words] * text.scales[words])
-    return Lesson(passage, text.answers[own], rivals, shown)
+    return LabelledWindow(passage, text.answers[own], rivals, shown)

@@ -82,7 +82,7 @@ def _match(data: Path, work: Path, path: Path) -> list[Lesson]:
 @cache
 def _encoder(base: str) -> shared.LessonEncoder:
     model = Model.untrained(BASES[base]).use_best_device()
-    model.ed.transformer.fast = True
+    model.fast = True
     return shared.LessonEncoder(model)
 
 

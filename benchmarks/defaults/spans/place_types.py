@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     data, cache = (options := parser.parse_args()).data, options.work / "place-types.pickle"
     model = Model.untrained(MULTILINGUAL_BASE).use_best_device()
-    model.ed.transformer.fast = True
+    model.fast = True
     if not cache.exists():
         options.work.mkdir(parents=True, exist_ok=True)
         japanese = japanese_documents(data)

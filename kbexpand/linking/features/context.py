@@ -31,7 +31,9 @@ def context_features(model: Model, pairs: Pairs, texts: Sequence[DocumentWords])
     for query, text, own in zip(pairs.queries, texts, np.split(pairs.entity, pairs.firsts[1:]), strict=True):
         reading, numbers = text.reading, query.mentions
         probes = np.empty((len(numbers), len(_COSINES), directions.shape[2]), np.float32)
-        for at, each in enumerate((reading.mention, reading.sentence, reading.nearby, reading.window)):
+        for at, each in enumerate(
+            (reading.slots.surfaces, reading.sentence, reading.nearby, reading.slots.windows)
+        ):
             probes[:, at] = each[numbers]
         probes[:, 0] = unit(probes[:, 0])
         probes[:, 4:] = unit(probes[:, 0].sum(axis=0)), query.embedding, text.topic

@@ -49,8 +49,13 @@ def _ranges(model: Model) -> dict[str, tuple[float, float]]:
     sentences = read_sentences(model, documents)
     readings = read(model, detect(model, View({}), documents, sentences, False), sentences)
     names, same, ranges = embed(model, _UNRELATED), np.eye(len(_UNRELATED), dtype=bool), {}
-    for kind in KINDS:
-        asked = names if kind == "meaning" else np.concatenate([getattr(own, kind) for own in readings])
+    probes = {
+        "meaning": names,
+        "mention": np.concatenate([reading.slots.surfaces for reading in readings]),
+        "window": np.concatenate([reading.slots.windows for reading in readings]),
+        "sentence": np.concatenate([reading.sentence for reading in readings]),
+    }
+    for kind, asked in probes.items():
         cosines = unit(asked) @ names.T
         ranges[kind] = float(cosines[~same].mean()), float(cosines[same].mean())
     return ranges

@@ -41,7 +41,9 @@ class Bags:
 class DocumentWords:
     def __init__(self, reading: Reading, tokenizer: Tokenizer) -> None:
         self.reading, self.text = reading, reading.detected.text
-        self.topic = unit(reading.window[[window.mentions[0] for window in reading.windows]].sum(axis=0))
+        self.topic = unit(
+            reading.slots.windows[[window.mentions[0] for window in reading.windows]].sum(axis=0)
+        )
         words, self.starts = zip(
             *[(m[0], m.start()) for m in WORD.finditer(self.text)] or [("", 0)], strict=True
         )

@@ -13,7 +13,7 @@ from kbexpand.training.loop import optimise
 from kbexpand.training.objective import Objective
 from kbexpand.training.places.lessons import Lesson, lessons
 from kbexpand.training.places.travel import travel_notes
-from kbexpand.training.worker import Worker
+from kbexpand.training.worker import Step, Worker
 
 _DEV_DOCUMENTS = 200
 
@@ -21,11 +21,8 @@ _DEV_DOCUMENTS = 200
 def train_heads(worker: Worker) -> None:
     """Continue from the worker's position. The first worker leaves the model in the run's folder."""
     documents = [document for _, document in read_records(Document, [worker.folder.labelled])]
-    worker.shares = [worker.recipe.places.share]
-    if worker.position.step == 0:
-        worker.position.stage_began = worker.clock.spent
-    optimise(worker, PlaceObjective(worker, documents), "place heads")
-    worker.finish()
+    objective = PlaceObjective(worker, documents)
+    worker.run([Step(worker.recipe.places.share, lambda: optimise(worker, objective, "place heads"))])
 
 
 class PlaceObjective(Objective[Lesson]):

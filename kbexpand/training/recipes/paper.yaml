@@ -30,3 +30,4 @@ pretraining:
 description: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5}
 hyperlink: {epochs: 3, share: 0.06, batch: 256, micro_batch: 8, learning_rate: 5.0e-5, few_sentences: false}
 spans: {epochs: 3, share: 0.01, batch: 64, learning_rate: 3.0e-4, new_weights_rate: 1.0e-3}
+check: {max_pages: 0}  # The published model is kept as it comes out.

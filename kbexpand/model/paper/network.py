@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kbexpand.model.config import ModelConfig
 
 
-class Reading(NamedTuple):
+class EDOutput(NamedTuple):
     mentions: Tensor
     """The paper's `m` for each slot, [slots, width]. Entities are scored as `softmax(B m)`, with no bias."""
     contexts: Tensor
@@ -29,10 +29,10 @@ class EDModel(nn.Module):
         self.head = nn.Linear(width, width)
         self.head_norm = nn.LayerNorm(width, config.shape.norm_epsilon)
 
-    def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> Reading:
+    def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> EDOutput:
         states = self.transformer(batch, rows, masked)
         words, slots = states[: len(batch.words)], states[len(batch.words) :]
-        return Reading(
+        return EDOutput(
             self.from_slots(slots), F.normalize(run_means(words, batch.word_starts), dim=-1), words
         )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from kbexpand.model.adapter import EDAdapter
+from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.shipped import DEFAULTS
 from kbexpand.model.spans.default import signature
 from kbexpand.model.transformer import Transformer

@@ -4,7 +4,7 @@ The words do not read the slots, so linking reads a text once, and a round of de
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from kbexpand.model.batch import Batch, run_means
+from kbexpand.model.batch import Batch, Passage, run_means, slot_batches
 from kbexpand.model.matrix import SHARPNESS
+from kbexpand.model.transformer import Transformer
+from kbexpand.records.abandoning import stop_if_abandoned
 
 _LAYERS, _HEADS, _HEAD_WIDTH = 2, 8, 32
 _DISTANCES = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64)
@@ -65,6 +67,32 @@ class EDAdapter(nn.Module):
     def rows(self, pairs: Tensor, shares: Tensor) -> Tensor:
         """B‴, from the encoders' two estimates [entities, 2, width] and the second one's share in each."""
         return torch.lerp(self.description(pairs[:, 0]), self.hyperlink(pairs[:, 1]), shares[:, None])
+
+    @torch.no_grad()
+    def read(
+        self, windows: Sequence[Passage], base: Transformer, shown: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return `m` for the windows' slots. A slot reads its row of `shown`, unless that is zeros."""
+        device = self.mask.device
+        mentions = np.empty((sum(len(window.slots) for window in windows), len(self.mask)), np.float32)
+        for slots, batch in slot_batches(windows, device):
+            stop_if_abandoned()
+            rows = None if shown is None else torch.from_numpy(shown[slots]).to(device)
+            masked = None if rows is None else ~rows.any(dim=1)
+            mentions[slots] = self(batch, base.words.weight, rows, masked).cpu().numpy()
+        return mentions
+
+    @torch.no_grad()
+    def entity_rows(self, estimates: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Return [entities, 2, width]: their rows of B‴, and those of their descriptions alone."""
+        pairs = torch.from_numpy(estimates).float().to(self.mask.device)
+        described = self.description(pairs[:, 0]).cpu().numpy()
+        rows = np.stack([described, described], axis=1)
+        linked = np.flatnonzero(shares)
+        if len(linked):
+            hyperlinks = self.hyperlink(pairs[:, 1][torch.from_numpy(linked)]).cpu().numpy()
+            rows[linked, 0] += shares[linked, None] * (hyperlinks - described[linked])
+        return rows
 
 
 class _RowAdapter(nn.Module):

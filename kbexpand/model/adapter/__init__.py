@@ -1,0 +1,1 @@
+"""The default kind of model: an adapter on a frozen base."""

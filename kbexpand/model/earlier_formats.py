@@ -1,0 +1,44 @@
+"""Reading the models that earlier releases stored, as if this release had stored them."""
+
+from typing import Any
+
+from torch import Tensor
+
+from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1, was_trained
+
+
+def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
+    """Change a manifest and its weights, in memory, to those of the present format."""
+    if manifest["format_version"] < 2:
+        _from_format_1(manifest)
+    if manifest["format_version"] < 4:
+        _from_format_3(manifest, state)
+    if manifest["format_version"] < 5:
+        _from_format_4(manifest, state)
+
+
+def _from_format_1(manifest: dict[str, Any]) -> None:
+    """Format 1 had no settings for these, and ran the paper's method so."""
+    method = manifest["config"]["method"]
+    if not method["scorer"]:
+        method.update(ensemble="mean", confident=1.0)
+
+
+def _from_format_3(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
+    """These did not say whether their user had trained the scorer."""
+    manifest.setdefault("features", manifest.get("signals") or FEATURES_OF_FORMAT_1.split())
+    manifest.setdefault("own_scorer", manifest["config"]["trained"] and was_trained(state["scorer.none"]))
+
+
+def _from_format_4(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
+    """Every model had the paper's transformer. Where that never learned, it is a copy of the base."""
+    config = manifest["config"]
+    method = config["method"]
+    only_adapted = config.pop("only_adapted", False)
+    has_learned = (config["trained"] and not only_adapted) or len(state["rows"]) > 0
+    method["adapter"] = method.get("adapter", True) and method["warm_rows"] and not has_learned
+    for name in list(state):
+        if name.startswith("own_adapter."):
+            state[name.replace("own_adapter.", "trained_adapter.")] = state.pop(name)
+        elif name.startswith("ed.") and method["adapter"]:
+            del state[name]

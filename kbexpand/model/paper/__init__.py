@@ -1,0 +1,1 @@
+"""The paper's kind of model, whose whole transformer is trained."""
