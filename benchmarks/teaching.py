@@ -81,7 +81,7 @@ def curve(cache: Cache, options: argparse.Namespace) -> None:
                 }
                 if options.raw and size in (0, len(labels)):
                     raw = score(list(outcomes(model, view, scored, find=True)))
-                    figures |= {f"raw {figure}": raw[f"overall_{figure}"] for figure in ("precision", "f1")}
+                    figures |= {f"raw {figure}": raw[figure] for figure in ("precision", "f1")}
                 shown = ", ".join(f"{figure} {100 * value:.1f}" for figure, value in figures.items())
                 costs = f"teaching {size - done} more {teaching:.1f} s, linking {len(found)} {linking:.1f} s"
                 print(f"{name} | {size} labels | {shown} | {costs}", flush=True)

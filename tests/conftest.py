@@ -87,9 +87,10 @@ def empty_kb(tmp_path, tiny_base):
 @pytest.fixture(scope="session")
 def sample_original(tmp_path_factory):
     from kbexpand import KnowledgeBase
+    from kbexpand.model.hub import ENGLISH_BASE
 
     path = tmp_path_factory.mktemp("sample") / "kb"
-    KnowledgeBase.create(path).register(read_lines(SAMPLE / "entities.jsonl"))
+    KnowledgeBase.create(path, ENGLISH_BASE).register(read_lines(SAMPLE / "entities.jsonl"))
     return path
 
 

@@ -78,7 +78,7 @@ def test_a_slot_reads_its_own_window_and_no_other(seed):
 
 
 def test_the_shipped_adapter_tells_namesakes_apart_better_than_the_bare_base(tmp_path):
-    kb, names = KnowledgeBase.create(tmp_path / "kb"), ("Tarvane", "Paris", "Apple", "Lincoln")
+    kb, names = KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE), ("Tarvane", "Paris", "Apple", "Lincoln")
     kb.register(
         {"id": f"{name}: {about}", "name": name, "description": about} for name in names for about in SENSES
     )
@@ -103,7 +103,7 @@ def test_sentences_alone_tell_registered_namesakes_apart(tmp_path):
         "firm": ("{} reported a rise in quarterly profits.", "The chief executive of {} has resigned."),
         "band": ("{} released their second album in 1994.", "{} will tour Europe with a new singer."),
     }
-    kb = KnowledgeBase.create(tmp_path / "kb")
+    kb = KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)
     for id_, texts in told.items():
         marked = [document(text.format("Tarvane"), "Tarvane") for text in texts]
         sentences = [{"text": each["text"], **each["mentions"][0]} for each in marked]
@@ -188,8 +188,8 @@ def test_training_that_links_withheld_pages_worse_gives_the_default_model(tmp_pa
 
 
 def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
-    worker, entities, names = trained_on_crews(tmp_path, epochs=15)
-    (kb := KnowledgeBase.create(tmp_path / "kb")).register(entities)
+    worker, entities, names = trained_on_crews(tmp_path, epochs=25)
+    (kb := KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)).register(entities)
 
     def accuracy_on_unseen_entities():
         asked = crews(names[:3], 1)

@@ -118,7 +118,7 @@ def test_a_plain_mean_keeps_its_fingerprint_and_e5_gets_its_prompts(tiny_base, b
         Model.untrained(str(e5))
 
 
-def test_a_stored_kb_keeps_its_rows_and_its_daily_command(run, base, tmp_path):
+def test_a_stored_kb_keeps_its_rows_when_its_base_changes(run, base, tmp_path):
     kb = KnowledgeBase.create(tmp_path / "kb", base)
     for path in (tmp_path / "kb").rglob(MODEL.manifest):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
@@ -126,8 +126,9 @@ def test_a_stored_kb_keeps_its_rows_and_its_daily_command(run, base, tmp_path):
     sentence_encoder(base, "cls")
     (file := tmp_path / "shop.csv").write_text("id,name\n1,name1\n")
     status, _, error = run("expand", file, "--kb", tmp_path / "kb", "--model", base)
-    assert (status, kb.get("1").name, kb.info()["model"]) == (0, "name1", before)
-    assert "keeps its own copy" in error
+    assert (status, "Leave out --model" in error, kb.get("1")) == (2, True, None)
+    assert run("expand", file, "--kb", tmp_path / "kb")[0] == 0
+    assert (kb.get("1").name, kb.info()["model"]) == ("name1", before)
 
 
 def test_a_hub_that_cannot_be_asked_is_not_taken_to_lack_a_file(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from helpers import FILLERS, NAMES
 from kbexpand import Entity, InputError
 from kbexpand.kb.row_encoder import static_key
 from kbexpand.model.storage import load_model
+from kbexpand.pipelines.fit import _remove_run
 from kbexpand.pipelines.train import train
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, Corpus, entity_table, write_part
 from kbexpand.sources.evidence import gather, with_evidence
@@ -130,3 +131,13 @@ def test_a_run_that_makes_no_step_is_refused(ray_node, tiny_base, tmp_path):
     with pytest.raises(InputError, match="ran out before the first step"):
         train(corpus, tmp_path / "model", recipe_of("paper", base=tiny_base), minutes=1e-4, workers=1)
     assert [path.name for path in tmp_path.iterdir()] == ["corpus"]
+
+
+def test_a_runs_folder_is_removed_only_if_it_holds_nothing_of_the_users(tiny_base, tmp_path):
+    folder = prepared(write_corpus(tmp_path / "corpus", 1), tiny_base, recipe_of("warm"))
+    (folder.path / "notes.txt").write_text("mine")
+    _remove_run(folder.path)
+    assert (folder.path / "notes.txt").read_text() == "mine"
+    (folder.path / "notes.txt").unlink()
+    _remove_run(folder.path)
+    assert not folder.path.exists()

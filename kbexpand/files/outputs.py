@@ -16,6 +16,8 @@ from kbexpand.records.errors import InputError, Unavailable
 _WRITTEN = {
     "corpus.json": r"corpus\.json|(entities|documents|replaced)/part-\d+\.parquet",
     "model.json": r"model\.json|model\.safetensors|tokenizer\.json|training\.jsonl",
+    "run.json": r"run\.json|[\w-]+\.arrow|(labelled|progress)\.jsonl"
+    r"|(base|trained|checkpoints|\..+\.partial)/.+",
 }
 """By the name of its manifest, the files that any release has written into a folder that can be replaced."""
 _CONTENT = r"(content-[0-9a-f]{12}/)?"

@@ -92,6 +92,8 @@ class RowEncoder:
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The description encoder's rows for these texts: [texts, width]."""
+        if not texts:
+            return np.empty((0, self.model.config.shape.width), np.float32)
         passages = description_passages(texts, self.model.tokenizer, self._method)
         return self.inference.for_rows(self.model.description).estimate(passages).numpy()
 

@@ -12,6 +12,7 @@ import ray.train
 import ray.train.torch
 import torch
 
+from kbexpand.files.outputs import foreign_files
 from kbexpand.files.s3 import AnyPath, S3Path, copy_tree, remove_tree
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.pipelines.cluster import connected, is_cluster
@@ -95,7 +96,16 @@ def fit(
     with MODEL.writing(out) as draft:
         copy_tree(MODEL.content(output.trained), draft)
         (draft / "training.jsonl").write_bytes(output.events())
-    remove_tree(home)
+    _remove_run(home)
+
+
+def _remove_run(home: AnyPath) -> None:
+    """Remove a run's folder, unless someone has put a file into it meanwhile."""
+    foreign = next(foreign_files(home, RUN.manifest), None)
+    if foreign is None:
+        remove_tree(home)
+    else:
+        log.warning("%s holds %s, so it stays. Training has no more need of it.", home, foreign)
 
 
 def _share(workers: int | None, at_most: int, gpus: float | None) -> Share:
@@ -116,7 +126,7 @@ def _check_steps(output: RunOutput, home: AnyPath) -> None:
     events = [json.loads(line) for line in output.events().splitlines()]
     stepped = {event["stage"] for event in events if event.get("step")}
     if not stepped:
-        remove_tree(home)
+        _remove_run(home)
         raise InputError(
             "the time ran out before the first step, so no model was written. Give more --minutes."
         )

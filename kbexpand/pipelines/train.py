@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable
 
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.base import default_base
+from kbexpand.kb.base import default_base, explain_choice
 from kbexpand.kb.install import model_folder
 from kbexpand.model.kinds import model_to_train
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
@@ -38,8 +38,10 @@ def train(
     corpus = Corpus.open(corpus_path)
 
     def fill(draft: RunDraft) -> None:
-        model = model_to_train(recipe.base or default_base(corpus), recipe.method)
-        log.info("Training on %s", model.config.base)
+        base = recipe.base or default_base(corpus)
+        if recipe.base is None:
+            log.info("%s", explain_choice(base, out, "set `base: {}` in the recipe"))
+        model = model_to_train(base, recipe.method)
         prepare(corpus, model, recipe, draft, minutes)
 
     stages = (*recipe.pretraining.stages, recipe.description, recipe.hyperlink)

@@ -126,7 +126,7 @@ def load_recipe(name_or_file: str) -> Recipe:
         settings = yaml.safe_load(Path(name_or_file).read_bytes())
     except OSError:
         raise InputError(f"{name_or_file}: no such recipe. Give warm, paper, or a YAML file.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{name_or_file}: not valid YAML: {error}") from None
     if not isinstance(settings, dict) or (parent := settings.pop("extends", "warm")) not in _BUNDLED:
         raise InputError(f"{name_or_file}: a recipe is a YAML mapping whose `extends` is warm or paper.")
