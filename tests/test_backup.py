@@ -26,6 +26,10 @@ def contents(path):
     return {row.id: (row.source, row.record) for row in Store(path).snapshot().scan()}
 
 
+def killed(*_):
+    raise KeyboardInterrupt
+
+
 @pytest.fixture
 def place(request, tmp_path):
     def on(storage, name):
@@ -106,6 +110,10 @@ def test_a_damaged_copy_never_appears_and_the_path_can_be_used_again(
     (data,) = tmp_path.glob("kb/entities.lance/data/*")
     data.write_bytes(data.read_bytes().replace(b"Unharmed", b"Uncarmed"))
     with pytest.raises(InputError, match=r"no backup was made.*'e0' does not match its checksum"):
+        back_up(Store(tmp_path / "kb"), out)
+    assert set(files_under(out)) <= {"unfinished-backup.lock"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(backup, "_verify", killed)
         back_up(Store(tmp_path / "kb"), out)
     assert not KB.holds(out)
     back_up(Store(healthy), out)

@@ -199,6 +199,19 @@ def test_ids_that_another_source_imports_meanwhile_are_left_alone(import_file, t
     assert stored(tmp_path / "kb") == filed("plants", PLANTS) | filed("tools", {"4": "Axe"})
 
 
+def test_a_corpus_that_is_replaced_during_its_import_removes_nothing(run, import_file, tmp_path, monkeypatch):
+    import_file("plants", PLANTS)
+    corpus, write_chunk = corpus_of(tmp_path / "plants", {"1": "Rose", "2": "Fern"}), ChunkWriter.__call__
+
+    def after_another_ingest(writer, chunk):
+        ingest_records([tmp_path / "plants.csv"], [], corpus)
+        return write_chunk(writer, chunk)
+
+    monkeypatch.setattr(ChunkWriter, "__call__", after_another_ingest)
+    status, _, error = run("expand", corpus, "--kb", tmp_path / "kb", "--sync", "--force")
+    assert (status, "was replaced" in error, stored(tmp_path / "kb")) == (1, True, filed("plants", PLANTS))
+
+
 @pytest.fixture(params=["disk", "s3"])
 def path(request, tmp_path, monkeypatch):
     if request.param == "disk":

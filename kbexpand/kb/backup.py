@@ -66,15 +66,23 @@ def _drafting(out: AnyPath) -> Iterator[AnyPath]:
             yield draft
         return
     require_conditional_puts(out / TABLE)
-    with locked(out / _UNFINISHED, f"Waiting for another backup to {out} to end."):
+    with locked(out / _UNFINISHED, f"Waiting for another backup to {out} to end.") as confirm_lock:
         _check_target(out)
-        for name in _COPIED:
-            remove_tree(out / name)
+        _empty(out)
         try:
             yield out
+        except Damaged:
+            confirm_lock()
+            _empty(out)
+            raise
         finally:
             remove_tree(out.cache)  # Or each night's backup would leave its indexes on this machine.
     (out / _UNFINISHED).unlink()
+
+
+def _empty(unfinished: S3Path) -> None:
+    for name in _COPIED:
+        remove_tree(unfinished / name)
 
 
 def _check_target(out: AnyPath) -> None:

@@ -1,7 +1,7 @@
 """A corpus on its way into a knowledge base: the source that it is filed under, and the ids that it gets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -60,6 +60,11 @@ class Incoming:
             check_entity_id(reserved.as_py())
         for replaced in self.corpus.read_replaced():
             check_entity_id(self.stored_ids.of(replaced.id))
+
+    def check_unchanged(self) -> None:
+        """Raise if another ingest has given the corpus other ids since they were first read."""
+        if not replace(self).ids.equals(self.ids):
+            raise InputError(f"{self.corpus.path} was replaced while it was being read. Repeat the command.")
 
     def is_own(self, source: str) -> bool:
         """Return whether this is its source, under the present name or a former one."""

@@ -92,6 +92,7 @@ def expand(
             with begun("the import"):
                 tally = _imported(connection, writer, incoming.corpus, store, departing, confirm_turn)
                 confirm_turn()
+                incoming.check_unchanged()
                 departing.write(store, incoming)  # Last, so that an entity whose id changed is never absent.
         with begun("the import"):
             finish(connection, store)
