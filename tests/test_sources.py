@@ -14,6 +14,7 @@ from kbexpand.files import locks
 from kbexpand.files.s3 import any_path
 from kbexpand.kb.chunks import ChunkWriter
 from kbexpand.kb.claims import Claim
+from kbexpand.kb.rollback import roll_back
 from kbexpand.kb.writer import Writer
 from kbexpand.pipelines import expand as expanding
 from kbexpand.pipelines.expand import expand
@@ -139,6 +140,10 @@ def test_a_catalogue_that_is_split_over_dated_sources_is_joined(import_file, emp
     assert (status, flags) == (2, ["--source", "stock", "--sync", "--former-source", "stock-??-??"])
     assert import_file("stock-03-04", today, *flags[:2], *flags[3:])[0] == 2
     assert "over a tenth" in import_file("stock-03-04", stock(range(9, 41)), *flags)[1]
+    split, version = stored(tmp_path / "kb"), empty_kb.info()["version"]
+    assert import_file("stock-03-04", today, *flags)[0] == 0
+    roll_back(store, version + 1, empty_kb.info()["version"], "stock")
+    assert stored(tmp_path / "kb") == split
     assert import_file("stock-03-04", today, *flags)[0] == 0
     assert stored(tmp_path / "kb") == filed("stock", today) | filed("stock-berlin", {"b": "Berlin's"})
     assert (empty_kb.get("7").aliases, len(empty_kb.labels("8"))) == (["Seven"], 1)

@@ -1,12 +1,16 @@
 """What an import takes out of a knowledge base, once its entities are in."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kbexpand.kb.incoming import Incoming, current_rows
 from kbexpand.kb.regrouping import Regrouped
 from kbexpand.kb.renames import redirect, renamed, unwritten
 from kbexpand.kb.writer import remove, write
+from kbexpand.store.replay import ROWS_IN_COMMIT
 from kbexpand.store.rows import Redirect
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
@@ -23,15 +27,10 @@ class Departures:
 
     def write(self, store: Store, incoming: Incoming) -> None:
         """Carry them out. An id that another source has written since is left alone."""
-        redirect(store, incoming, self.spare | self.moved)
-        snapshot = store.snapshot()
-        by_source = defaultdict(list)
-        for id_, address in snapshot.locate(self.removed).items():
-            by_source[snapshot.fact(address, "source")].append(id_)
-        for source in filter(incoming.is_own, by_source):
-            remove(store, source, by_source[source])
         if incoming.claim.former:
-            _adopt_traces(store, incoming)
+            _adopt(store, incoming)
+        redirect(store, incoming, self.spare | self.moved)
+        remove(store, incoming.source, self.removed)
 
 
 def departures(incoming: Incoming, snapshot: Snapshot, groups: Regrouped, sync: bool) -> Departures:
@@ -42,16 +41,18 @@ def departures(incoming: Incoming, snapshot: Snapshot, groups: Regrouped, sync: 
     return Departures(removed, moved, groups.spare)
 
 
-def _adopt_traces(store: Store, incoming: Incoming) -> None:
-    """Give the source the redirects and waiting edits of its former names, so that their ids can return."""
+def _adopt(store: Store, incoming: Incoming) -> None:
+    """Give the source all that is left under its former names, redirects and waiting edits too."""
 
     def is_former(source: str) -> bool:
         return source != incoming.source and incoming.is_own(source)
 
-    def change(snapshot: Snapshot) -> Change:
-        rows = current_rows(snapshot, "id", "source", "deleted")
-        traces = rows.filter(rows["deleted"]).to_pylist()
-        due = snapshot.get(trace["id"] for trace in traces if is_former(trace["source"]))
-        return Change([replace(row, source=incoming.source) for row in due.values()])
+    def changes(snapshot: Snapshot) -> Iterator[Change]:
+        rows = current_rows(snapshot, "id", "source")
+        former = pa.array(filter(is_former, rows["source"].unique().to_pylist()), pa.string())
+        left = rows["id"].filter(pc.is_in(rows["source"], former)).to_pylist()
+        for start in range(0, len(left), ROWS_IN_COMMIT):
+            some = snapshot.get(left[start : start + ROWS_IN_COMMIT]).values()
+            yield Change([replace(row, source=incoming.source) for row in some])
 
-    write(store, change, source=incoming.source)
+    write(store, changes, source=incoming.source)
