@@ -47,7 +47,7 @@ def test_every_route_needs_a_token_and_every_write_one_that_can_write(gateway):
     client, backend = gateway()
     routes = [(m, path) for path, ms in client.get("/openapi.json").json()["paths"].items() for m in ms]
     for method, path in [*routes, ("get", "/metrics")]:
-        writes = method != "get" and path != "/v1/link"
+        writes = (method != "get" and path != "/v1/link") or path == "/v1/labels"  # They hold private text.
         expected = {"": 401, "comma": 401, "ol": 401, "reader": 403 if writes else 200}
         for token, status in (expected | dict.fromkeys(("old", "new", "with, comma"), 200)).items():
             backend.clear()
