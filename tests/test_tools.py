@@ -57,9 +57,15 @@ def test_each_example_of_openapi_fits_its_schema_and_works(served):
     client = httpx.Client(base_url=served(), headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False)
     api = client.get("/openapi.json").json()
     operations = [(method, path, one) for path, own in api["paths"].items() for method, one in own.items()]
-    for method, path, operation in sorted(
-        operations, key=lambda o: (o[2]["operationId"] != "put_many", o[0] == "delete")
-    ):
+    # Entities are written first and deleted last, since their labels go with them.
+    operations.sort(
+        key=lambda o: (
+            o[2]["operationId"] != "put_many",
+            o[0] == "delete",
+            o[0] == "delete" and "entities" in o[1],
+        )
+    )
+    for method, path, operation in operations:
         request = operation.get("requestBody", {}).get("content", {}).get("application/json")
         query = {p["name"]: p["example"] for p in operation.get("parameters", ()) if "example" in p}
         answer = client.request(
