@@ -77,7 +77,8 @@ def test_an_entity_is_linked_from_its_write_until_its_deletion(client, entity_id
     assert link(client, text, "Hubble") == (entity_id, version)
     stored = client.get(path).json()
     assert stored.items() >= {"id": entity_id, **entity}.items()
-    assert client.put(path, json=stored).json() == {"kb_version": version}
+    assert client.put(path, json=stored).json() == {"kb_version": version + 1}
+    assert client.get(f"/changes?since={version}").json()["changes"] == []
     assert client.get("/search", params={"q": "telescope in space"}).json()["entities"][0]["id"] == entity_id
 
     version = client.delete(path).json()["kb_version"]
@@ -226,7 +227,7 @@ def test_pages_of_changes_end_at_one_version_while_writes_go_on(client):
         ("c2", "added"),
     ]
     assert client.get(f"/changes?since={version}").json()["changes"] == [{"id": "c2", "change": "removed"}]
-    assert "newest is" in detail(client.get("/changes?since=99999"), 422)
+    assert "newest is" in detail(client.get("/changes?since=99999"), 410)
 
 
 def test_metrics_have_the_latency_and_each_replicas_size_and_lag(client):

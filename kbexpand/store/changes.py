@@ -53,9 +53,9 @@ class Feed:
             raise InputError("cursor: it is of another listing. Keep `since` the same from page to page.")
         expected = history or self._given.get(since)
         if since > now.version or (expected and not descends_from(now.dataset, expected, since)):
-            raise _left_behind(since)
+            raise _left_behind(since, now)
         if cursor and not descends_from(now.dataset, until_history, until):
-            raise _left_behind(until)
+            raise _left_behind(until, now)
         changes = self._between(now, since, until, until_history)
         if history is None:
             self._remember(until, until_history)
@@ -90,10 +90,11 @@ def _parsed(cursor: str) -> tuple[int, str, int]:
     return int(match[1]), match[2], int(match[3])
 
 
-def _left_behind(version: int) -> Forgotten:
+def _left_behind(version: int, now: Snapshot) -> Forgotten:
     return Forgotten(
         f"there is no version {version} as you knew it: the knowledge base was restored or rebuilt, or that "
-        "version is no longer kept. Drop what you hold, and begin again from version 0."
+        f"version is no longer kept. The newest is {now.version}. Drop what you hold, and begin again "
+        "from version 0."
     )
 
 
