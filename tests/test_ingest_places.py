@@ -251,11 +251,15 @@ def test_syncing_a_newer_extract_equals_a_fresh_import(tiny_base, tmp_path):
     assert counts["unchanged"] == sum(old.get(id_) == entity for id_, entity in new.items()) > 0
     kb = KnowledgeBase(tmp_path / "kb")
     assert kb.info()["sources"] == {"osm": len(new)}
-    stored = {id_: kb.get(id_) for id_ in new}
-    assert {id_: entity.model_copy(update={"id": id_}) for id_, entity in stored.items()} == new
-    kept = {entity.id for entity in stored.values()} - new.keys()
-    assert kept and kept < old.keys()
-    assert counts["removed"] + counts["renamed"] == len(old.keys() - new.keys() - kept)
+    stored = {row.id: row.entity for row in kb._engine.store.snapshot().scan() if row.entity}
+    assert without_ids(stored) == without_ids(new)
+    kept = (stored.keys() & old.keys()) - new.keys()
+    assert kept and all(set(stored[id_].members) & set(old[id_].members) for id_ in kept)
+    assert counts["removed"] + counts["renamed"] == len(old.keys() - stored.keys())
+
+
+def without_ids(entities):
+    return {tuple(entity.members): entity.model_dump(exclude={"id"}) for entity in entities.values()}
 
 
 def test_geonames_dumps_take_their_areas_names_from_the_code_files(tmp_path):

@@ -89,6 +89,13 @@ def test_groups_that_are_joined_share_their_edits_and_can_part_again(sync, group
     assert groups() == {"1 2": (larger, "West"), "3": (smaller, "East")}
 
 
+def test_a_group_that_moves_into_the_key_of_one_that_is_gone_joins_it(sync, groups, empty_kb):
+    sync({1: ("Mocha", 1), 2: ("Mocha", 8)}, West=5, East=9)
+    west, east = groups()["1"][0], groups()["2"][0]
+    assert sync({2: ("Mocha", 8)}, West=9) == {"changed": 1, "renamed": 1}
+    assert (groups(), empty_kb.get(east).id) == ({"2": (west, "West")}, west)
+
+
 def test_a_new_shop_on_an_old_node_inherits_nothing(sync, groups, empty_kb):
     sync({1: ("Mocha", 4)}, West=9)
     empty_kb.edit(mocha := groups()["1"][0], add_aliases=["The usual"])

@@ -81,8 +81,9 @@ def _drafting(out: AnyPath) -> Iterator[AnyPath]:
 
 
 def _empty(unfinished: S3Path) -> None:
-    for name in _COPIED:
-        remove_tree(unfinished / name)
+    for name in unfinished.files():
+        if name.partition("/")[0] in _COPIED:
+            (unfinished / name).unlink()
 
 
 def _check_target(out: AnyPath) -> None:

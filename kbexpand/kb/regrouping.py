@@ -53,7 +53,7 @@ def regrouped(incoming: Incoming, snapshot: Snapshot) -> Regrouped:
     joined = {
         old_id: Redirect(redirect=kept.get(to, to)) for old_id, to in reversed(pairs) if old_id not in used
     }
-    occupied = {id_ for id_, row in snapshot.get(kept).items() if row.entity or (row.layers and row.source)}
+    occupied = {id_ for id_, row in snapshot.get(kept).items() if row.entity or row.target in used}
     spare = {id_: Redirect(redirect=to) for id_, to in kept.items() if id_ not in used | occupied}
     return Regrouped({new_id: old_id for new_id, old_id in kept.items() if new_id != old_id}, joined, spare)
 
@@ -114,6 +114,8 @@ def _pairs(old: dict[str, Entity], new: dict[str, Entity]) -> list[tuple[str, st
         for old_id in holders[member]
     )
     pairs = [(old_id, new_id) for old_id, new_id in shared if _is_same_place(old[old_id], new[new_id])]
+    paired = {old_id for old_id, _ in pairs}
+    pairs += [(id_, id_) for id_ in (old.keys() & new.keys()) - paired]  # Drawn anew, under the same key.
     return sorted(pairs, key=lambda pair: (pair[0] != pair[1], -shared[pair], pair))
 
 
