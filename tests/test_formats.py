@@ -11,6 +11,7 @@ from helpers import ROOT, document, linked_ids
 from safetensors.torch import load_file, save_file
 
 from kbexpand import InputError, KnowledgeBase
+from kbexpand.kb.incoming import Incoming
 from kbexpand.kb.install import install
 from kbexpand.kb.renames import redirect
 from kbexpand.kb.row_encoder import RowEncoder
@@ -75,7 +76,7 @@ def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored, write
     kb = KnowledgeBase(stored / "kb")
     kb.register([{"id": "e1", "name": "Item 1", "aliases": ["One"]}])
     assert KB.read(stored / "kb")["format_version"] == 1
-    redirect(Store(stored / "kb"), "job", {"old": Redirect(redirect="e1")})
+    redirect(Store(stored / "kb"), Incoming(None, "job"), {"old": Redirect(redirect="e1")})
     assert KB.read(stored / "kb")["format_version"] == 2
     kb.edit("e3", description="Mine.")
     assert KB.read(stored / "kb")["format_version"] == 3

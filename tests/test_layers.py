@@ -7,6 +7,7 @@ from helpers import document, write_lines
 from writing import changed_nothing
 
 from kbexpand import Entity, InputError
+from kbexpand.kb.incoming import Incoming
 from kbexpand.kb.renames import redirect
 from kbexpand.kb.writer import Writer, remove
 from kbexpand.store.rows import Redirect
@@ -89,7 +90,7 @@ def test_edits_wait_while_the_file_lacks_their_entity(kb):
 
 def test_edits_go_with_an_id_that_its_source_replaces(kb):
     kb.edit("bell", name="Dong", attributes={"loud": True})
-    redirect(kb._engine.store, "shop", {"bell": Redirect(redirect="bike")})
+    redirect(kb._engine.store, Incoming(None, "shop"), {"bell": Redirect(redirect="bike")})
     assert kb.edits("bike") == {"attributes": {"loud": True}, "add_aliases": ["Dong"]}
 
 
