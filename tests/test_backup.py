@@ -54,10 +54,10 @@ def test_a_backup_is_one_version_whatever_is_written_meanwhile(
     monkeypatch.setattr(history, "READING", timedelta(0))
     kb = KnowledgeBase.create(str(path), tiny_base)
     kb.register(items(range(260)))
-    kb.register(items([900, 901]))
-    kb.delete("e1")
-    kb.edit("e2", add_aliases=["Two"])
-    kb.teach([document("The third one", "third", entity="e3")])
+    kb.register(items(range(900, 905)))
+    kb.delete("e902")
+    kb.edit("e903", add_aliases=["Two"])
+    kb.teach([document("The third one", "third", entity="e904")])
     expected, info = contents(path), kb.info()
 
     def after_writes_and_a_clean_up(*folders):
@@ -77,7 +77,8 @@ def test_a_backup_is_one_version_whatever_is_written_meanwhile(
     assert run("verify", "--kb", out)[0] == 0
     assert kb.get("e7").description == ""
 
-    back_up(Store(path), second := place(target, "second"))
+    second = place(target, "second")
+    assert kb.backup(str(second)) == kb.info()["version"]
     assert any(name.startswith("merged.") for name in files_under(second / "shards"))
 
 
