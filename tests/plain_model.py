@@ -95,6 +95,10 @@ class PlainModel:
     def leave(self, id_, source):
         self.departed[id_] = source, self.names(id_)[1] | {self.facts[id_, "name"]}
 
+    def forget_departed(self):
+        """An entity for which nothing waits leaves no trace."""
+        self.departed = {id_: former for id_, former in self.departed.items() if self.waits(id_)}
+
     def arrive(self, id_, source, name):
         """What waits for another entity of this id is set aside."""
         former_source, names = self.departed.pop(id_, (None, {name}))

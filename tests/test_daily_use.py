@@ -54,16 +54,32 @@ class DailyUse(RuleBasedStateMachine):
                 in_kb()
             assert self.kb.info()["version"] == version
             return
+        self.model.forget_departed()
         returned = in_kb()
         if isinstance(returned, int):
             self.writes.append((returned, returned, before, self.model.copy()))
         elif self.kb.info()["version"] > version:
             self.writes.append((version + 1, self.kb.info()["version"], before, self.model.copy()))
 
-    @initialize()
-    def import_both_files(self):
+    @initialize(merged=st.sampled_from(["ab", "ba", "da", "cd"]), synced=st.sampled_from([True, False]))
+    def import_both_files_and_merge(self, merged, synced):
+        """Most faults need a merge, so every run has one."""
         self.import_file("shop", {"a": 0, "b": 0, "c": 0}, sync=False)
         self.import_file("depot", {"d": 0}, sync=False)
+        self.teach("nick0", merged[0])
+        self.merge(*merged)
+        if synced:
+            self.import_file("shop", {id_: 0 for id_ in "abc" if id_ != merged[1]}, sync=True)
+
+    @rule(source=st.sampled_from(list(OFFERED)), kept=st.integers(0, 2))
+    def sync_a_file_of_one_row(self, source, kept):
+        self.import_file(source, {OFFERED[source][kept % len(OFFERED[source])]: 0}, sync=True)
+
+    @rule(id_=ids)
+    def register_twice_and_undo_the_second(self, id_):
+        self.register(id_, like_the_file=False)
+        self.register(id_, like_the_file=False)
+        self.undo(back=1, count=1)
 
     @rule(
         source=st.sampled_from(list(OFFERED)),
@@ -108,11 +124,6 @@ class DailyUse(RuleBasedStateMachine):
     def merge(self, old, into):
         self.write(lambda: self.model.merge(old, into), lambda: self.kb.merge(old, into))
 
-    @rule(old=ids, into=ids)
-    def merge_again(self, old, into):
-        """Most faults need a merge, so it is drawn twice as often."""
-        self.merge(old, into)
-
     @rule(id_=ids)
     def delete(self, id_):
         self.write(lambda: self.model.delete(id_), lambda: self.kb.delete(id_))
@@ -141,6 +152,7 @@ class DailyUse(RuleBasedStateMachine):
             assert before.facts == after.facts or now.may_refuse_undo(before, after), error
         else:
             self.model.undo(before, after)
+            self.model.forget_departed()
             self.writes.append((version, version, now, self.model.copy()))
 
     @rule(by_copying=st.booleans())
