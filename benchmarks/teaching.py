@@ -23,7 +23,6 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
-from gate.cache import Cache
 from kbexpand import Document
 from kbexpand.cli.main import main
 from kbexpand.evaluation.metrics import score
@@ -34,6 +33,7 @@ from kbexpand.sources.files import read_records
 from kbexpand.store.rows import unit
 from kbexpand.store.store import Store
 from kbexpand.text.words import sentence_starts
+from recipes.knowledge_bases import Cache
 
 _SURFACES, _PER_SENSE = 250, 3
 _UNLIKE_SENSES = 0.4

@@ -16,7 +16,7 @@ from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method
 from kbexpand.model.features import COLUMN
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.shipped import DEFAULTS
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.ingest import ingest_records
@@ -116,7 +116,7 @@ def test_sentences_alone_tell_registered_namesakes_apart(tmp_path):
 
 @pytest.mark.parametrize(("base", "name"), [(ENGLISH_BASE, "english"), (MULTILINGUAL_BASE, "multilingual")])
 def test_each_default_base_has_an_adapter_and_at_most_10_mb_of_weights(base, name):
-    assert Model.untrained(base).adapter
+    assert untrained_model(base).adapter
     files = [
         path for path in DEFAULTS.glob("*.safetensors") if "adapter" not in path.name or name in path.name
     ]
@@ -124,9 +124,9 @@ def test_each_default_base_has_an_adapter_and_at_most_10_mb_of_weights(base, nam
 
 
 def test_another_base_or_method_has_no_adapter(tiny_base):
-    assert Model.untrained(tiny_base).adapter is None
+    assert untrained_model(tiny_base).adapter is None
     for method in (Method(adapter=False), Method(warm_rows=False)):
-        assert Model.untrained(ENGLISH_BASE, method).adapter is None
+        assert untrained_model(ENGLISH_BASE, method).adapter is None
 
 
 def test_only_a_mention_with_context_has_the_adapters_features(sample_kb):

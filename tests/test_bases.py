@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.model.hub import ENGLISH_BASE, Checkpoint
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.passages import description_passages
 from kbexpand.model.pretrained import load_base
 from kbexpand.model.storage import MODEL, load_model, save_model
@@ -77,7 +77,7 @@ def sentence_encoder(base, pooling="mean", dense=(), **prompts):
 
 def saved(base, folder):
     folder.mkdir()
-    save_model(Model.untrained(str(base)), folder)
+    save_model(untrained_model(str(base)), folder)
     return MODEL.read(folder)["fingerprint"]
 
 
@@ -112,10 +112,10 @@ def test_a_plain_mean_keeps_its_fingerprint_and_e5_gets_its_prompts(tiny_base, b
     assert saved(base, tmp_path / "model") == saved(tiny_base, tmp_path / "plain")
     assert "modules" not in MODEL.read(tmp_path / "model")["config"]["method"]
     e5 = base.rename(tmp_path / "e5-small-v2")
-    assert Model.untrained(str(e5)).config.method.modules.prompt == "passage: "
+    assert untrained_model(str(e5)).config.method.modules.prompt == "passage: "
     (e5 / "p/config.json").write_text('{"pooling_mode_lasttoken": true}')
     with pytest.raises(InputError, match="it pools by lasttoken"):
-        Model.untrained(str(e5))
+        untrained_model(str(e5))
 
 
 def test_a_stored_kb_keeps_its_rows_when_its_base_changes(run, base, tmp_path):

@@ -11,7 +11,7 @@ from helpers import SAMPLE, document, read_lines, write_lines
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.model.device import best_device
 from kbexpand.model.hub import ENGLISH_BASE
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import MODEL
 from kbexpand.pipelines import fit, sharing
 from kbexpand.pipelines.cluster import Connection
@@ -70,7 +70,7 @@ def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine,
     [
         ("kbexpand.model.batch.Batch.to", lambda batch, device: batch, "same device"),
         ("torch.Tensor.cpu", lambda tensor: tensor, "same device|to numpy"),
-        ("kbexpand.model.model.Model.spans", property(lambda model: model._shipped_spans), "same device"),
+        ("kbexpand.model.base.Model.spans", property(lambda model: model._shipped_spans), "same device"),
     ],
 )
 def test_a_planted_mismatch_fails(sample_path, monkeypatch, target, mistake, error):
@@ -128,7 +128,7 @@ def test_every_stage_of_a_recipe_trains_and_its_model_links(
 def test_the_place_heads_train_and_link(tiny_base, engine, ran, tmp_path):
     from kbexpand.training.places.objective import train_heads
 
-    (model := Model.untrained(tiny_base)).add_place_heads()
+    (model := untrained_model(tiny_base)).add_place_heads()
     torch.nn.init.zeros_(model.places.head_classes.bias)  # So that they find places from the start.
     with RunDraft.of(tmp_path / "run", {}) as draft:
         draft.write_base(model)

@@ -6,7 +6,7 @@ from helpers import SAMPLE, cosine, read_lines, running, write_lines
 from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.kb import losses
 from kbexpand.kb.chunks import ChunkWriter, chunks
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import save_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
@@ -81,7 +81,7 @@ def test_a_daily_update_touches_only_what_changed(catalogue, empty_kb, tmp_path)
 
 
 def test_only_a_model_that_makes_the_same_rows_is_installed(catalogue, empty_kb, tiny_base, tmp_path):
-    corpus, model = catalogue({}), Model.untrained(tiny_base)
+    corpus, model = catalogue({}), untrained_model(tiny_base)
     (folder := tmp_path / "model").mkdir()
     model.config.trained = True
     model.scorer.none.data += 1

@@ -4,8 +4,10 @@ import pytest
 import torch
 from helpers import document, linked_ids, write_lines
 
+from kbexpand import Document
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.store.store import Store
+from kbexpand.training.unfamiliar import unfamiliar_view
 from kbexpand.training.withheld import Quality
 
 # In this user's text the word is a cipher for the god, and no description says so.
@@ -60,3 +62,20 @@ def test_useless_finetuning_is_refused(run, sample_path, tmp_path, documents, fl
         "finetune", write_lines(tmp_path / "d.jsonl", documents), "--kb", sample_path, *flags
     )
     assert (status, message in error) == (2, True)
+
+
+def test_documents_that_were_taught_or_counted_are_linked_as_if_they_had_not_been(empty_kb):
+    taught = document("filler0 name5 filler1", "name5", entity="taught")
+    counted = document("filler2 name6 filler3", "name6", entity="counted")
+    sentence = {"text": counted["text"], "start": 8, "end": 13}
+    evidence = {"counts": {"corpus": {"name6": 1, "name1": 4}}, "sentences": [sentence]}
+    empty_kb.register([{"id": "taught", "name": "name0"}, {"id": "counted", "name": "name1", **evidence}])
+    empty_kb.teach([taught])
+    snapshot = empty_kb._engine.store.snapshot()
+    assert snapshot.labels() and snapshot.name_matches("name5") and snapshot.name_matches("name6")
+
+    model = empty_kb._engine.installed.model(snapshot)
+    view = unfamiliar_view(model, snapshot, [Document(**taught), Document(**counted)])
+    assert not (view.labels() or view.name_matches("name5") or view.name_matches("name6"))
+    (match,) = view.name_matches("name1").values()
+    assert (len(view), match.links) == (2, 4)

@@ -16,9 +16,11 @@ from kbexpand.kb.install import install
 from kbexpand.kb.renames import redirect
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.sentences import embed
-from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1
+from kbexpand.model.adapter.model import AdapterModel
 from kbexpand.model.features import COLUMN, FEATURES
-from kbexpand.model.scorer import Scorer
+from kbexpand.model.paper.model import PaperModel
+from kbexpand.model.scorer.earlier import FEATURES_OF_FORMAT_1
+from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.store.likeness import nearest_names
@@ -180,3 +182,15 @@ def test_loading_a_model_runs_none_of_its_code(tiny_base, tmp_path, monkeypatch)
     with pytest.raises(InputError, match="cannot load the model"):
         KnowledgeBase.create(tmp_path / "second", base)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("adapted", AdapterModel), ("finetuned", PaperModel)])
+def test_a_trained_model_of_format_4_scores_as_its_release_did(tmp_path, name, kind):
+    folder = unpack("model-4", tmp_path)
+    expected = json.loads((folder / "expected.json").read_text())
+    assert isinstance(load_model(folder / name), kind)
+    kb = KnowledgeBase.create(tmp_path / "kb", folder / name)
+    kb.register(expected["entities"])
+    (linked,) = kb.link([expected["document"]], top_k=9, always_link=True)
+    scores = [{link.id: link.score for link in mention.alternatives} for mention in linked.mentions]
+    assert scores == [pytest.approx(of_mention, abs=2e-3) for of_mention in expected[name]]

@@ -1,32 +1,35 @@
-"""A slice of the accuracy gate. Raise a floor when the default model improves, and never lower one."""
+"""A slice of the accuracy benchmarks. Raise a floor when the default model improves, and never lower one."""
 
+import numpy as np
 import pytest
 from helpers import shared_data
 
-from gate.cache import Cache
-from gate.tables import Tables
+from gate.cases import judged_cases
+from left_out import catalogue_figures
+from recipes.knowledge_bases import Cache
+from recipes.prepare import ONLY_SCORED
 
 FLOORS = {
-    "abt-buy": {"linked": 93, "first": 95, "among candidates": 99},
-    "melo-en": {"linked": 61, "first": 62, "among candidates": 90},
+    "autofj-sport-teams": {"first": 64, "f1": 59},
+    "oaei-anatomy": {"first": 87, "f1": 68},
 }
 
 
-@pytest.fixture
-def cache(tmp_path):
-    return Cache(shared_data("catalogues").parent, tmp_path)
+def below(floors, figures):
+    return {figure: figures[figure] for figure, floor in floors.items() if figures[figure] < floor}
 
 
 @pytest.mark.parametrize("name", FLOORS)
-def test_a_catalogue_is_linked_as_well_as_before_and_better_than_by_the_plain_methods(cache, name):
-    _, figures = next(Tables(cache, "dev", [name]).catalogues())
-    assert {
-        figure: 100 * figures[figure]
-        for figure, floor in FLOORS[name].items()
-        if 100 * figures[figure] < floor
-    } == {}
-    assert figures["first"] > figures["best plain"]
+def test_a_catalogue_that_the_scorer_never_saw_is_linked_as_well_as_before(tmp_path, name):
+    cache = Cache(shared_data("catalogues").parent, tmp_path)
+    assert cache.catalogues[name]["family"] in ONLY_SCORED
+    engine = cache.open(name)
+    snapshot = engine.store.snapshot()
+    figures = catalogue_figures(cache, name, "dev", engine.installed.model(snapshot), snapshot)
+    assert below(FLOORS[name], figures) == {}
+    assert figures["absent"] < 45
 
 
-def test_the_small_cases_are_linked_as_well_as_before(cache):
-    assert dict(Tables(cache, "dev", list(FLOORS)).cases())["English"]["right"] >= 0.85
+def test_the_small_cases_are_linked_as_well_as_before():
+    judged = judged_cases(shared_data("cases.jsonl"), multilingual=False)
+    assert np.mean([right for _, _, right in judged]) >= 0.85

@@ -14,7 +14,7 @@ from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method
 from kbexpand.model.inference import Inference
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.transformer import SlotEmbedding
@@ -26,7 +26,7 @@ needs_int8 = pytest.mark.skipif(
 
 @pytest.fixture(scope="module")
 def model():
-    return Model.untrained(ENGLISH_BASE, Method(adapter=False))
+    return untrained_model(ENGLISH_BASE, Method(adapter=False))
 
 
 @needs_int8
@@ -65,7 +65,7 @@ def test_rows_from_packed_weights_are_nearly_those_of_float32_whatever_the_paddi
 def test_only_parts_with_the_same_weights_share_their_int8_copy(model):
     linker = Inference(model).for_linking
     assert linker.ed.transformer is linker.description.transformer is not model.ed.transformer
-    other = Model.untrained(ENGLISH_BASE, Method(adapter=False))
+    other = untrained_model(ENGLISH_BASE, Method(adapter=False))
     other.ed.transformer.token_type = torch.nn.Parameter(other.ed.transformer.token_type + 1)
     linker = Inference(other).for_linking
     assert not linker.ed.transformer.token_type.equal(linker.description.transformer.token_type)
@@ -73,7 +73,7 @@ def test_only_parts_with_the_same_weights_share_their_int8_copy(model):
 
 @pytest.mark.parametrize(("adapter", "passes"), [(True, 0), (False, 1)])
 def test_only_the_papers_model_passes_slots_through_a_transformer(tiny_base, monkeypatch, adapter, passes):
-    model = Model.untrained(tiny_base, Method(adapter=adapter))
+    model = untrained_model(tiny_base, Method(adapter=adapter))
     calls, forward = [], SlotEmbedding.forward
     link(model, view := small_view(model, [Entity(id="a", name="Alpha")]), [Document(text="Alpha")])
     monkeypatch.setattr(SlotEmbedding, "forward", lambda *given: calls.append(1) or forward(*given))

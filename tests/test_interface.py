@@ -1,4 +1,4 @@
-"""The public interface. A line of interface.txt that was released may never go or change."""
+"""The public interface. Where a released line of interface.txt goes or changes, CHANGELOG.md says so."""
 
 import argparse
 import inspect

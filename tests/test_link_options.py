@@ -7,7 +7,7 @@ from helpers import document
 from kbexpand import InputError
 from kbexpand.kb.writer import Writer
 from kbexpand.model.features import FEATURES
-from kbexpand.model.scorer import Scorer
+from kbexpand.model.scorer.network import Scorer
 from kbexpand.records.core import Entity
 
 TEXT = document("The Orion flew well.", "Orion")
@@ -57,6 +57,15 @@ def test_alternatives_are_ranked_and_outlive_the_minimum_score(kb):
     assert (refused.link, refused.alternatives) == (None, found.alternatives)
 
 
+def test_by_default_no_link_scores_below_the_models_threshold_and_min_score_replaces_that(kb):
+    kb.register({"id": f"twin{n}", "name": "Tarvane"} for n in range(5))
+    tie = document("We asked about Tarvane.", "Tarvane")
+    unsure = mention(kb, tie, top_k=5)
+    assert sum(link.score for link in unsure.alternatives) > 0.5  # So "none" is not the likeliest answer.
+    assert unsure.link is None and unsure.alternatives[0].score < Scorer.default().threshold
+    assert mention(kb, tie, min_score=0.05).link == unsure.alternatives[0]
+
+
 def test_a_link_carries_only_what_was_asked_for(kb):
     only = {"where": {"seats": 4}}
     assert mention(kb, **only).link.model_dump().keys() == {"id", "name", "score", "location", "members"}
@@ -75,7 +84,7 @@ def test_the_terms_of_an_explanation_are_the_features_that_moved_the_odds():
     scorer, table = Scorer(FEATURES, members=2), torch.randn(5, len(FEATURES))
     scorer.weights.data[3], table[:, 3], table[:, 4] = 5.0, 1.0, 0.0
     (logits,) = scorer(table[None], torch.ones(1, 5, dtype=torch.bool)).detach()
-    terms = scorer.contributions(table)
+    terms = torch.from_numpy(scorer.contributions(table.numpy()))
     torch.testing.assert_close(terms.sum(dim=1), logits[:-1] - logits[-1], atol=1e-4, rtol=0)
     assert terms[:, 3].tolist() == pytest.approx([5] * 5, abs=0.1) and not terms[:, 4].any()
 

@@ -10,7 +10,7 @@ from kbexpand.linking.decode import decode
 from kbexpand.linking.pipeline import link, prepare_documents
 from kbexpand.linking.windows import cut_windows
 from kbexpand.model.config import Method
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import Row, Vectors
 from kbexpand.store.shard import Shard
@@ -29,7 +29,7 @@ SINGER = {
 
 @pytest.fixture(scope="module")
 def tiny_model(tiny_base):
-    return Model.untrained(tiny_base)
+    return untrained_model(tiny_base)
 
 
 def test_context_tells_namesakes_apart_with_no_training(sample_kb):
@@ -57,7 +57,7 @@ def test_the_right_answer_is_not_read(sample_kb):
 
 
 def test_fixing_one_mention_changes_a_later_decision(tiny_base):
-    model = Model.untrained(tiny_base, Method(adapter=False, scorer=False, slot_words=False, confident=1))
+    model = untrained_model(tiny_base, Method(adapter=False, scorer=False, slot_words=False, confident=1))
     torch.manual_seed(0)
     for layer in model.ed.transformer.layers:  # Attention that carries what it reads.
         layer.query_key_value.weight.data = 0.2 * torch.randn_like(layer.query_key_value.weight)
@@ -74,7 +74,7 @@ def test_fixing_one_mention_changes_a_later_decision(tiny_base):
         model, view(anchor=anchor, early=blank, late=-blank), [text], LinkOptions()
     )
     before = prepared.slots[1].reading
-    after = decode(model, prepared.windows)[prepared.slots[1]].slot.reading
+    after = decode(model, prepared.windows, LinkOptions())[prepared.slots[1]].slot.reading
     between = after / np.linalg.norm(after) - before / np.linalg.norm(before)
 
     def decisions(**rows):

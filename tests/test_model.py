@@ -12,8 +12,8 @@ from kbexpand import Entity, InputError
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.manifest import model_faults
-from kbexpand.model.model import Model
 from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE, convert
@@ -87,12 +87,12 @@ def test_the_untrained_description_encoder_is_the_sentence_encoder(float32):
     text = "Mercury: the planet that is closest to the Sun."
     inputs = transformers.AutoTokenizer.from_pretrained(ENGLISH_BASE)(text, return_tensors="pt")
     states = transformers.AutoModel.from_pretrained(ENGLISH_BASE)(**inputs).last_hidden_state
-    row = Model.untrained(ENGLISH_BASE).description.estimate([Passage(inputs["input_ids"][0].tolist())])
+    row = untrained_model(ENGLISH_BASE).description.estimate([Passage(inputs["input_ids"][0].tolist())])
     torch.testing.assert_close(row, torch.nn.functional.normalize(states.mean(dim=1)), atol=1e-5, rtol=0)
 
 
 def test_a_row_does_not_depend_on_its_batch(tiny_base, float32):
-    model = Model.untrained(tiny_base)
+    model = untrained_model(tiny_base)
     for encoder in (model.description, model.hyperlink):
         passages = PASSAGES if encoder is model.hyperlink else [Passage(p.words) for p in PASSAGES]
         alone = torch.cat([encoder.estimate([passage]) for passage in passages])
@@ -103,7 +103,7 @@ def test_a_row_does_not_depend_on_its_batch(tiny_base, float32):
     ("part", "same_rows"), [("ed", True), ("scorer", True), ("description", False), ("hyperlink", False)]
 )
 def test_the_fingerprint_covers_only_what_makes_a_row(tiny_base, tmp_path, part, same_rows):
-    model = Model.untrained(tiny_base, Method(adapter=False))
+    model = untrained_model(tiny_base, Method(adapter=False))
     save_model(model, tmp_path)
     before = MODEL.read(tmp_path)
     parameter = next(getattr(model, part).parameters())
@@ -116,7 +116,7 @@ def test_the_fingerprint_covers_only_what_makes_a_row(tiny_base, tmp_path, part,
 
 
 def test_a_damaged_weight_is_found(tiny_base, tmp_path):
-    save_model(Model.untrained(tiny_base), tmp_path)
+    save_model(untrained_model(tiny_base), tmp_path)
     assert model_faults(tmp_path) == []
     file = tmp_path / "model.safetensors"
     file.write_bytes(file.read_bytes()[:-4] + b"\1\2\3\4")
@@ -125,7 +125,7 @@ def test_a_damaged_weight_is_found(tiny_base, tmp_path):
 
 def test_a_recipe_cannot_read_more_than_its_base(tiny_base):
     with pytest.raises(InputError, match="window_tokens"):
-        Model.untrained(tiny_base, Method(window_tokens=512))
+        untrained_model(tiny_base, Method(window_tokens=512))
 
 
 def test_the_python_api_imports_no_ray():
@@ -135,7 +135,7 @@ def test_the_python_api_imports_no_ray():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_makes_the_same_rows(tiny_base):
-    model = Model.untrained(tiny_base)
+    model = untrained_model(tiny_base)
     on_cpu = model.hyperlink.estimate(PASSAGES)
     on_gpu = model.use_best_device().hyperlink.estimate(PASSAGES)
     assert model.device.type == "cuda"

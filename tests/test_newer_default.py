@@ -4,7 +4,7 @@ import pytest
 from test_formats import unpack
 
 from kbexpand import KnowledgeBase
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import MODEL, save_model
 
 
@@ -18,7 +18,7 @@ def test_only_a_trained_model_of_an_earlier_release_is_behind_the_default(run, t
 
 
 def test_reencode_leaves_a_trained_model_only_when_it_is_told_to(run, tiny_base, tmp_path, caplog):
-    (model := Model.untrained(tiny_base)).mark_trained()
+    (model := untrained_model(tiny_base)).mark_trained()
     for name, default in (("current", model.config.default), ("older", "0" * 20)):
         model.config.default = default
         (tmp_path / name).mkdir()

@@ -13,7 +13,7 @@ from helpers import document, linked_ids, write_lines
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.kb import copying
 from kbexpand.kb.writer import Writer
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import save_model
 from kbexpand.pipelines.reencode import reencode
 from kbexpand.records.core import Entity
@@ -114,7 +114,7 @@ def test_an_export_is_read_back_whole(run, empty_kb, tmp_path):
 
 @pytest.fixture
 def other_model(tiny_base, tmp_path):
-    model = Model.untrained(tiny_base)
+    model = untrained_model(tiny_base)
     with torch.no_grad():
         for weight in model.description.parameters():
             weight += 0.1 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))

@@ -5,9 +5,11 @@ import pytest
 
 from kbexpand import Entity
 from kbexpand.model.features import COLUMN
-from kbexpand.model.model import Model
-from kbexpand.model.pretrained import ENGLISH_BASE
-from kbexpand.training.scorer_examples import ExampleMaker
+from kbexpand.model.hub import ENGLISH_BASE
+from kbexpand.model.kinds import untrained_model
+from kbexpand.training.scorer.examples import Examples
+from kbexpand.training.scorer.pages import PageTasks
+from kbexpand.training.scorer.tasks import TaskLinker
 
 NAMES = [first + last for first in ("Tar", "Bel", "Oru", "Kim") for last in ("vane", "dock", "mere")]
 KINDS = {"river": "We swam in the {} at dawn.", "band": "{} played their new album live."}
@@ -30,22 +32,25 @@ def examples():
         for name in NAMES
         for kind in KINDS
     ]
-    maker, random = ExampleMaker(Model.untrained(ENGLISH_BASE), entities, []), np.random.default_rng(0)
-    return [example for _ in range(60) for example in maker.examples([page(random)], random)]
+    tasks, random = PageTasks(entities, []), np.random.default_rng(0)
+    linker = TaskLinker(untrained_model(ENGLISH_BASE))
+    made = Examples.joined([linker.examples(tasks.varied([page(random)], random)) for _ in range(60)])
+    return [(made.features[rows], made.right[rows]) for rows in map(made.rows, range(len(made)))]
 
 
-def test_given_lists_that_lack_their_answer_count_for_little(examples):
-    listed = [example for example in examples if example.features[:, COLUMN["given"]].any()]
-    lacking = [not example.right.any() for example in listed]
-    assert np.mean(lacking) > 0.05
-    assert np.average(lacking, weights=[example.weight for example in listed]) < 0.01
+def test_given_lists_seldom_lack_their_answer_and_open_mentions_sometimes_do(examples):
+    lacking = {True: [], False: []}
+    for features, right in examples:
+        lacking[bool(features[:, COLUMN["given"]].any())].append(not right.any())
+    assert len(lacking[True]) > 50
+    assert np.mean(lacking[True]) < 0.01
+    assert np.mean(lacking[False]) > 0.05
 
 
 def test_a_new_entity_is_the_answer_more_often_than_its_counted_namesake(examples):
-    pairs = [(example.features[:, COLUMN["prior_unknown"]] > 0, example) for example in examples]
-    won = [
-        new[example.right].all()
-        for new, example in pairs
-        if example.right.any() and len(set(new[example.features[:, COLUMN["same_name"]] > 0])) == 2
-    ]
+    won = []
+    for features, right in examples:
+        is_new = features[:, COLUMN["prior_unknown"]] > 0
+        if right.any() and len(set(is_new[features[:, COLUMN["same_name"]] > 0])) == 2:
+            won.append(is_new[right].all())
     assert len(won) > 50 and np.mean(won) > 0.7

@@ -16,7 +16,7 @@ from kbexpand.linking import spans
 from kbexpand.linking.detect import is_borne_out
 from kbexpand.linking.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.spans.inputs import SpanInput
 from kbexpand.model.spans.network import SpanModel, likeliest
@@ -30,7 +30,7 @@ from kbexpand.training.spans.labelled import PLACE, Label, Labelled
 from kbexpand.training.spans.lessons import Targets, span_loss
 from kbexpand.training.spans.variants import retyped
 
-model_of = cache(Model.untrained)
+model_of = cache(untrained_model)
 
 
 def entities(*lines):

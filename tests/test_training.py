@@ -182,6 +182,7 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
         "ED model",
         "description encoder",
         "hyperlink encoder",
+        "scorer",
         "span model",
     }
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)

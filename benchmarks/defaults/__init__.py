@@ -1,1 +1,1 @@
-"""The recipes of the weights that the package ships."""
+"""The recipes of the shipped span model and adapters. The scorer's is in recipes/."""

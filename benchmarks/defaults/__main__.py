@@ -1,4 +1,4 @@
-"""Rebuild every weight that the package ships, in the order in which each needs the others.
+"""Rebuild the span model, the adapters and the labels' numbers, in the order in which each needs the others.
 
     PYTHONPATH=benchmarks python -m defaults DATA CACHE
 
@@ -21,7 +21,6 @@ if __name__ == "__main__":
     stages = {
         "spans": work,
         "ed": cache,
-        "scorer": cache,
         "spans.threshold": cache,
         "spans.place_types": work,
     }

@@ -1,6 +1,6 @@
-"""Score the default model on every labelled set, beside the plain methods.
+"""Score the default model on news, Wikipedia, places, raw text and the small cases.
 
-    PYTHONPATH=benchmarks python -m gate DATA CACHE [--split test] [--only TABLE...] [--sets NAME...]
+    PYTHONPATH=benchmarks python -m gate DATA CACHE [--split test] [--only TABLE...]
 
 DATA is laid out as its README describes. CACHE keeps the knowledge bases, which the first run builds.
 """
@@ -9,11 +9,10 @@ import argparse
 import logging
 from pathlib import Path
 
-from gate.cache import Cache
-from gate.sets import CATALOGUES
 from gate.tables import Tables
+from recipes.knowledge_bases import Cache
 
-TABLES = ("catalogues", "news", "wikipedia", "places", "raw_text", "cases")
+TABLES = ("news", "wikipedia", "places", "raw_text", "cases")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -21,15 +20,11 @@ if __name__ == "__main__":
     parser.add_argument("cache", type=Path)
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--sets", nargs="+", choices=CATALOGUES, default=(), help="just these catalogues")
-    parser.add_argument("--left-out", type=Path, metavar="FOLDER", help="of scorers that each lack a field")
     parser.add_argument("--base", help="another base or a trained model; other rows need another CACHE")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("gate").setLevel(logging.INFO)
-    tables = Tables(
-        Cache(options.data, options.cache, options.base), options.split, options.sets, options.left_out
-    )
+    logging.getLogger("recipes").setLevel(logging.INFO)
+    tables = Tables(Cache(options.data, options.cache, options.base), options.split)
     for table in options.only:
         for row, figures in getattr(tables, table)():
             print(

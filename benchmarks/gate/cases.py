@@ -1,4 +1,4 @@
-"""The small inputs of cases.jsonl, each against a knowledge base of its own entities."""
+"""The small inputs with a right answer, each against a knowledge base of its own entities."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ from pathlib import Path
 from kbexpand import Document, Entity
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.pipeline import link
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.shard import Shard
@@ -18,10 +19,10 @@ _encoder = lru_cache(2)(RowEncoder)
 """Making one in int8 takes far longer than a case does."""
 
 
-def judged_cases(data: Path, multilingual: bool = True) -> Iterator[tuple[dict, Document, bool]]:
+def judged_cases(path: Path, multilingual: bool = True) -> Iterator[tuple[dict, Document, bool]]:
     """Each case, its linked text, and whether that is as expected."""
-    model_of = cache(Model.untrained)
-    for case in map(json.loads, (data / "cases.jsonl").read_text(encoding="utf-8").splitlines()):
+    model_of = cache(untrained_model)
+    for case in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
         if multilingual or not case.get("multilingual"):
             model = model_of(MULTILINGUAL_BASE if case.get("multilingual") else ENGLISH_BASE)
             view = small_view(model, [Entity(**entity) for entity in case["entities"]])

@@ -4,12 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from gate.cache import Cache
 from kbexpand import Document, Mention
 from kbexpand.evaluation.answers import Answers
 from kbexpand.linking.pipeline import link
 from kbexpand.records.batches import in_batches
 from kbexpand.sources.files import read_lines
+from recipes.knowledge_bases import Cache
 
 
 def raw_text(cache: Cache, split: str) -> Iterator[tuple[str, dict[str, float]]]:

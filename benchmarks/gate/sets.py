@@ -1,25 +1,13 @@
-"""The labelled sets, and the ways in which the gate and the scorer's recipe spoil them."""
+"""The ways in which the gate changes labelled sets and knowledge bases."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from kbexpand import Document
-from kbexpand.evaluation.answers import Answers
 from kbexpand.store.rows import Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import Part, View
-
-CATALOGUES = {
-    "ncbi-disease": "diseases",
-    "abt-buy": "products",
-    "amazon-google": "products",
-    "ror-affiliations": "organisations",
-    "melo-en": "occupations",
-    "melo-de": "occupations",
-    "melo-de-en": "occupations",
-}
-"""Each with its field."""
 
 
 def without_candidates(documents: Iterable[Document]) -> list[Document]:
@@ -29,15 +17,6 @@ def without_candidates(documents: Iterable[Document]) -> list[Document]:
         )
         for d in documents
     ]
-
-
-def without_answers(
-    view: View, documents: Sequence[Document], share: float, random: np.random.Generator
-) -> View:
-    """The view without this share of the documents' answers."""
-    answers = Answers(view, documents)
-    ids = sorted({view.fact(a, "id") for d in documents for m in d.mentions or () for a in answers.of(m)})
-    return without(view, random.permutation(ids)[: round(share * len(ids))].tolist())
 
 
 def without(view: View, ids: Sequence[str]) -> View:

@@ -8,12 +8,13 @@ from pathlib import Path
 import torch
 from sentence_transformers import SentenceTransformer
 
-from gate.cache import read_entities
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.passages import description_passages, description_text
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.records.core import names_of
 from kbexpand.sources.corpus import Corpus
+from recipes.knowledge_bases import read_entities
 from rig.processes import PROGRAM
 from speed.precision import faster_precisions
 from speed.workshop import Ratios, Workshop, seconds
@@ -46,7 +47,7 @@ def measure(workshop: Workshop) -> Ratios:
     entities = list(Corpus.open(corpus).read_entities())
     texts = [*map(description_text, entities), *(name for entity in entities for name in names_of(entity))]
     sample, theirs = texts[:: max(1, len(texts) // _SAMPLE)], SentenceTransformer(ENGLISH_BASE)
-    model = Model.untrained(ENGLISH_BASE)
+    model = untrained_model(ENGLISH_BASE)
     tokens = sum(map(len, description_passages(texts, model.tokenizer, model.config.method)))
     theirs.max_seq_length = model.config.method.description_tokens  # Both read the same tokens.
     theirs.encode(sample[:64])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
@@ -69,7 +69,7 @@ def measure(workshop: Workshop) -> Ratios:
     cloudpickle.register_pickle_by_value(sys.modules[__name__])  # Workers cannot import this module.
 
     def fill(folder):
-        prepare(Corpus.open(path), Model.untrained(ENGLISH_BASE), recipe, folder, minutes=1)
+        prepare(Corpus.open(path), untrained_model(ENGLISH_BASE), recipe, folder, minutes=1)
 
     with workshop.scratch() as folder:
         job = Job(

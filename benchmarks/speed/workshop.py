@@ -15,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gate.cache import Cache
 from kbexpand import Document, Entity
 from kbexpand.files.folders import whole_folder
 from kbexpand.model.pretrained import ENGLISH_BASE
@@ -23,6 +22,7 @@ from kbexpand.pipelines.joining import ENTITIES_PER_PART
 from kbexpand.sources.corpus import CORPUS, Corpus, entity_table, write_part
 from kbexpand.sources.files import read_records
 from kbexpand.store.store import KB, Store
+from recipes.knowledge_bases import Cache
 
 Ratios = Iterator[tuple[str, float, float]]
 NEWS = ("msnbc", "aquaint", "ace2004")

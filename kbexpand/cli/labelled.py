@@ -19,7 +19,7 @@ from kbexpand.records.errors import InputError
 from kbexpand.records.labels import warn_of_waiting
 
 if TYPE_CHECKING:
-    from kbexpand.model.model import Model
+    from kbexpand.model.base import Model
     from kbexpand.store.snapshot import Snapshot
 
 _ERROR_KEYS = ("document", "start", "end", "context", "entity", "link", "score", "cause")

@@ -11,7 +11,7 @@ import numpy as np
 
 from kbexpand.evaluation.metrics import accuracy
 from kbexpand.evaluation.outcomes import outcomes
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document
 from kbexpand.store.view import Address, View
 

@@ -12,7 +12,7 @@ from kbexpand.linking.pipeline import decide
 from kbexpand.linking.places.clusters import Linked
 from kbexpand.linking.places.site import coordinates, kilometres
 from kbexpand.linking.retrieve.candidates import Candidates
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.linked import in_context

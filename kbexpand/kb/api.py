@@ -52,7 +52,7 @@ class KnowledgeBase:
         *,
         sources: Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
-        min_score: float = 0,
+        min_score: float | None = None,
         include: Sequence[str] = (),
         top_k: int = 0,
         explain: bool = False,

@@ -9,8 +9,9 @@ from pathlib import Path
 from kbexpand.files.locks import locked
 from kbexpand.files.s3 import AnyPath, S3Path, any_path, copy_tree
 from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.model.base import Model
 from kbexpand.model.hub import ENGLISH_BASE
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.records.errors import InputError
 from kbexpand.store.creation import create, install_model
@@ -125,5 +126,5 @@ def model_folder(model: str) -> Iterator[Path]:
         if content:
             copy_tree(content, Path(folder))
         else:
-            save_model(Model.untrained(model), Path(folder))
+            save_model(untrained_model(model), Path(folder))
         yield Path(folder)

@@ -8,8 +8,8 @@ import numpy as np
 
 from kbexpand.linking.memory import embed_contexts
 from kbexpand.linking.retrieve.candidates import row_shares
+from kbexpand.model.base import Model
 from kbexpand.model.inference import Inference
-from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
 from kbexpand.records.core import Entity, Sentence, names_of
 from kbexpand.store.rows import Row, Vectors, hash64, name_record, to_codes

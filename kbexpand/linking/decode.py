@@ -10,17 +10,16 @@ from kbexpand.linking.features.context import MENTION_FEATURES
 from kbexpand.linking.features.cosines import stretched
 from kbexpand.linking.retrieve.candidates import Candidates, estimates
 from kbexpand.linking.score import odds
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage
 from kbexpand.model.features import COLUMN
 from kbexpand.model.matrix import row_logits
-from kbexpand.model.model import Model
 from kbexpand.records.core import Mention
+from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import unit
 from kbexpand.store.view import StoredEntity
 
 MENTION_COLUMNS = [COLUMN[name] for name in MENTION_FEATURES]
-_LINKABLE = 0.5
-"""A mention is linked if "none" is less likely than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,16 @@ class Decision:
 Window = tuple[Passage, list[Slot]]
 
 
-def decode(model: Model, windows: Sequence[Window], always_link: bool = False) -> dict[Slot, Decision]:
+def is_linked(model: Model, probabilities: np.ndarray, options: LinkOptions) -> bool:
+    """Return whether a mention with these probabilities is linked to its likeliest candidate."""
+    if len(probabilities) == 1:
+        return False
+    if options.min_score is not None:
+        return bool(round(float(probabilities[:-1].max()), 4) >= options.min_score)  # As a link shows it.
+    return options.always_link or not model.config.method.scorer or model.scorer.links(probabilities)
+
+
+def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dict[Slot, Decision]:
     """Return each slot's decision. The windows advance together, round by round."""
     confident = model.confident
     decided, latest = dict[Slot, Decision](), {slot: slot for _, slots in windows for slot in slots}
@@ -61,7 +69,7 @@ def decode(model: Model, windows: Sequence[Window], always_link: bool = False) -
             best = {
                 slot: own.probabilities[:-1].max()
                 for slot, own in waiting.items()
-                if len(slot.candidates) and (always_link or own.probabilities[-1] < _LINKABLE)
+                if is_linked(model, own.probabilities, options)
             }
             fixed = [slot for slot in best if best[slot] > confident]
             fixed = fixed or sorted(best, key=best.__getitem__, reverse=True)[: 1 if confident == 1 else None]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from kbexpand.linking.places.recognition import Recognition
 from kbexpand.linking.sentences import Sentences
 from kbexpand.linking.spans import find_spans
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.model.spans.place_types import SpanTable
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.mention_types import TYPES, field, labelled_types

@@ -14,8 +14,8 @@ import numpy as np
 
 from kbexpand.linking.features.cosines import stretched
 from kbexpand.linking.sentences import read_sentences, sentence_embeddings
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Mention, Sentence

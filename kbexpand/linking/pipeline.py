@@ -25,7 +25,7 @@ from kbexpand.linking.score import in_documents
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.linking.taught_spans import with_taught_spans
 from kbexpand.linking.threads import single_threaded_blas
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
@@ -87,7 +87,7 @@ def _decide(
         detected, names = reading.detected, [each.slot.candidates.query.name for each in decisions]
         embeddings = np.stack([reading.sentence, reading.nearby], axis=1)
         recalled = memory.recall(detected.text, detected.spans, embeddings, names)
-        linked = with_labels(view, detected, decisions, recalled, options.always_link)
+        linked = with_labels(model, view, detected, decisions, recalled, options)
         concluded.append(
             [
                 each
@@ -153,7 +153,7 @@ def conclude(model: Model, documents: Sequence[Prepared], options: LinkOptions) 
 
 def _decode(model: Model, documents: Sequence[Prepared], options: LinkOptions) -> list[list[Decision]]:
     windows = [window for document in documents for window in document.windows]
-    decided = decode(model, windows, options.always_link)
+    decided = decode(model, windows, options)
     return [[decided[slot] for slot in document.slots] for document in documents]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.sentences import Known, Sentences, sentence_embeddings
 from kbexpand.linking.windows import Window, cut_windows
+from kbexpand.model.base import Model, SlotEmbeddings
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model, SlotEmbeddings
 
 
 @dataclass(frozen=True, eq=False)

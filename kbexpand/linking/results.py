@@ -3,12 +3,11 @@
 import json
 
 import numpy as np
-import torch
 
 from kbexpand.linking.decode import Decision, Slot, paper_logits
 from kbexpand.linking.places.clusters import Linked
 from kbexpand.linking.revising import Revised
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Link, Mention
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import StoredEntity
@@ -33,7 +32,7 @@ def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
         return link
 
     link = None if decision.winner is None else candidate(decision.winner)
-    update: dict[str, object] = {"link": link if link and link.score >= options.min_score else None}
+    update: dict[str, object] = {"link": link}
     mention = linked.mention.model_copy()
     (extra := mention.model_extra or {}).pop("alternatives", None)  # An earlier run's.
     if linked.type:  # Fields of the user's own stay as they are.
@@ -71,7 +70,7 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
     """For each candidate, the terms that sum to its logit, largest first."""
     if model.config.method.scorer:
         names = [*model.scorer.features, "base"]
-        terms = model.scorer.contributions(torch.from_numpy(slot.features)).tolist()
+        terms = model.scorer.contributions(slot.features).tolist()
     else:
         names, terms = ["mention"], paper_logits(model, slot)[:, None].tolist()
     ranked = (sorted(zip(names, row, strict=True), key=lambda term: -abs(term[1])) for row in terms)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kbexpand.linking.decode import Decision, Slot
+from kbexpand.linking.decode import Decision, Slot, is_linked
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.memory import Recalled
 from kbexpand.linking.places.clusters import Linked, in_clusters
+from kbexpand.model.base import Model
+from kbexpand.records.options import LinkOptions
 from kbexpand.store.name_index import NameMatch
 from kbexpand.store.view import Address, View
 
@@ -20,14 +22,15 @@ class Revised(Decision):
 
 
 def with_labels(
+    model: Model,
     view: View,
     detected: Detected,
     decisions: Sequence[Decision],
     recalled: Sequence[Recalled],
-    always_link: bool,
+    options: LinkOptions,
 ) -> list[Linked]:
     """The mentions in their clusters. One that a label decides does not take its cluster's link."""
-    revised = [_revised(view, *pair, always_link) for pair in zip(decisions, recalled, strict=True)]
+    revised = [_revised(model, view, *pair, options) for pair in zip(decisions, recalled, strict=True)]
     linked = in_clusters(detected, revised)
     for number, (each, own) in enumerate(zip(linked, revised, strict=True)):
         if isinstance(own, Revised):
@@ -49,7 +52,9 @@ def is_refused(linked: Linked, recalled: Recalled, view: View) -> bool:
     return decision.winner is None or not candidates.named[decision.winner]
 
 
-def _revised(view: View, decision: Decision, recalled: Recalled, always_link: bool) -> Decision:
+def _revised(
+    model: Model, view: View, decision: Decision, recalled: Recalled, options: LinkOptions
+) -> Decision:
     """A mention's own `candidates` still restrict it."""
     slot, scored = decision.slot, decision.probabilities
     missing = [a for a in recalled.weights if a is not None and a not in slot.candidates.addresses]
@@ -69,8 +74,9 @@ def _revised(view: View, decision: Decision, recalled: Recalled, always_link: bo
         factors[is_open] = np.maximum(factors[is_open], factors[-1])
     tipped = scored * factors / (scored @ factors)
     probabilities = weights if recalled.taught else (tipped + weights) / (1 + weights.sum())
-    forced = always_link and len(slot.candidates) and not recalled.taught
-    winner = int(probabilities[:-1].argmax()) if probabilities[-1] < 0.5 or forced else None
+    is_taught_null = recalled.taught and probabilities[-1] == 1
+    links = not is_taught_null and is_linked(model, probabilities, options)
+    winner = int(probabilities[:-1].argmax()) if links else None
     return Revised(slot, probabilities, winner, scored)
 
 

@@ -5,31 +5,31 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
-import torch
 
 from kbexpand.linking.features.closeness import closeness_features
 from kbexpand.linking.features.document import document_features
-from kbexpand.linking.features.table import Table, pad
+from kbexpand.linking.features.table import Table
 from kbexpand.linking.reading import Reading
-from kbexpand.model.scorer import Scorer
+from kbexpand.model.scorer.network import Scorer
 from kbexpand.records.abandoning import stop_if_abandoned
 
 _PLACE_ROUNDS = 2
 """Places see each other twice: a village gains from its neighbours once they have gained from theirs."""
-_BATCH = 32
-"""Mentions that are scored at once. Those of a larger batch would need more padding."""
+_BATCH = 1024
+"""Mentions that are scored between two looks at whether the request was abandoned."""
 
 
-@torch.no_grad()
 def odds(scorer: Scorer, tables: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each of [candidates, FEATURES], the probability of each candidate and, last, of "none"."""
-    found = [np.ones(1, np.float32)] * len(tables)
-    order = sorted((n for n, table in enumerate(tables) if len(table)), key=lambda n: len(tables[n]))
-    for members in (order[start : start + _BATCH] for start in range(0, len(order), _BATCH)):
+    """Return, for each of [candidates, FEATURES], the probability of each candidate and, last, of "none"."""
+    found = [np.ones(1)] * len(tables)
+    wanted = [number for number, table in enumerate(tables) if len(table)]
+    for start in range(0, len(wanted), _BATCH):
+        members = wanted[start : start + _BATCH]
         stop_if_abandoned()
-        rows = scorer(*map(torch.from_numpy, pad([tables[n] for n in members]))).softmax(dim=1).numpy()
-        for number, row in zip(members, rows, strict=True):
-            found[number] = np.append(row[: len(tables[number])], row[-1])
+        for number, probabilities in zip(
+            members, scorer.probabilities([tables[n] for n in members]), strict=True
+        ):
+            found[number] = probabilities
     return found
 
 

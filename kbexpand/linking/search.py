@@ -12,7 +12,7 @@ from kbexpand.linking.results import to_link
 from kbexpand.linking.retrieve.by_name import matches_of
 from kbexpand.linking.retrieve.queries import Query
 from kbexpand.linking.sentences import embed
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Link
 from kbexpand.store.likeness import names_at, nearest_names, spelt_like
 from kbexpand.store.rows import combine, unit

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from kbexpand.linking.windows import cut_windows
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage, Span, by_length
 from kbexpand.model.encoders import DescriptionEncoder
-from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages
 from kbexpand.model.spans.inputs import Encoded
 from kbexpand.model.spans.network import Reader

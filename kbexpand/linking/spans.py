@@ -8,8 +8,8 @@ import torch
 
 from kbexpand.linking.name_matching import Name, NameMatcher
 from kbexpand.linking.sentences import Sentences
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.model.precision import half_precision
 from kbexpand.model.spans.inputs import SpanInput
 from kbexpand.model.spans.network import likeliest

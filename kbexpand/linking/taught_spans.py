@@ -8,8 +8,8 @@ import regex
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.memory import Memory
 from kbexpand.linking.sentences import Sentences, sentence_embeddings
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.records.core import Mention
 from kbexpand.store.label_index import LONGEST_SURFACE
 from kbexpand.store.view import View

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from kbexpand.model.earlier_scorer import FEATURES_OF_FORMAT_1, was_trained
+from kbexpand.model.scorer.earlier import FEATURES_OF_FORMAT_1, was_trained
 
 
 def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:

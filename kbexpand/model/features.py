@@ -13,7 +13,12 @@ GROUPS = {
         shared_weight first_word ends_name acronym surface_described rest_in_text
         name_in_text same_numbers other_number missing_number same_code other_code missing_code
         code_in_text contained contained_start contained_inside contained_part name_words name_letters
-        upper_name defined short_name""",
+        upper_name defined short_name
+        meaning_name meaning_centred sibling_meaning crowding sibling_letters written
+        mention_matched name_matched head_matched unmatched_mention_head unmatched_name_head
+        unmatched_known unmatched_capital substituted substituted_number rival_word inexact_known
+        mention_difference name_difference worst_mention_word worst_name_word
+        rare_difference worst_respelling unsaid_difference head_difference""",
     "counts": """
         surface_links prior exact_prior usual_surface links popularity prior_unknown name_links
         static described sentences evidence names""",
@@ -37,3 +42,7 @@ GROUPS = {
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
 FEATURES = list(GROUP_OF)
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
+
+ONLY_EARLIER = ("static", "sentences", "mention_description", "own_alias", "other_words")
+"""Features that only the scorers which users trained with earlier releases read."""
+DEFAULT_FEATURES = [name for name in FEATURES if name not in ONLY_EARLIER]

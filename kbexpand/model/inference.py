@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from torch import nn
 
+from kbexpand.model.base import Model
 from kbexpand.model.bfloat16 import in_bfloat16
 from kbexpand.model.encoders import Encoder
 from kbexpand.model.int8 import Int8Layer, in_int8
-from kbexpand.model.model import Model
 from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import has_bfloat16, precision, wants_int8
 from kbexpand.model.transformer import Transformer

@@ -3,8 +3,8 @@
 import torch
 
 from kbexpand.model.adapter.model import AdapterModel
+from kbexpand.model.base import Model
 from kbexpand.model.config import Kind, Method, ModelConfig
-from kbexpand.model.model import Model
 from kbexpand.model.paper.model import PaperModel
 from kbexpand.model.pretrained import load_base, with_own_modules
 from kbexpand.records.errors import InputError

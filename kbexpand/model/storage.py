@@ -9,13 +9,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from kbexpand.model.adapter.network import EDAdapter
+from kbexpand.model.base import Model
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.earlier_formats import upgrade
-from kbexpand.model.earlier_scorer import EarlierScorer
 from kbexpand.model.kinds import KINDS
 from kbexpand.model.manifest import MODEL, digest, weight_key
-from kbexpand.model.model import Model
-from kbexpand.model.scorer import Scorer
+from kbexpand.model.scorer.earlier import EarlierScorer
+from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import Damaged
 

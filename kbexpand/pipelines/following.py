@@ -61,6 +61,7 @@ def _summary(latest: dict[str, Any]) -> str:
         "examples": "{examples:,} examples",
         "loss": "loss {loss:.3f}",
         "dev_loss": "dev loss {dev_loss:.3f}",
+        "threshold": "threshold {threshold:.2f}",
         "given_f1": "the {model} model has an F1 of {given_f1:.3f}, and of {raw_f1:.3f} in raw text",
     }
     parts = [text.format(**latest) for key, text in wording.items() if key in latest]

@@ -3,11 +3,14 @@
 import hashlib
 import logging
 from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.base import default_base, explain_choice
 from kbexpand.kb.install import model_folder
-from kbexpand.model.kinds import model_to_train
+from kbexpand.model.hub import ENGLISH_BASE
+from kbexpand.model.kinds import model_to_train, untrained_model
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.fit import Job, fit
@@ -16,8 +19,9 @@ from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.training.places.lessons import check_labels
-from kbexpand.training.recipe import Recipe
+from kbexpand.training.recipe import Recipe, ScorerFit
 from kbexpand.training.run_folder import RunDraft
+from kbexpand.training.scorer.collection import COLLECTION
 from kbexpand.training.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -35,6 +39,15 @@ def train(
 
     `minutes` counts from the start of the workers, once the corpus has been prepared.
     """
+    if recipe.scorer_fit:
+        fit(
+            _scorer_job(Path(str(corpus_path)).resolve(), recipe, recipe.scorer_fit),
+            out,
+            minutes,
+            workers,
+            gpus,
+        )
+        return
     corpus = Corpus.open(corpus_path)
 
     def fill(draft: RunDraft) -> None:
@@ -53,6 +66,20 @@ def _train_all(worker: Worker) -> None:
     from kbexpand.training.stages import Run  # Imports DeepSpeed, which picks its device then.
 
     Run(worker).train()
+
+
+def _scorer_job(collection: Path, recipe: Recipe, settings: ScorerFit) -> Job:
+    def fill(draft: RunDraft) -> None:
+        draft.write_base(untrained_model(recipe.base or ENGLISH_BASE))
+
+    data = {"collection": COLLECTION.read(collection)}
+    return Job(data, recipe, settings.differences.batch, fill, partial(_fit_scorer, collection, settings))
+
+
+def _fit_scorer(collection: Path, settings: ScorerFit, worker: Worker) -> None:
+    from kbexpand.training.scorer.run import fit_on_collection
+
+    fit_on_collection(collection, settings, worker)
 
 
 def train_places(

@@ -30,7 +30,7 @@ class LinkOptions(Record):
     """Link only to entities from one of these."""
     where: dict[Name, JsonValue] = Field(default_factory=dict)
     """Link only to entities that have all these attributes. A list allows any of its values."""
-    min_score: float = Field(default=0, ge=0, le=1)
+    min_score: float | None = Field(default=None, ge=0, le=1)
     include: Names = Field(default_factory=list)
     """Attributes to return with each link, and `same_as`."""
     top_k: int = Field(default=0, ge=0, le=100)
@@ -49,7 +49,7 @@ class LinkKeywords(TypedDict, total=False):
 
     sources: Sequence[str]
     where: Mapping[str, Any]
-    min_score: float
+    min_score: float | None
     include: Sequence[str]
     top_k: int
     explain: bool

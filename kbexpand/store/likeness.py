@@ -27,10 +27,11 @@ _MOST_NAMES = 256
 
 def rarity(view: View, hashes: np.ndarray) -> np.ndarray:
     """The inverse document frequency of each term among the names, from about 0 to 1."""
-    return _rarity(view, _frequencies(view, hashes))
+    return _rarity(view, term_counts(view, hashes))
 
 
-def _frequencies(view: View, hashes: np.ndarray) -> np.ndarray:
+def term_counts(view: View, hashes: np.ndarray) -> np.ndarray:
+    """Return how many names have each term."""
     distinct, places = np.unique(hashes, return_inverse=True)  # In order, they are found much sooner.
     counts = (part.shard.name_table.grams.lists(distinct)[1] for part in view.parts.values())
     return sum(counts, np.zeros(len(distinct), np.int64))[places]
@@ -110,7 +111,7 @@ def _rarest_terms(
 ) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
     """The terms whose lists are to be read, their frequencies, and their weights: [texts, terms]."""
     owners, hashes = terms([" ".join(fold(text)) for text in texts])
-    frequencies = _frequencies(view, hashes)
+    frequencies = term_counts(view, hashes)
     order = np.lexsort((frequencies, owners))
     owners, hashes, frequencies = owners[order], hashes[order], frequencies[order]
     weights, before = _rarity(view, frequencies) ** 2 * (frequencies > 0), _before(frequencies, owners)

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.adapter.network import EDAdapter
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage, by_length
-from kbexpand.model.model import Model
 from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 from kbexpand.training.ed_objective import window_weights
 from kbexpand.training.frequent import Frequent

@@ -1,37 +1,33 @@
 """The last stage of `train`, which compares the trained model with the default on withheld pages."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator
 
-from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.model.base import Model
 from kbexpand.model.kinds import as_default
-from kbexpand.model.model import Model
 from kbexpand.model.storage import load_model
-from kbexpand.records.core import Document, Entity, Mention
+from kbexpand.records.core import Document, Mention
 from kbexpand.sources.corpus import Page
-from kbexpand.store.rows import Row
-from kbexpand.store.shard import Shard
-from kbexpand.store.view import View
-from kbexpand.training.scorer_examples import ExampleMaker
+from kbexpand.training.scorer.pages import PageTasks
+from kbexpand.training.scorer.tasks import TaskLinker
 from kbexpand.training.withheld import Quality
 from kbexpand.training.worker import Worker
 
 _PAGE_CHARACTERS = 3000
 
 
-def keep_unless_worse(worker: Worker, maker: ExampleMaker) -> None:
+def keep_unless_worse(worker: Worker, tasks: PageTasks) -> None:
     """Leave the worker with the most of the trained model that links no worse than the default."""
     if worker.rank > 0:
         return
     documents = [_opening(page) for page in worker.folder.table("checked").to_pylist()]
-    entities = maker.rivals_and_answers(documents)
+    task = tasks.as_they_are(documents)
     trained = worker.model.use_best_device()
     default = as_default(load_model(worker.folder.base)).use_best_device()
-    view_of = cache(lambda model: _knowledge_base(model, entities))
-    before = Quality.of(default, view_of(default), documents)
+    before = Quality.of(default, TaskLinker(default).view(task), documents)
+    view = TaskLinker(trained).view(task)
     worker.note(stage="check", model="default", **before._asdict())
     for dropped, model in _with_ever_fewer_parts(trained, default):
-        after = Quality.of(model, view_of(trained), documents)
+        after = Quality.of(model, view, documents)
         worker.note(stage="check", model="trained", dropped=dropped, **after._asdict())
         if after.is_no_worse_than(before):
             worker.model = model
@@ -58,9 +54,3 @@ def _with_ever_fewer_parts(trained: Model, default: Model) -> Iterator[tuple[str
 def _opening(page: Page) -> Document:
     mentions = [Mention(**link) for link in page["mentions"] if link["end"] <= _PAGE_CHARACTERS]
     return Document(text=page["text"][:_PAGE_CHARACTERS], mentions=mentions)
-
-
-def _knowledge_base(model: Model, entities: Sequence[Entity]) -> View:
-    vectors = RowEncoder(model).encode(entities)
-    rows = [Row(entity.id, "", entity, encoded) for entity, encoded in zip(entities, vectors, strict=True)]
-    return View.of([Shard.build(rows, model.config.shape.width)])

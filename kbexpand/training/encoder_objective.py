@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.encoders import Encoder
-from kbexpand.model.model import Model
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
 from kbexpand.training.frequent import Frequent
 from kbexpand.training.objective import Objective

@@ -6,19 +6,18 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from kbexpand.evaluation.answers import Answers, is_labelled
-from kbexpand.linking.pipeline import prepare_documents
+from kbexpand.evaluation.answers import is_labelled
+from kbexpand.model.base import Model
 from kbexpand.model.inference import Inference
-from kbexpand.model.model import Model
-from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
-from kbexpand.records.options import LinkOptions
-from kbexpand.store.view import View
+from kbexpand.store.snapshot import Snapshot
 from kbexpand.training.finetune_objectives import FINETUNING, CandidateWindows
-from kbexpand.training.recipe import load_recipe
-from kbexpand.training.scorer_examples import examples_of
-from kbexpand.training.scorer_fit import Example, adapt_scorer
+from kbexpand.training.objective import Objective
+from kbexpand.training.recipe import Recipe, load_recipe
+from kbexpand.training.scorer.examples import Examples
+from kbexpand.training.scorer.objectives import ScorerAdaptation
+from kbexpand.training.unfamiliar import unfamiliar_view
 from kbexpand.training.withheld import Quality
 from kbexpand.training.worker import lone_worker
 
@@ -29,13 +28,14 @@ _MOST_WITHHELD = 200
 
 
 def finetune(
-    model: Model, view: View, documents: Sequence[Document], epochs: int, minutes: float | None
+    model: Model, snapshot: Snapshot, documents: Sequence[Document], epochs: int, minutes: float | None
 ) -> dict[str, Any]:
     """Tune the ED model and then the scorer, in place, and return a report.
 
     The result of each is kept only if it links the withheld documents no worse.
     """
     taught, withheld = _split(documents)
+    view = unfamiliar_view(model, snapshot, documents)
     windows = CandidateWindows(model, view, taught, withheld)
     if not windows.taught or not windows.dev:
         raise InputError(
@@ -57,13 +57,17 @@ def finetune(
             kept.append(part)
 
     tuned = model.copy()
-    best_epoch = _tune_ed_model(tuned, windows, epochs, minutes)
+    recipe = load_recipe("warm")
+    objective = FINETUNING[model.config.method.kind](tuned, windows, recipe, epochs)
+    best_step = _optimise(tuned, objective, recipe, minutes)
+    best_epoch = math.ceil(best_step * objective.stage.batch / len(windows.taught) - 0.5) or min(1, best_step)
     if best_epoch:
         keep_unless_worse(tuned, "ED model")
     if model.config.method.scorer:
         tuned = model.copy()
         # On documents that the ED model has learned, the scorer would come to trust it too much.
-        tuned.scorer = _adapted_scorer(start, view, taught)
+        examples = Examples.of(Inference(start).for_linking, view, taught)
+        _optimise(tuned, ScorerAdaptation(tuned, examples, recipe), recipe, None)
         keep_unless_worse(tuned, "scorer")
     return {
         "documents": len(taught),
@@ -83,23 +87,10 @@ def _split(documents: Sequence[Document]) -> tuple[list[Document], list[Document
     return labelled[count:], labelled[:count]
 
 
-def _tune_ed_model(model: Model, windows: CandidateWindows, epochs: int, minutes: float | None) -> int:
-    """Return the epoch whose weights the model now has, which is 0 if none did better than the start."""
-    recipe = load_recipe("warm")
+def _optimise(model: Model, objective: Objective[Any], recipe: Recipe, minutes: float | None) -> int:
+    """Return the step whose weights the model now has, which is 0 if none did better than the start."""
     with lone_worker(model, recipe, minutes) as worker:
         from kbexpand.training.loop import optimise  # DeepSpeed picks its device when it is imported.
 
-        objective = FINETUNING[model.config.method.kind](model, windows, recipe, epochs)
-        optimise(worker, objective, "ED model")
-    return math.ceil(worker.position.best_step * objective.stage.batch / len(windows.taught) - 0.5)
-
-
-def _adapted_scorer(model: Model, view: View, documents: Sequence[Document]) -> Any:
-    linker = Inference(model).for_linking
-    examples: list[Example] = []
-    for batch in in_batches(documents):
-        prepared = prepare_documents(linker, view, batch, LinkOptions())
-        examples += examples_of(
-            [slot for document in prepared for slot in document.slots], Answers(view, batch)
-        )
-    return adapt_scorer(model.scorer, examples, seed=0)[0]
+        optimise(worker, objective, "fine-tuning")
+    return worker.position.best_step

@@ -13,11 +13,11 @@ from kbexpand.evaluation.answers import Answers, is_labelled
 from kbexpand.linking.pipeline import prepare_documents
 from kbexpand.linking.retrieve.candidates import estimates
 from kbexpand.model.adapter.network import EDAdapter
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Kind
 from kbexpand.model.inference import Inference
 from kbexpand.model.matrix import row_logits
-from kbexpand.model.model import Model
 from kbexpand.model.passages import with_special_tokens
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document

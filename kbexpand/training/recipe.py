@@ -65,7 +65,39 @@ class Pretraining(Record):
     """A link to an entity outside B′ has a slot too, which stays masked. Otherwise it is plain text."""
 
 
+class ScorerRound(Record):
+    """One training of the scorer's networks."""
+
+    start: str | None = None
+    """A scorer's file in the collection, whose networks learn onward. Otherwise they start at random."""
+    steps: int = Field(ge=1)
+    learning_rate: float = Field(gt=0)
+    weight_decay: float = Field(ge=0)
+    dropout: float = Field(ge=0, lt=1)
+    """The share of a mention's features that are hidden at each reading."""
+    general_weight: float = Field(default=1, gt=0)
+    """It multiplies the shares of the sets that have no family, such as Wikipedia's.
+
+    Those need many steps, and a catalogue that is read too often is learned by heart.
+    """
+
+
+class ScorerFit(Record):
+    """Fitting a scorer afresh, on a collection of many fields."""
+
+    differences: Stage
+    members: int = Field(ge=2)
+    """Its networks. The families of sets are dealt among them, and each never sees those that it is dealt."""
+    first: ScorerRound
+    """The first scorer only makes the guesses that the mentions of a document compare."""
+    final: ScorerRound
+    recall_weight: float = Field(gt=0)
+    """The β of the F-measure that chooses the threshold. Below 1, a wrong link costs more than a miss."""
+
+
 class ScorerStage(Record):
+    """Adapting the scorer to a corpus."""
+
     share: float = Field(default=0.2, gt=0)
     withheld: float = Field(default=0.03, ge=0, lt=1)
     """The fraction of pages that it trains on, and that nothing else may see."""
@@ -102,6 +134,8 @@ class Recipe(Record):
     spans: SpanStage = SpanStage(
         epochs=3, share=0.1, batch=4, learning_rate=3e-4, new_weights_rate=1e-3, dropout=0.1
     )
+    scorer_fit: ScorerFit | None = None
+    """Given this, `train` takes a collection, and fits only the scorer."""
     check: Check = Check()
     places: Stage = Stage(
         epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"

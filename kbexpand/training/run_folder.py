@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from kbexpand.files.folders import Format, whole_folder
 from kbexpand.files.s3 import AnyPath, copy_tree
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.model.storage import MODEL, save_model
 
 RUN = Format("training run", "run.json", version=2, made_by="kbexpand train")

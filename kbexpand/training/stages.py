@@ -15,8 +15,10 @@ from kbexpand.training.frequent import Frequent
 from kbexpand.training.loop import optimise
 from kbexpand.training.material import KNOWN_ROWS
 from kbexpand.training.paper_stages import paper_steps
-from kbexpand.training.scorer_examples import Example, ExampleMaker
-from kbexpand.training.scorer_fit import adapt_scorer
+from kbexpand.training.scorer.examples import Examples
+from kbexpand.training.scorer.objectives import ScorerAdaptation
+from kbexpand.training.scorer.pages import PageTasks
+from kbexpand.training.scorer.tasks import TaskLinker
 from kbexpand.training.spans.corpus import CorpusTexts
 from kbexpand.training.spans.objective import SpanObjective
 from kbexpand.training.worker import Step, Worker
@@ -25,7 +27,7 @@ _STEPS: dict[Kind, Callable[[Worker, Frequent], list[Step]]] = {
     "adapter": adapter_steps,
     "paper": paper_steps,
 }
-_FITTING = 0.08
+_FITTING = 0.15
 """The part of the scorer's time that is kept for fitting it, once its examples are made."""
 _PAGES = 4
 """These many share a stand-in KB."""
@@ -39,24 +41,24 @@ class Run:
         self.model = worker.model
         self.recipe = worker.recipe
         self._frequent = Frequent(worker.folder.table("frequent"))
+        self._scorer_examples: Examples | None = None
 
     def train(self) -> None:
         """Continue from the worker's position. The first worker leaves the model in the run's folder."""
         folder = self.worker.folder
         steps = _STEPS[self.model.config.method.kind](self.worker, self._frequent)
         if folder.has("withheld"):
-            steps.append(Step(self.recipe.scorer.share, self._train_scorer))
+            steps.append(Step(self.recipe.scorer.share * (1 - _FITTING), self._make_scorer_examples))
+            steps.append(Step(self.recipe.scorer.share * _FITTING, self._train_scorer))
         if folder.has("span-pages"):
             steps.append(Step(self.recipe.spans.share, self._train_spans))
         if folder.has("checked"):
-            steps.append(Step(0, lambda: keep_unless_worse(self.worker, self._maker)))
+            steps.append(Step(0, lambda: keep_unless_worse(self.worker, self._tasks)))
         self.worker.run(steps)
 
     @cached_property
-    def _maker(self) -> ExampleMaker:
-        linker = Inference(self.model.use_best_device()).for_linking
-        rivals = parse_entities(self.worker.folder.table("rivals"))
-        return ExampleMaker(linker, self._frequent[:KNOWN_ROWS], rivals)
+    def _tasks(self) -> PageTasks:
+        return PageTasks(self._frequent[:KNOWN_ROWS], parse_entities(self.worker.folder.table("rivals")))
 
     def _train_spans(self) -> None:
         worker = self.worker
@@ -68,19 +70,23 @@ class Run:
         self.model.fast = False
         worker.note(stage="span model", kept=self.model.own_spans is not None)
 
-    def _train_scorer(self) -> None:
+    def _make_scorer_examples(self) -> None:
         worker = self.worker
         pages = worker.folder.table("withheld").to_pylist()
-        made: dict[int, list[Example]] = {}
+        linker = TaskLinker(Inference(self.model.use_best_device()).for_linking)
+        made: dict[int, Examples] = {}
         for number in range(worker.rank * _PAGES, len(pages), worker.peers * _PAGES):
-            if worker.clock.used(worker.position, worker.shares) >= 1 - _FITTING:
+            if worker.clock.used(worker.position, worker.shares) >= 1:
                 break
             random = np.random.default_rng([self.recipe.seed, number])
-            made[number] = self._maker.examples(pages[number : number + _PAGES], random)
+            made[number] = linker.examples(self._tasks.varied(pages[number : number + _PAGES], random))
             worker.note(stage="scorer", done=min(len(pages), number + worker.peers * _PAGES), of=len(pages))
         for others in worker.gather(made):
             made |= others
-        examples = [example for number in sorted(made) for example in made[number]]
-        if examples and worker.rank == 0:
-            self.model.scorer, loss = adapt_scorer(self.model.scorer, examples, self.recipe.seed)
-            worker.note(stage="scorer", examples=len(examples), loss=loss)
+        self._scorer_examples = Examples.joined([made[number] for number in sorted(made)])
+
+    def _train_scorer(self) -> None:
+        if self._scorer_examples is None:  # They are in no checkpoint.
+            self._make_scorer_examples()
+        if self._scorer_examples:
+            optimise(self.worker, ScorerAdaptation(self.model, self._scorer_examples, self.recipe), "scorer")

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kbexpand.evaluation.outcomes import Outcome, outcomes
+from kbexpand.model.base import Model
 from kbexpand.model.inference import Inference
-from kbexpand.model.model import Model
 from kbexpand.records.core import Document
 from kbexpand.store.view import View
 

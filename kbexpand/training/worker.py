@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 import torch.distributed as dist
 
+from kbexpand.model.base import Model
 from kbexpand.model.device import best_device
-from kbexpand.model.model import Model
 from kbexpand.model.storage import MODEL, save_model
 from kbexpand.training.recipe import Recipe
 from kbexpand.training.run_folder import RunFolder, RunOutput

@@ -16,7 +16,7 @@ import transformers
 from pydantic_core import to_json
 
 from kbexpand import KnowledgeBase
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import save_model
 from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
@@ -32,8 +32,9 @@ def save_tiny_model(folder):
     config = transformers.BertConfig(vocab_size=len(tokens), max_position_embeddings=128, **shape)
     torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder / "base")
-    model = Model.untrained(str(folder / "base"))
+    model = untrained_model(str(folder / "base"))
     model.config.base, model.config.trained = "base", True
+    torch.nn.init.zeros_(model.scorer.differences.weights)
     del model.scorer.members[1:]  # It keeps the sample small.
     torch.nn.init.normal_(model.scorer.weights, std=0.01)
     (folder / "model").mkdir()

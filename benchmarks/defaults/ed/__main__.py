@@ -14,11 +14,11 @@ from pathlib import Path
 from defaults.ed.dev import Dev
 from defaults.ed.encoding import encoded
 from defaults.ed.fit import fit
-from gate.cache import Cache
 from kbexpand.model.adapter.shipped import save_adapter
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.shipped import DEFAULTS
+from recipes.knowledge_bases import Cache
 
 BASES = {"english": (ENGLISH_BASE, 1.0, 2.0, 40), "multilingual": (MULTILINGUAL_BASE, 0.15, 2.0, 6)}
 """Each with its share of the material, its epochs, and the dev pages that it is scored on."""
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     logging.getLogger("defaults").setLevel(logging.INFO)
     for name in options.bases:
         (base, share, epochs, pages), folder = BASES[name], options.cache / "adapters" / name
-        model = Model.untrained(base)
+        model = untrained_model(base)
         material = encoded(options.data, folder, model, share)
         dev = Dev(Cache(options.data, options.cache), model, folder, pages)
         adapter, curve = fit(

@@ -8,11 +8,11 @@ import torch
 
 from defaults.ed.encoding import Text, read_texts
 from defaults.keeping import kept
-from gate.cache import Cache
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.adapter.network import EDAdapter
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage, by_length
-from kbexpand.model.model import Model
+from recipes.knowledge_bases import Cache
 
 _SETS = {"wikipedia": "wiki/dev.jsonl", "kore50": "news/kore50.jsonl", "oke2015": "news/oke2015.jsonl"}
 

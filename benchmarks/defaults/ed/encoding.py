@@ -13,7 +13,7 @@ from defaults.keeping import kept
 from kbexpand import Document, Entity
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.sentences import read_sentences
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 
 _CHUNK, _READ_AT_ONCE = 4000, 200
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from defaults.scorer.namesakes import about, short_sentences
-from defaults.scorer.variations import carried
-from gate.cache import read_entities
 from kbexpand import Document, Entity, Mention
 from kbexpand.text.names import unqualified
+from recipes.knowledge_bases import read_entities
+from recipes.tasks.namesakes import about, short_sentences
+from recipes.tasks.variations import carried
 
 _GROUPS, _GROUP, _TOLD = 2000, 8, 2
 _CATALOGUES, _LISTED = ("ncbi-disease", "melo-en", "ror-affiliations"), 2500

@@ -14,7 +14,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from defaults.spans import lessons, teacher
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.spans.default import DEFAULT_SPANS, signature
 
 
@@ -38,7 +38,7 @@ def main() -> None:
 
     weights = fit(options.work, options.epochs, options.work / f"fit-{options.epochs}.pt").state_dict()
     for name, base in lessons.BASES.items():
-        weights[f"signatures.{name}"] = signature(Model.untrained(base).description.transformer)
+        weights[f"signatures.{name}"] = signature(untrained_model(base).description.transformer)
     save_file({name: weight.half().cpu() for name, weight in weights.items()}, options.out)
 
 

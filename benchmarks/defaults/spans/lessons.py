@@ -14,7 +14,7 @@ import torch
 from defaults.spans.mixture import Mixture
 from kbexpand.files.folders import whole_file
 from kbexpand.linking.name_matching import NameMatcher
-from kbexpand.model.model import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.spans.units import Units
 from kbexpand.training.spans import lessons as shared
@@ -81,7 +81,7 @@ def _match(data: Path, work: Path, path: Path) -> list[Lesson]:
 
 @cache
 def _encoder(base: str) -> shared.LessonEncoder:
-    model = Model.untrained(BASES[base]).use_best_device()
+    model = untrained_model(BASES[base]).use_best_device()
     model.fast = True
     return shared.LessonEncoder(model)
 

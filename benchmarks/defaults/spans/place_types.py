@@ -21,7 +21,8 @@ from kbexpand.evaluation.places.spans import span_figures
 from kbexpand.files.folders import whole_file
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.linking.spans import find_spans
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
+from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
 from kbexpand.model.spans.default import signature
 from kbexpand.model.spans.place_types import CLASSES, DEFAULT_TYPES, PlaceTypes, SpanTable
@@ -100,7 +101,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     data, cache = (options := parser.parse_args()).data, options.work / "place-types.pickle"
-    model = Model.untrained(MULTILINGUAL_BASE).use_best_device()
+    model = untrained_model(MULTILINGUAL_BASE).use_best_device()
     model.fast = True
     if not cache.exists():
         options.work.mkdir(parents=True, exist_ok=True)

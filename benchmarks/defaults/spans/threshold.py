@@ -11,9 +11,9 @@ from statistics import fmean
 import torch
 from safetensors.torch import load_file, save_file
 
-from gate.cache import Cache
 from gate.raw import raw_text
 from kbexpand.model.spans.default import DEFAULT_SPANS
+from recipes.knowledge_bases import Cache
 
 _BIAS = "shared.score.3.bias"
 _SHIFTS = (0, 0.3, 0.6, 0.9, 1.2, 1.5)

@@ -35,7 +35,12 @@ def add_link(commands: Any) -> None:
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # Or -74,40 would be taken for a flag.
     add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **REPEATED)
     add("--where", type=pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **REPEATED)
-    add("--min-score", type=float, default=0, metavar="P", help="a link below this probability is null")
+    add(
+        "--min-score",
+        type=float,
+        metavar="P",
+        help="link from this probability, in place of the model's threshold",
+    )
     add("--always-link", action="store_true", help="link every mention that has a candidate")
     add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **REPEATED)
     add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")

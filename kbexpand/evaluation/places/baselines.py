@@ -10,7 +10,7 @@ from kbexpand.evaluation.answers import Answers, is_labelled
 from kbexpand.evaluation.outcomes import Outcome, Ranking, to_outcome
 from kbexpand.evaluation.places.locating import RANKS
 from kbexpand.kb.row_encoder import RowEncoder
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.mention_types import NOMINALS, field, labelled_types
 from kbexpand.store.rows import unit

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kbexpand.evaluation.places.coreference import Clustering, coreference_scores, without_singletons
 from kbexpand.linking.places.clusters import chains, same_surface
 from kbexpand.linking.places.recognition import Recognition
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document
 from kbexpand.records.mention_types import field
 

@@ -9,7 +9,7 @@ from kbexpand.evaluation.places.baselines import baseline_outcomes, exact_name, 
 from kbexpand.evaluation.places.clustering import clustering_figures
 from kbexpand.evaluation.places.locating import locating_figures
 from kbexpand.evaluation.places.spans import found_spans, span_figures
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document
 from kbexpand.records.mention_types import TYPES, labelled_types
 from kbexpand.store.view import View

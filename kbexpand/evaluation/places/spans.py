@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kbexpand.linking.pipeline import decide
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document
 from kbexpand.records.mention_types import NAMES, NOMINALS, TYPES, field, labelled_types

@@ -7,7 +7,7 @@ import numpy as np
 from kbexpand.linking.features.pairs import Columns, Pairs
 from kbexpand.linking.features.shared_words import DocumentWords
 from kbexpand.linking.retrieve.candidates import with_row
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.store.rows import unit
 
 MENTION_FEATURES = ("mention", "mention_description", "mention_hyperlink")

@@ -8,13 +8,13 @@ import torch
 from kbexpand.linking.detect import detect
 from kbexpand.linking.reading import read
 from kbexpand.linking.sentences import embed, read_sentences
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.core import Document, Mention
 from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 
 KINDS = {
-    "meaning": ("meaning", "meaning_mean", "meaning_description"),
+    "meaning": ("meaning", "meaning_mean", "meaning_description", "meaning_name"),
     "mention": ("mention", "mention_description", "mention_hyperlink", "mention_everywhere"),
     "window": ("window", "window_hyperlink", "topic", "topic_hyperlink"),
     "sentence": ("sentence", "nearby"),

@@ -7,7 +7,7 @@ import numpy as np
 from kbexpand.linking.features.pairs import Columns, Pairs
 from kbexpand.linking.features.shared_words import DocumentWords
 from kbexpand.linking.retrieve.candidates import estimates
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 
 FIT_FEATURES = ("fitted", "fit_share", "fit", "fit_description", "fit_everywhere")
 _LOGITS = 8.0

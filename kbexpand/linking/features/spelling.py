@@ -9,6 +9,7 @@ import pyarrow as pa
 from kbexpand.linking.features.pairs import Columns, Pairs, runs
 from kbexpand.store.arrays import ranges
 from kbexpand.store.likeness import names_at, rarity
+from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.folding import fold
 from kbexpand.text.grams import terms
@@ -69,7 +70,7 @@ class Spellings:
         pairs, firsts, lasts, names = self._pairs, self._firsts, self._lasts, self._names
         unlisted, asked = self._unlisted(), np.array([own[0] for own in self._asked])[pairs.query]
         names[lasts[unlisted]] = asked[unlisted]
-        shared, by_parts, by_any, meanings = map(
+        shared, by_parts, by_any, meanings, siblings = map(
             np.concatenate, zip(*map(self._compare, range(len(pairs.queries))), strict=True)
         )
         cosines = shared / np.sqrt(self._masses[asked][self._pair] * self._masses[names])
@@ -97,6 +98,10 @@ class Spellings:
             "same_case": same_case,
             "meaning": nearest,
             "meaning_mean": np.add.reduceat(meanings, meaning_firsts) / self._counts,
+            "meaning_name": meanings[meaning_firsts],
+            "meaning_centred": siblings[:, 0],
+            "sibling_meaning": siblings[:, 1],
+            "crowding": siblings[:, 2],
             "names": np.log(self._counts),
             **self._contained(np.flatnonzero(inside)),
         }
@@ -133,7 +138,13 @@ class Spellings:
         stored = names[:-1][owners[:-1] == owners[1:]]
         products = self._codes.take(stored, axis=0).astype(np.float32) @ self._pairs.queries[query].embedding
         meanings = products / self._code_lengths[stored]
-        return shared[-1], (shared / lengths).max(axis=0), in_any @ self._squares[asked], meanings
+        by_nearness = np.lexsort((-meanings, owners[:-1][owners[:-1] == owners[1:]]))
+        counts = self._counts[first : first + count]
+        nearest = stored[by_nearness[np.cumsum(counts) - counts]]
+        siblings = _among_siblings(
+            self._codes[nearest] / self._code_lengths[nearest, None], self._pairs.queries[query].embedding
+        )
+        return shared[-1], (shared / lengths).max(axis=0), in_any @ self._squares[asked], meanings, siblings
 
     def _contained(self, comparisons: np.ndarray) -> Columns:
         """Of each candidate's longest name that stands word for word inside the query.
@@ -161,3 +172,14 @@ class Spellings:
             "contained_inside": is_inside,
             "contained_part": is_part,
         }
+
+
+def _among_siblings(names: np.ndarray, query: np.ndarray) -> np.ndarray:
+    """Return [candidates, 3]: how each one's nearest name stands to the query, beside the others' names."""
+    centre = names.sum(axis=0) / (len(names) + 8)
+    centred = unit(names - centre) @ unit(query - centre)
+    others = names @ names.T
+    others[others > 0.999] = 0  # A namesake is no sibling.
+    others.sort(axis=1)
+    meaning = names @ query
+    return np.stack([centred, meaning - others[:, -1], meaning - others[:, -5:].sum(axis=1) / 5], axis=1)

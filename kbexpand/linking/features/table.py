@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from kbexpand.linking.features.aligned import aligned_features
 from kbexpand.linking.features.attributes import attribute_features
 from kbexpand.linking.features.context import context_features
 from kbexpand.linking.features.cosines import KINDS, stretched
@@ -19,8 +20,8 @@ from kbexpand.linking.features.shared_words import DocumentWords, shared_word_fe
 from kbexpand.linking.features.spelling import Spellings
 from kbexpand.linking.reading import Reading
 from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.model.base import Model
 from kbexpand.model.features import COLUMN, FEATURES
-from kbexpand.model.model import Model
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
@@ -88,6 +89,8 @@ def _values(
     of_pairs |= (
         code_features(pairs, best, texts) | count_features(pairs, view) | attribute_features(pairs, texts)
     )
+    if model.scorer.differences:
+        of_pairs |= aligned_features(pairs, best, texts, view, model.scorer.differences)
     columns = {name: column[pairs.cell_pair] for name, column in of_pairs.items()}
     columns |= (
         context_features(model, pairs, texts)
@@ -109,12 +112,3 @@ def _values(
             ).items():
                 values[..., COLUMN[name]] = column
         yield values
-
-
-def pad(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The scorer's input for these mentions: their features, and which candidates are real."""
-    sizes = np.array([len(table) for table in tables])
-    present = np.arange(sizes.max()) < sizes[:, None]
-    padded = np.zeros((*present.shape, *tables[0].shape[1:]), np.float32)
-    padded[present] = np.concatenate(tables)
-    return padded, present

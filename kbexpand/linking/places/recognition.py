@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.model import Model
 from kbexpand.model.places.heads import CLASSES
 from kbexpand.model.places.pairs import antecedent_pairs
 from kbexpand.model.places.pieces import cut_pieces, runs

@@ -10,7 +10,7 @@ import regex
 
 from kbexpand.linking.reading import Reading
 from kbexpand.linking.sentences import embed
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import unit
 from kbexpand.store.view import Address, View

@@ -9,9 +9,9 @@ from torch.nn import functional as F
 
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.adapter.shipped import default_adapter
+from kbexpand.model.base import Model, SlotEmbeddings
 from kbexpand.model.batch import Passage
 from kbexpand.model.matrix import SHARPNESS, mean_rows
-from kbexpand.model.model import Model, SlotEmbeddings
 
 
 class AdapterModel(Model):

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kbexpand.model.base import Model, SlotEmbeddings
 from kbexpand.model.batch import Batch, Passage, slot_batches
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.matrix import SHARPNESS, mean_rows
-from kbexpand.model.model import Model, SlotEmbeddings
 from kbexpand.model.paper.network import EDModel
 from kbexpand.model.passages import with_special_tokens
 from kbexpand.model.tokenizer import Tokenizer

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from kbexpand.linking.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.model.passages import description_passages
 from kbexpand.model.spans.inputs import Encoded, Reading, SpanInput
 from kbexpand.model.spans.network import LONGEST_SPAN, Reader, SpanModel, likeliest

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kbexpand.model.model import Model
+from kbexpand.model.base import Model
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import Reader, SpanModel
 from kbexpand.store.view import View

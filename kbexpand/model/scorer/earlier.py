@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kbexpand.model.features import COLUMN
-from kbexpand.model.scorer import Scorer, best_of
+from kbexpand.model.scorer.network import Scorer, best_of
 
 FEATURES_OF_FORMAT_1 = """
     surface_links prior exact_prior links popularity prior_unknown same_name same_key known_name

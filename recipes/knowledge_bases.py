@@ -1,10 +1,11 @@
 """The knowledge bases of the labelled sets. Each is built on first use, and kept in a cache folder."""
 
+import json
 import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -28,7 +29,6 @@ from kbexpand.text.words import WORD
 
 log = logging.getLogger(__name__)
 
-_MULTILINGUAL = ("melo-de", "melo-de-en", "japan")
 _CHUNK = 8192
 _DESIGNATIONS = ("", "county", "parish", "city", "township", "district", "province")
 
@@ -37,7 +37,10 @@ class Cache:
     def __init__(self, data: Path, folder: Path, base: str | None = None) -> None:
         """`base` takes the place of the default bases. One that makes other rows needs another folder."""
         self.data, self.folder, self._base = data, folder, base
-        self.open, self.documents = cache(self._open), cache(self._documents)
+        self.open, self.documents = lru_cache(maxsize=3)(self._open), cache(self._documents)
+        facts = sorted(data.glob("catalogues/*/set.json"))
+        self.catalogues = {path.parent.name: json.loads(path.read_bytes()) for path in facts}
+        """What each catalogue's set.json says of it."""
         folder.mkdir(parents=True, exist_ok=True)
 
     def _documents(self, path: str) -> list[Document]:
@@ -46,9 +49,13 @@ class Cache:
     def _open(self, name: str) -> Engine:
         """`name` is wiki, geonames, japan, or a folder of catalogues/. An interrupted build goes on."""
         with FileLock(self.folder / f"{name}.lock"):
-            default = MULTILINGUAL_BASE if name in _MULTILINGUAL else ENGLISH_BASE
-            install(self.folder / name, self._base or default)
-            if not (done := self.folder / f"{name}.done").exists():
+            done = self.folder / f"{name}.done"
+            is_multilingual = name == "japan" or self.catalogues.get(name, {}).get("multilingual")
+            if self._base or not done.exists():
+                install(
+                    self.folder / name, self._base or (MULTILINGUAL_BASE if is_multilingual else ENGLISH_BASE)
+                )
+            if not done.exists():
                 fill(Engine(Store(self.folder / name)), self._entities(name), name)
                 done.touch()
         return Engine(Store(self.folder / name))

@@ -1,27 +1,21 @@
-"""The scorer's examples: labelled documents, linked against a knowledge base that has never counted them."""
+"""A corpus's withheld pages as tasks, against small knowledge bases that have never counted them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
-from kbexpand.evaluation.answers import Answers, is_labelled
-from kbexpand.linking.decode import Slot
-from kbexpand.linking.pipeline import prepare_documents
 from kbexpand.linking.retrieve import by_name
 from kbexpand.linking.retrieve.by_likeness import by_spelling
-from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.linking.retrieve.queries import Query
-from kbexpand.model.features import COLUMN
-from kbexpand.model.model import Model
 from kbexpand.records.core import Document, Entity, Mention, surface_counts
 from kbexpand.records.options import LinkOptions
 from kbexpand.sources.corpus import Page
 from kbexpand.store.rows import Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
-from kbexpand.training.scorer_fit import Example
+from kbexpand.training.scorer.stand_in import stand_in
+from kbexpand.training.scorer.tasks import Task
 from kbexpand.training.short_names import misspell, repeats, shorten
-from kbexpand.training.stand_in import StandIn
 
 _RIVALS = {by_name.exact_names: 8, by_name.short_names: 2, by_spelling: 2}
 """How many of each retriever's proposals enter a stand-in, whose entities must all be encoded."""
@@ -29,78 +23,58 @@ _FINDABLE = 0.6
 """The chance that the answer enters too, where no retriever proposed it."""
 _SHORTENED, _MISSPELT = 0.8, 0.08
 """The fractions of a retold page's names that are cut to their last word, and that have a typo."""
-_LISTED, _DRAWN, _TOPICAL, _LACKING = 4, 3, 0.15, 0.04
+_LISTED, _DRAWN, _TOPICAL, _LACKING = 4, 3, 0.15, 0.02
 """In a made-up list: the retrievers' first few; a few random entities with part of the name; the chance of
 each nearby mention's answer; and the chance that it lacks its own."""
-_DEFENCE = 1.3
-"""What a mention counts that a new entity could take from its rightful one. Registering should break few."""
+_UNCOUNTED = 0.15
+"""The fraction of knowledge bases in which every entity is new."""
 _PAGE_CHARACTERS = 8000
-NONE_IF_LISTED, NONE_IF_OPEN = 0.015, 0.4
-"""What an example with no right candidate counts, with a given list and without one. Far more answers are
-removed here than users lack, and the list that a user gives nearly always holds the answer."""
 
 
-class ExampleMaker:
-    """For a corpus's withheld pages."""
+class PageTasks:
+    """It knows the entities that the withheld pages could link to."""
 
-    def __init__(self, model: Model, frequent: Sequence[Entity], rivals: Sequence[Entity]) -> None:
-        self._model, self._stand_in = model, StandIn(model)
+    def __init__(self, frequent: Sequence[Entity], rivals: Sequence[Entity]) -> None:
         # A bare name that only the withheld pages link to may be in the corpus for that very reason.
         known = (e for e in (*frequent, *rivals) if e.description or e.attributes or surface_counts(e))
         self._entities = {entity.id: entity for entity in known}
         self._names = View.of([Shard.build([Row(e.id, "", e) for e in self._entities.values()], 1)])
 
-    def rivals_and_answers(self, documents: Sequence[Document]) -> list[Entity]:
-        """Return the entities that these documents' mentions mean, or could be taken to mean."""
-        ids = {id_ for document in documents for found in rivals_of(document, self._names) for id_ in found}
+    def as_they_are(self, documents: Sequence[Document]) -> Task:
+        """Return the documents, against the entities that their mentions mean or could be taken to mean."""
+        ids = self._rivals(documents)
         ids.update(mention.entity or "" for document in documents for mention in document.mentions or ())
-        return [self._entities[id_] for id_ in sorted(ids & self._entities.keys())]
+        return Task(documents=list(documents), added=self._known(ids), alone=True)
 
-    def examples(self, pages: Sequence[Page], random: np.random.Generator) -> list[Example]:
-        """Each link twice: as it stands, and retold."""
+    def varied(self, pages: Sequence[Page], random: np.random.Generator) -> Task:
+        """Return each page as it stands and retold, against a catalogue that is incomplete."""
         documents = []
         for page in pages:
             text = page["text"][:_PAGE_CHARACTERS]
-            links = [Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
-            retold = retell(Document(text=text, mentions=links), self._names, random)
-            with_lists = random.random() < 0.5
-            documents += [
-                Document(text=text, mentions=links),
-                listing(retold, self._names, random) if with_lists else retold,
-            ]
-        ids = {id_ for document in documents for own in rivals_of(document, self._names) for id_ in own}
-        mentions = [mention for document in documents for mention in document.mentions or ()]
-        for mention in mentions:
-            ids.update(mention.candidates or [mention.entity or ""] * (random.random() < _FINDABLE))
-        entities = [self._entities[id_] for id_ in sorted(ids & self._entities.keys())]
-        view = self._stand_in.view(entities, random, {mention.entity for mention in mentions})
-        prepared = prepare_documents(self._model, view, documents, LinkOptions())
-        slots = [slot for document in prepared for slot in document.slots]
-        return list(map(_discounted, examples_of(slots, Answers(view, documents))))
+            plain = Document(
+                text=text, mentions=[Mention(**m) for m in page["mentions"] if m["end"] <= len(text)]
+            )
+            documents += [plain, retell(plain, self._names, random)]
+        ids = self._rivals(documents)
+        meant = {mention.entity or "" for document in documents for mention in document.mentions or ()}
+        ids.update(id_ for id_ in sorted(meant) if random.random() < _FINDABLE)
+        entities = stand_in(self._known(ids), meant, random.random() < _UNCOUNTED, random)
+        held = {entity.id for entity in entities}
+        for number in range(1, len(documents), 2):
+            if random.random() < 0.5:
+                documents[number] = listing(only_of(documents[number], held), self._names, random)
+        return Task(documents=documents, added=entities, alone=True)
+
+    def _rivals(self, documents: Sequence[Document]) -> set[str]:
+        return {id_ for document in documents for ids in rivals_of(document, self._names) for id_ in ids}
+
+    def _known(self, ids: set[str]) -> list[Entity]:
+        return [self._entities[id_] for id_ in sorted(ids & self._entities.keys())]
 
 
-def _discounted(example: Example) -> Example:
-    if example.right.any():
-        return example
-    is_listed = example.features[:, COLUMN["given"]].any()
-    return example._replace(weight=example.weight * (NONE_IF_LISTED if is_listed else NONE_IF_OPEN))
-
-
-def examples_of(slots: Sequence[Slot], answers: Answers) -> Iterator[Example]:
-    for slot in slots:
-        if len(slot.candidates) and is_labelled(slot.mention):
-            known = answers.of(slot.mention)
-            right = np.array([address in known for address in slot.candidates.addresses])
-            yield Example(slot.features, right, example_weight(slot.candidates, right))
-
-
-def example_weight(candidates: Candidates, right: np.ndarray) -> float:
-    """Users' text names well-known entities more often than Wikipedia links them, so those count more."""
-    links = np.array([entity.links for entity in candidates.entities], float)
-    if np.isnan(links[right]).all():
-        return 1.0
-    contested = (candidates.named & np.isnan(links)).any()
-    return min(2.0, 0.35 * (1 + np.log1p(np.nanmax(links[right])))) * (_DEFENCE if contested else 1)
+def only_of(document: Document, ids: Container[str | None]) -> Document:
+    """Return a document with just its mentions of these entities."""
+    return Document(text=document.text, mentions=[m for m in document.mentions or () if m.entity in ids])
 
 
 def rivals_of(document: Document, view: View) -> list[list[str]]:

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import regex
 
-from defaults.scorer.variations import carried
 from kbexpand import Document, Entity, Mention, Sentence
 from kbexpand.records.core import surface_counts
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.text.names import unqualified
+from recipes.tasks.variations import carried
 
 _KEPT = 3
 """Of the famous entity's sentences, those that it may keep as evidence. Its mention comes from the others."""

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Passage
-from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.config import ModelConfig
 from kbexpand.model.device import best_device
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
 from kbexpand.model.places.heads import PlaceHeads
-from kbexpand.model.scorer import Scorer
+from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.shipped import default_id
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import SpanModel
@@ -72,13 +72,6 @@ class Model(nn.Module, ABC):
         """Whether linking may use half precision, in which a score depends a little on its batch."""
         self.register_buffer("rows", torch.empty(0, config.shape.width))
         self.register_buffer("row_keys", torch.empty(0, dtype=torch.int64))
-
-    @classmethod
-    def untrained(cls, base: str, method: Method | None = None) -> "Model":
-        """Return `kinds.untrained_model`."""
-        from kbexpand.model.kinds import untrained_model
-
-        return untrained_model(base, method)
 
     def start_from(self, transformer: dict[str, Tensor], dense: dict[str, Tensor]) -> None:
         """Take the weights of a pretrained base, and of the dense layers that follow its pooling."""

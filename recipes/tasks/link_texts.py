@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from defaults.scorer.namesakes import about, described_ids, short_sentences
-from defaults.scorer.variations import with_legal_form
 from kbexpand import Document, Entity, Mention
 from kbexpand.records.core import surface_counts
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.text.folding import fold
 from kbexpand.text.names import unqualified
-from kbexpand.training.scorer_examples import rivals_of
+from kbexpand.training.scorer.pages import rivals_of
+from recipes.tasks.namesakes import about, described_ids, short_sentences
+from recipes.tasks.variations import with_legal_form
 
 _ABSENT, _WITH_RIVAL = 0.2, 0.35
 """The chances that the catalogue lacks the entity, and that it holds another which goes by a like name."""

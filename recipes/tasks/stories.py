@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from defaults.scorer.variations import carried
 from kbexpand import Document, Entity, Location, Mention
 from kbexpand.linking.places.site import kilometres
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.snapshot import Snapshot
+from recipes.tasks.variations import carried
 
 ENGLISH = ["The council met in {}. ", "She now lives in {}. ", "Crews came from {}. ", "We stopped at {}. "]
 JAPANESE = ["{}に行きました。", "{}を見て回った。", "次は{}です。", "朝、{}に到着。"]

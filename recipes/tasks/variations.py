@@ -107,7 +107,8 @@ def _defined(entity: Entity, rival: Entity, random: Random) -> list[Document]:
     return [Document(text=text, mentions=[Mention(start=start, end=start + len(short), entity=entity.id)])]
 
 
-def _typo(name: str, random: Random) -> str | None:
+def with_typo(name: str, random: Random) -> str | None:
+    """Return the name with one slip of the fingers, unless it is too short to be known after that."""
     if (
         not (places := [match.start() for match in regex.finditer(r"(?<=\p{L}{2})\p{Ll}(?=\p{Ll})", name)])
         or len(name) < 6
@@ -150,8 +151,8 @@ _SAME: list[Callable[[str, Random], str | None]] = [
     lambda name, random: name + random.choice(_LEGAL_FORMS) if name.istitle() and len(name) < 20 else None,
     lambda name, random: random.choice([f"the {name}", f"{name}'s"]),
     lambda name, _: name.replace("-", " ") if "-" in name else name.replace(" ", "", 1),
-    _typo,
-    _typo,
+    with_typo,
+    with_typo,
     _short,
     _short,
     _short,

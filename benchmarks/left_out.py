@@ -1,0 +1,90 @@
+"""Score each catalogue with its family left out of the scorer's fit. Choose between models by this.
+
+    PYTHONPATH=benchmarks python -m left_out DATA COLLECTION [--split test] [--sets NAME...] [--whole]
+
+COLLECTION is the one that the scorer was fitted on. Each set is linked with just that one of the scorer's
+networks which was not fitted on its family. A fifth of its answers are first taken out of its catalogue.
+The scorer's card names the sets that every network's starting weights had learned from.
+
+    first    of the mentions whose answer is present, those for which it is ranked first
+    linked   of the same, those that are linked to it
+    absent   of the mentions whose answer is absent, those that are linked all the same
+    f1       the F1 of all the links
+    sure     of the links that score 0.9 or more, those that are right
+    often    of the right links, those that score 0.9 or more
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+from kbexpand.evaluation.outcomes import Outcome, outcomes
+from kbexpand.model.base import Model
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.training.scorer.collection import Collection
+from kbexpand.training.scorer.tasks import TaskLinker
+from recipes.knowledge_bases import Cache
+from recipes.tasks.catalogues import sample
+
+COLUMNS = ("first", "linked", "absent", "f1", "sure", "often")
+_SURE = 0.9
+
+
+def catalogue_figures(
+    cache: Cache, name: str, split: str, model: Model, snapshot: Snapshot
+) -> dict[str, float]:
+    """Return the percentages that have something to count."""
+    task = sample(cache.documents(f"catalogues/{name}/{split}.jsonl.zst"))
+    return _figures(list(outcomes(model, TaskLinker(model, snapshot).view(task), task.documents)))
+
+
+def _figures(found: Sequence[Outcome]) -> dict[str, float]:
+    present = [outcome for outcome in found if outcome.in_kb]
+    links = [outcome for outcome in found if outcome.link]
+    right = [outcome for outcome in links if outcome.correct]
+    sure = [outcome for outcome in links if outcome.score >= _SURE]
+    sure_and_right = sum(outcome.correct for outcome in sure)
+    fractions = {
+        "first": (sum(outcome.candidates[:1] == (outcome.answer,) for outcome in present), len(present)),
+        "linked": (len(right), len(present)),
+        "absent": (sum(not outcome.in_kb for outcome in links), len(found) - len(present)),
+        "f1": (2 * len(right), len(links) + len(present)),
+        "sure": (sure_and_right, len(sure)),
+        "often": (sure_and_right, len(right)),
+    }
+    return {name: 100 * part / whole for name, (part, whole) in fractions.items() if whole}
+
+
+def _line(name: str, figures: dict[str, float]) -> str:
+    cells = (f"{figures[column]:8.1f}" if column in figures else " " * 8 for column in (*COLUMNS, "plain f1"))
+    return f"{name:24}{''.join(cells)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("collection", type=Path)
+    parser.add_argument("--split", choices=("dev", "test"), default="dev")
+    parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
+    parser.add_argument("--whole", action="store_true", help="use all the networks, as users do")
+    options = parser.parse_args()
+    collection = Collection(options.collection)
+    cache = Cache(options.data, options.collection / "kbs")
+    print(f"{'':24}{''.join(f'{column:>8}' for column in (*COLUMNS, 'plain'))}")
+    rows = []
+    for name in options.sets or cache.catalogues:
+        facts = cache.catalogues[name]
+        model, snapshot = collection.open(name)
+        if not options.whole:
+            model.scorer = model.scorer.member(collection.fold_of(facts["family"], len(model.scorer.members)))
+        rows.append(catalogue_figures(cache, name, options.split, model, snapshot))
+        if options.split == "test":
+            rows[-1]["plain f1"] = facts["plain"]["f1"]
+        print(_line(name, rows[-1]), flush=True)
+    columns = dict.fromkeys(column for row in rows for column in row)
+    print(_line("mean", {column: fmean(row[column] for row in rows if column in row) for column in columns}))
+
+
+if __name__ == "__main__":
+    main()

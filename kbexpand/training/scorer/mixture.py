@@ -1,0 +1,42 @@
+"""A collection's examples as one table: weighed by their sets' shares, and dealt into folds by family."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kbexpand.training.scorer.collection import Collection
+from kbexpand.training.scorer.examples import Examples
+
+_MOST_MENTIONS = 3000
+"""Of one set."""
+
+
+class Mixture(NamedTuple):
+    """The examples of every set that has a share."""
+
+    examples: Examples
+    folds: np.ndarray
+    """Each mention's fold."""
+    choosing: np.ndarray
+    """Which mentions choose the threshold."""
+
+
+def mixture(collection: Collection, round_: str, members: int, general_weight: float) -> Mixture:
+    """Return one round's examples, with a fold for each of so many members."""
+    random = np.random.default_rng(0)
+    parts = []
+    folds = []
+    choosing = []
+    for listed in (listed for listed in collection.sets if listed.share):
+        examples = Examples.load(collection.examples(round_, listed))
+        examples = examples.take(np.sort(random.permutation(len(examples))[:_MOST_MENTIONS]))
+        share = listed.share * (1 if listed.family else general_weight)
+        weights = np.full(len(examples), share / max(1, len(examples)))
+        parts.append(replace(examples, weights=weights))
+        choosing.append(np.full(len(examples), listed.chooses))
+        if listed.family is None:
+            folds.append(np.arange(len(examples)) * members // max(1, len(examples)))
+        else:
+            folds.append(np.full(len(examples), collection.fold_of(listed.family, members)))
+    return Mixture(Examples.joined(parts), np.concatenate(folds), np.concatenate(choosing))

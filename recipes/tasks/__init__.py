@@ -1,0 +1,1 @@
+"""The tasks that the default scorer learns from."""
