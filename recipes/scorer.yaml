@@ -12,4 +12,4 @@ scorer_fit:
     weight_decay: 0.1
     dropout: 0.09
     general_weight: 3
-  recall_weight: 0.85
+  recall_weight: 0.9

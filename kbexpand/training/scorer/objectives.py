@@ -33,6 +33,8 @@ _OF_ADAPTER = [COLUMN[name] for name in FIT_FEATURES]
 
 _ADAPTING_RATE = 5e-4
 _MOST_ADAPTING_STEPS = 400
+_ADAPTING_DRAWS = 4
+"""A step's mentions come in so many smaller draws, which the workers share."""
 _PULL = 400.0
 """The penalty on leaving the starting weights. It weighs against the summed loss, so a few examples change
 little and many decide. With a tenth of it, the scorer forgets some of what it knew of other fields."""
@@ -55,8 +57,8 @@ class _ScorerObjective(Objective[Draw]):
         if self.part.differences:
             self.part.differences.requires_grad_(False)
 
-    def _draw(self, number: int, weights: np.ndarray, random: np.random.Generator) -> Draw:
-        mentions = random.choice(len(weights), _MENTIONS, p=weights / weights.sum())
+    def _draw(self, number: int, weights: np.ndarray, size: int, random: np.random.Generator) -> Draw:
+        mentions = random.choice(len(weights), size, p=weights / weights.sum())
         return Draw(number, mentions[np.argsort(self._examples.sizes[mentions], kind="stable")])
 
     def _loss(self, scorer: Scorer, mentions: np.ndarray) -> Tensor:
@@ -96,7 +98,7 @@ class ScorerPretraining(_ScorerObjective):
         self.part.none.requires_grad_(False)
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
-        return self._draw(index, self._weights[index], random)
+        return self._draw(index, self._weights[index], _MENTIONS, random)
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
         return torch.stack(
@@ -123,7 +125,7 @@ class ScorerAdaptation(_ScorerObjective):
 
     def __init__(self, model: Model, examples: Examples, recipe: Recipe) -> None:
         steps = min(_MOST_ADAPTING_STEPS, 20 + len(examples) // 20)
-        stage = Stage(epochs=steps, share=1, batch=1, learning_rate=_ADAPTING_RATE)
+        stage = Stage(epochs=steps, share=1, batch=_ADAPTING_DRAWS, learning_rate=_ADAPTING_RATE)
         super().__init__(model, examples, stage, recipe)
         self._start = [weight.detach().clone() for weight in self._trained()]
 
@@ -131,7 +133,7 @@ class ScorerAdaptation(_ScorerObjective):
         return [weight for weight in self.part.parameters() if weight.requires_grad]
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
-        return self._draw(index, self._examples.weights, random)
+        return self._draw(index, self._examples.weights, _MENTIONS // _ADAPTING_DRAWS, random)
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
         pairs = zip(self._trained(), self._start, strict=True)
