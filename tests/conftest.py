@@ -5,10 +5,11 @@ from contextlib import ExitStack
 import pytest
 from helpers import SAMPLE, WORDS, read_lines
 
-from rig.processes import free_port
+from rig.processes import reserved_port
 from rig.s3 import WEED, environment, s3_server
 
-S3_PORT = free_port()
+S3_RESERVATION = reserved_port()
+S3_PORT = S3_RESERVATION.getsockname()[1]
 os.environ.update(environment(S3_PORT))  # No test can reach any other S3.
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["OMP_NUM_THREADS"] = "1"  # `make test` runs two files at a time.
