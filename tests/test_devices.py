@@ -1,7 +1,11 @@
-"""Every model path on a fake GPU, through the entry points that users call, and how GPUs are shared out."""
+"""Every model path on a GPU, through the entry points that users call, and how GPUs are shared out.
+
+The GPU is a fake one where the machine has none.
+"""
 
 import logging
 import os
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -24,11 +28,13 @@ from rig.one_worker import one_worker, prepared
 SMALL = {"window_tokens": 32, "description_tokens": 16, "sentences": 3, "sentence_tokens": 12}
 TEXT = "Freddie Mercury saw Mercury from Paris, and the jaguar saw an apple."
 DOCUMENTS = read_lines(SAMPLE / "documents.jsonl")
+HAS_GPU = torch.cuda.is_available()
+a_gpu = nullcontext if HAS_GPU else fake_gpu
 
 
 @pytest.fixture
 def ran():
-    """The names of the classes of module that have run on the fake GPU."""
+    """The names of the classes of module that have run on the GPU."""
     names = set()
 
     def note(module, inputs):
@@ -52,7 +58,7 @@ def use(path):
 
 def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine, ran, run, tmp_path):
     documents = write_lines(tmp_path / "d.jsonl", DOCUMENTS[:6])
-    with fake_gpu():
+    with a_gpu():
         use(sample_path)
         assert run("finetune", documents, "--kb", sample_path, "--out", tmp_path / "m", "--epochs", 1)[0] == 0
     assert ran >= {
@@ -75,7 +81,7 @@ def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine,
 )
 def test_a_planted_mismatch_fails(sample_path, monkeypatch, target, mistake, error):
     monkeypatch.setattr(target, mistake)
-    with fake_gpu(), pytest.raises((RuntimeError, TypeError), match=error):
+    with a_gpu(), pytest.raises((RuntimeError, TypeError), match=error):
         use(sample_path)
 
 
@@ -98,7 +104,8 @@ class Engine:
 
 @pytest.fixture
 def engine(monkeypatch):
-    monkeypatch.setattr("deepspeed.initialize", lambda **settings: [Engine(**settings)])
+    if not HAS_GPU:
+        monkeypatch.setattr("deepspeed.initialize", lambda **settings: [Engine(**settings)])
 
 
 @pytest.mark.parametrize(("name", "base"), [("warm", ENGLISH_BASE), ("warm", None), ("paper", None)])
@@ -115,7 +122,7 @@ def test_every_stage_of_a_recipe_trains_and_its_model_links(
     for stage in (*recipe.pretraining.stages, recipe.description, recipe.hyperlink, recipe.spans):
         stage.batch, stage.epochs = 4, 0.1
     folder = prepared(tmp_path / "corpus", base or tiny_base, recipe)
-    with fake_gpu(), one_worker(folder, recipe) as worker:
+    with a_gpu(), one_worker(folder, recipe) as worker:
         Run(worker).train()
         KnowledgeBase.create(tmp_path / "kb", worker.output.trained).register(
             read_lines(SAMPLE / "entities.jsonl")
@@ -137,7 +144,7 @@ def test_the_place_heads_train_and_link(tiny_base, engine, ran, tmp_path):
             [document(TEXT, "Paris", "apple", type="LOC_NAME", cluster="a")] * 20,
         )
     (recipe := load_recipe("warm")).places.epochs = 0.1
-    with fake_gpu(), one_worker(RunFolder(tmp_path / "run"), recipe) as worker:
+    with a_gpu(), one_worker(RunFolder(tmp_path / "run"), recipe) as worker:
         train_heads(worker)
         ran.discard("_Ranker")
         KnowledgeBase.create(tmp_path / "kb", worker.output.trained)
@@ -154,7 +161,7 @@ def test_no_gpus_keeps_this_process_off_the_gpu():
 
 @pytest.mark.parametrize(("flags", "on_gpu"), [([], True), (["--gpus", 0], False)])
 def test_link_obeys_no_gpus_without_ray(sample_path, run, ran, tmp_path, flags, on_gpu):
-    with fake_gpu():
+    with a_gpu():
         assert (
             run("link", write_lines(tmp_path / "d.jsonl", [{"text": TEXT}]), "--kb", sample_path, *flags)[0]
             == 0
