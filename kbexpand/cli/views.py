@@ -7,6 +7,7 @@ from kbexpand.cli.printing import console, show_table
 from kbexpand.records.core import Document, Entity, Link, surface_counts
 from kbexpand.records.errors import harmless
 from kbexpand.records.options import LinkOptions
+from kbexpand.records.reasons import in_one_line, reasons_of
 
 
 def _show_table(documents: Sequence[Document], wanted: LinkOptions) -> None:
@@ -33,6 +34,18 @@ def _show_text(documents: Sequence[Document], wanted: LinkOptions) -> None:
             text.append(harmless(f" → {_label(link, surface)}]") if link else " → ?]", "dim")
             written = max(written, mention.end)
         console().print(text.append(harmless(document.text[written:].rstrip())), soft_wrap=True)
+        if wanted.explain:
+            _show_reasons(document)
+
+
+def _show_reasons(document: Document) -> None:
+    from rich.text import Text
+
+    for mention in document.mentions or ():
+        surface = document.text[mention.start : mention.end]
+        for reason in reasons_of(mention):
+            line = f"  {surface}: {in_one_line([reason])}"
+            console().print(Text(harmless(line), "dim"), soft_wrap=True)
 
 
 def _label(link: Link, surface: str) -> str:

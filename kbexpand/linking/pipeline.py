@@ -17,6 +17,7 @@ from kbexpand.linking.filters import filtered, unless_left_out
 from kbexpand.linking.memory import Memory
 from kbexpand.linking.places.clusters import Linked, in_clusters
 from kbexpand.linking.reading import Reading, read
+from kbexpand.linking.reasons.stating import add_reasons
 from kbexpand.linking.results import answer
 from kbexpand.linking.retrieve.candidates import retrieve
 from kbexpand.linking.retrieve.queries import make_queries
@@ -52,10 +53,13 @@ def link(
         for own, others in zip(decided, _decide(model, view, documents, readings, options), strict=True):
             rivals = {id(each.mention): each for each in others}
             own[:] = [unless_left_out(each, rivals.get(id(each.mention), each), kept) for each in own]
-    return [
+    answered = [
         document.model_copy(update={"mentions": [answer(each, model, options) for each in linked]})
         for document, linked in zip(documents, decided, strict=True)
     ]
+    if options.explain:
+        add_reasons(model, view, answered, decided)
+    return answered
 
 
 @single_threaded_blas()

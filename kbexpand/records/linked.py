@@ -3,6 +3,7 @@
 from typing import Any
 
 from kbexpand.records.core import Document, Link, Mention
+from kbexpand.records.reasons import reasons_of
 
 _CONTEXT = 60
 
@@ -10,8 +11,12 @@ _CONTEXT = 60
 def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
     """A linked document from its JSON, as `link` returned it."""
     document = Document.model_validate_json(text)
-    for extra in (m.model_extra for m in document.mentions or () if with_alternatives and m.model_extra):
-        extra["alternatives"] = list(map(Link.model_validate, extra["alternatives"]))
+    for mention in document.mentions or ():
+        extra = mention.model_extra or {}
+        if with_alternatives and extra:
+            extra["alternatives"] = list(map(Link.model_validate, extra["alternatives"]))
+        if reasons_of(mention):
+            extra["reasons"] = reasons_of(mention)
     return document
 
 
