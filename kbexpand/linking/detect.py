@@ -1,6 +1,6 @@
 """The first stage: a document's mentions, given or found, and typed by any place heads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kbexpand.linking.places.recognition import Recognition
@@ -33,10 +33,17 @@ class Detected:
     """Whether the types and antecedents are the document's labels."""
     tentative: bool = False
     """Whether the types hold only for the mentions that get no link."""
+    forms: Mapping[Span, str] | None = None
+    """What to look up in place of some spans' surfaces, such as the lemma of an inflected name."""
 
     @property
     def spans(self) -> list[Span]:
         return list(map(_span, self.mentions))
+
+    def surface(self, mention: Mention, longest: int) -> str:
+        """Return what to look up for one of its mentions, cut to so many characters."""
+        form = self.forms.get(_span(mention)) if self.forms else None
+        return form or self.text[mention.start : min(mention.end, mention.start + longest)].strip()
 
 
 def detect(
