@@ -113,6 +113,20 @@ class Entity(Record):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
+class Agreement(Record):
+    """How one cell of a table's row compares with an attribute of an entity."""
+
+    column: str
+    attribute: str
+    kind: str
+    value: JsonValue
+    """The entity's."""
+    similarity: float | None
+    """From 0 to 1, or None if either has no value."""
+    weight: float
+    """What it adds to the log odds of the link."""
+
+
 class Link(Record):
     """The entity chosen for a mention. `score` is its probability."""
 
@@ -125,6 +139,8 @@ class Link(Record):
     attributes: dict[str, JsonValue] | None = Field(default=None, exclude_if=_is_none)
     same_as: list[str] | None = Field(default=None, exclude_if=_is_none)
     explanation: dict[str, float] | None = Field(default=None, exclude_if=_is_none)
+    columns: list[Agreement] | None = Field(default=None, exclude_if=_is_none)
+    """Only for a mention that has `cells`."""
 
 
 class Mention(Record):
@@ -136,6 +152,8 @@ class Mention(Record):
     end: Offset
     entity: Id | None = None
     candidates: list[Id] | None = None
+    cells: Attributes | None = Field(default=None, exclude_if=_is_none)
+    """Where it is the name in a table's row, the row's other cells by header."""
     link: Link | None = None
 
 

@@ -1,17 +1,21 @@
 """The second stage: each query's candidates, from all the retrievers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from kbexpand.linking.columns.comparison import Comparison, Row, compare
+from kbexpand.linking.columns.records import row_values
 from kbexpand.linking.retrieve import by_likeness, by_name
+from kbexpand.linking.retrieve.by_columns import by_columns
 from kbexpand.linking.retrieve.by_place import nearby_places
 from kbexpand.linking.retrieve.place_forms import place_forms
 from kbexpand.linking.retrieve.queries import Query, Retriever
 from kbexpand.model.config import Method
 from kbexpand.records.abandoning import stop_if_abandoned
+from kbexpand.records.matching import MatchOptions
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.name_index import NameMatch
 from kbexpand.store.rows import combine, hyperlink_shares
@@ -26,6 +30,7 @@ RETRIEVERS: dict[str, Retriever] = {
     "spelling": by_likeness.by_spelling,
     "meaning": by_likeness.by_meaning,
     "description": by_likeness.by_description,
+    "columns": by_columns,
 }
 _BY_NAME = ("given", "exact names", "forms in the document", "short names", "nearby places", "place forms")
 _QUERIES = 1024
@@ -45,6 +50,8 @@ class Candidates:
     forms: list[str | None] = field(default_factory=list)
     """For a place that has another form of the name, the feature for that form."""
     method: Method = field(default_factory=Method)
+    columns: Comparison | None = None
+    """Where the query is a table's row, how its other cells compare with them."""
 
     def __len__(self) -> int:
         return len(self.entities)
@@ -80,10 +87,18 @@ def with_row(entities: Sequence[StoredEntity], method: Method) -> np.ndarray:
     return np.concatenate([combine(pairs, shares)[:, None], pairs], axis=1)
 
 
-def retrieve(queries: Sequence[Query], view: View, method: Method, options: LinkOptions) -> list[Candidates]:
-    """A query with a list gets just that list."""
+def retrieve(
+    queries: Sequence[Query],
+    view: View,
+    method: Method,
+    options: LinkOptions,
+    more: Mapping[str, Retriever] | None = None,
+) -> list[Candidates]:
+    """A query with a list gets just that list. `more` has further retrievers, by their names."""
     # Without a scorer there is no "none", so an entity that is only alike would always be linked.
-    names = [name for name in RETRIEVERS if method.scorer or name in _BY_NAME]
+    retrievers = {name: each for name, each in RETRIEVERS.items() if method.scorer or name in _BY_NAME}
+    retrievers.update(more or {})
+    names = list(retrievers)
     proposed: dict[Query, dict[str, set[Address]]] = {query: {} for query in queries}
     forms = {query: place_forms(query.surface, view) for query in queries}
     for name in names:
@@ -91,7 +106,7 @@ def retrieve(queries: Sequence[Query], view: View, method: Method, options: Link
         step = len(asked) + 1 if name == "nearby places" else _QUERIES  # That one reads whole documents.
         for some in (asked[start : start + step] for start in range(0, len(asked), step)):
             stop_if_abandoned()
-            for query, found in zip(some, RETRIEVERS[name](some, view, options), strict=True):
+            for query, found in zip(some, retrievers[name](some, view, options), strict=True):
                 proposed[query][name] = set(found)
     located, chosen = view.resolve({id_ for query in queries for id_ in query.listed or ()}), {}
     for query, own in proposed.items():
@@ -99,8 +114,9 @@ def retrieve(queries: Sequence[Query], view: View, method: Method, options: Link
         own["given"] = {located[id_] for id_ in query.listed or () if id_ in located}
         chosen[query] = set.union(*own.values()) if query.listed is None else own["given"]
     stored, retrieved = view.stored(set().union(*chosen.values())), []
-    for query, own in proposed.items():
-        addresses = sorted(chosen[query], key=lambda a: stored[a].id)
+    ordered = {query: sorted(chosen[query], key=lambda a: stored[a].id) for query in proposed}
+    for query, addresses, columns in _with_columns(ordered, view, options):
+        own = proposed[query]
         matches, exact = by_name.matches_of(query, view), view.name_matches(query.surface)
         kinds, formed = list({*names, *own}), forms[query]
         found = np.array(
@@ -115,6 +131,22 @@ def retrieve(queries: Sequence[Query], view: View, method: Method, options: Link
                 dict(zip(kinds, found, strict=True)),
                 [None if address in exact else formed.get(address) for address in addresses],
                 method,
+                columns,
             )
         )
     return retrieved
+
+
+def _with_columns(
+    found: Mapping[Query, list[Address]], view: View, options: LinkOptions
+) -> Iterator[tuple[Query, list[Address], Comparison | None]]:
+    """Yield each query with its candidates. A row's come compared, less those that fail a required column."""
+    rows = {q: Row(q.name, row_values(q.cells), found[q]) for q in found if q.cells is not None}
+    comparisons = dict(zip(rows, compare(view, list(rows.values()), options), strict=True))
+    for query, addresses in found.items():
+        comparison = comparisons.get(query)
+        if comparison and isinstance(options, MatchOptions) and options.require:
+            kept = np.flatnonzero(comparison.agree_in(options.require)).tolist()
+            yield query, [addresses[number] for number in kept], comparison.of(kept) if kept else None
+        else:
+            yield query, addresses, comparison

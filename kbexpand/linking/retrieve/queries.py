@@ -1,12 +1,13 @@
 """What is looked up for a document's mentions. Those with equal surfaces and lists share one query."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import regex
+from pydantic import JsonValue
 
 from kbexpand.linking.reading import Reading
 from kbexpand.linking.sentences import embed
@@ -35,6 +36,8 @@ class Query:
     """The ids that its mentions came with."""
     long_forms: list[str] = field(default_factory=list)
     """The document's longer names that it may be short for."""
+    cells: Mapping[str, JsonValue] | None = None
+    """Where it is the name in a table's row, the row's other cells."""
 
     @cached_property
     def parts(self) -> list[str]:
@@ -52,16 +55,18 @@ def make_queries(model: Model, view: View, readings: Sequence[Reading]) -> list[
     for number, reading in enumerate(readings):
         text, groups = reading.detected.text, defaultdict(list)
         for index, mention in enumerate(reading.detected.mentions):
-            surface = text[mention.start : min(mention.end, mention.start + _LONGEST_SURFACE)].strip()
-            groups[surface, None if mention.candidates is None else tuple(mention.candidates)].append(index)
+            surface = reading.detected.surface(mention, _LONGEST_SURFACE)
+            listed = None if mention.candidates is None else tuple(mention.candidates)
+            groups[surface, listed, None if mention.cells is None else index].append(index)
         if not groups:
             continue
         defined = definitions(text, reading.detected.spans)
-        longer = long_forms(text, (surface for surface, _ in groups), view.name_matches)
-        for (surface, listed), members in groups.items():
+        longer = long_forms(text, (surface for surface, _, _ in groups), view.name_matches)
+        for (surface, listed, _), members in groups.items():
             name, context = expanded(surface, defined), unit(reading.sentence[members].sum(axis=0))
+            cells = reading.detected.mentions[members[0]].cells
             queries.append(
-                Query(surface, name, np.empty(0), context, number, members, listed, longer[surface])
+                Query(surface, name, np.empty(0), context, number, members, listed, longer[surface], cells)
             )
     names = list(dict.fromkeys(query.name for query in queries))
     known = {tokens: row for reading in readings for tokens, row in reading.known.items()}
