@@ -8,6 +8,7 @@ from kbexpand.records.errors import InputError
 if TYPE_CHECKING:
     from kbexpand.integrations.batch_linker import Linker
     from kbexpand.integrations.client import Client
+    from kbexpand.integrations.frames import match
     from kbexpand.kb.api import KnowledgeBase
     from kbexpand.records.core import Change, Document, Entity, Link, Location, Mention, Sentence
     from kbexpand.records.geojson import to_geojson
@@ -24,12 +25,14 @@ __all__ = [
     "Location",
     "Mention",
     "Sentence",
+    "match",
     "to_geojson",
 ]
 _MODULES = {
     "Client": "integrations.client",
     "KnowledgeBase": "kb.api",
     "Linker": "integrations.batch_linker",
+    "match": "integrations.frames",
     "to_geojson": "records.geojson",
 }
 

@@ -166,7 +166,8 @@ def test_columns_are_mapped_and_the_others_kept():
         ("e.parquet", "id,name", [], "cannot be read as a Parquet file"),
         ("e.json", '[{"id": 1, "name": "A"},\n{"id": 2}]', [], "item 2: name: is missing"),
         ("e.json", '[{"id": 1, "name": "A"},\n', [], "is cut off, or is not valid JSON, after 1 items"),
-        ("e.xls", "", [], "Save it as .csv or .xlsx"),
+        ("e.xls", "", [], "cannot be read as a workbook"),
+        ("e.numbers", "", [], "Save it as .csv or .xlsx"),
     ],
 )
 def test_a_fault_is_named_with_its_fix(name, content, columns, message):

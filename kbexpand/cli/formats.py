@@ -4,34 +4,64 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from kbexpand.records.core import Document, Entity, Link, Mention
 from kbexpand.records.linked import flat_link
 from kbexpand.records.mention_types import field
 from kbexpand.records.options import LinkOptions
+from kbexpand.records.reasons import in_one_line, reasons_of
 from kbexpand.sources.inputs import cells
+from kbexpand.sources.inputs.columns import column_key
 from kbexpand.sources.inputs.entities import span_in
 
 COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
 
 
-def _as_lines(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
+class Copied(NamedTuple):
+    """What CSV has after the links, because of the files that the documents come from."""
+
+    has_pages: bool = False
+    columns: tuple[tuple[str, str], ...] | None = None
+    """If any is a table, the field and the header of each of its other columns."""
+
+
+_NOTHING = Copied()
+
+
+def _as_lines(
+    documents: Sequence[Document], wanted: LinkOptions, copied: Copied = _NOTHING, **stamp: int
+) -> bytes:
     stamped = (document.model_copy(update=stamp) for document in documents)
     return b"".join(document.model_dump_json(exclude_unset=True).encode() + b"\n" for document in stamped)
 
 
-def _as_csv(documents: Sequence[Document], wanted: LinkOptions, **stamp: int) -> bytes:
-    return _csv([*row, *stamp.values()] for row in link_rows(documents, wanted))
+def _as_csv(
+    documents: Sequence[Document], wanted: LinkOptions, copied: Copied = _NOTHING, **stamp: int
+) -> bytes:
+    """A table's row that has no mention is written all the same."""
+    rows = []
+    for document in documents:
+        fields = {"text": document.text, **(document.model_extra or {})}
+        others = [fields.get(name) for name, _ in copied.columns or ()]
+        for mention, row in zip(document.mentions or (), link_rows([document], wanted), strict=True):
+            rows.append([*row, *stamp.values(), *[field(mention, "page")] * copied.has_pages, *others])
+        if not document.mentions and copied.columns is not None:
+            blanks = [None] * (len(link_heads(wanted)) - 1)
+            rows.append([document.id, *blanks, *stamp.values(), *[None] * copied.has_pages, *others])
+    return csv_lines(rows)
 
 
-def csv_header(wanted: LinkOptions, *more: str) -> bytes:
-    return _csv([[*link_heads(wanted), *more]])
+def csv_header(wanted: LinkOptions, copied: Copied = _NOTHING, *more: str) -> bytes:
+    heads = [*link_heads(wanted), *more, *["page"] * copied.has_pages]
+    ours = set(map(column_key, [*heads, "kb_version"]))
+    others = [f"row_{header}" if column_key(header) in ours else header for _, header in copied.columns or ()]
+    return csv_lines([[*heads, *others]])
 
 
-def csv_opening(wanted: LinkOptions) -> bytes:
+def csv_opening(wanted: LinkOptions, copied: Copied) -> bytes:
     """Of a long run's file. Without the byte-order mark, Excel takes UTF-8 for something else."""
-    return "\ufeff".encode() + csv_header(wanted, "kb_version")
+    return "\ufeff".encode() + csv_header(wanted, copied, "kb_version")
 
 
 def link_heads(wanted: LinkOptions) -> list[str]:
@@ -48,7 +78,7 @@ def link_rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[li
             row = [document.id, *flat_link(document, mention).values()]
             row += [included.get(name, folded.get(name.casefold())) for name in wanted.include]
             row += [" | ".join(f"{other.id} {other.score:.2f}" for other in others)] * bool(wanted.top_k)
-            yield row + [link and _reasons(link)] * wanted.explain
+            yield row + [in_one_line(reasons_of(mention))] * wanted.explain
 
 
 def _alternatives(mention: Mention) -> list[Link]:
@@ -57,14 +87,12 @@ def _alternatives(mention: Mention) -> list[Link]:
     return [other for other in others if not (mention.link and mention.link.id == other.id)]
 
 
-def _reasons(link: Link) -> str:
-    terms = [(name, term) for name, term in (link.explanation or {}).items() if name != "base"]
-    return ", ".join(f"{name} {term:+.1f}" for name, term in terms[:4])
+def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return these rows as CSV, in which no cell can become a formula."""
 
-
-def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     def safe(cell: Any) -> Any:
         cell = " | ".join(map(str, cell)) if isinstance(cell, list) else cell
+        cell = cells.text(cell) if isinstance(cell, dict) else cell
         return cells.guarded(cell) if isinstance(cell, str) else cell
 
     # Every text is quoted: where the separator is a semicolon, one inside a bare text would start a cell.
@@ -84,7 +112,7 @@ def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
         return [draft.id, draft.name, _aliases_cell(draft), "", _sentences_cell(draft), counts]
 
     heads = ["id", "name", "aliases", "description", "sentences", "counts"]
-    return "\ufeff".encode() + _csv([heads, *map(row, drafts)])
+    return "\ufeff".encode() + csv_lines([heads, *map(row, drafts)])
 
 
 def _aliases_cell(draft: Entity) -> str:

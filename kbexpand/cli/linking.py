@@ -7,6 +7,7 @@ from itertools import chain
 from pydantic_core import to_json as dump
 
 from kbexpand.cli import formats, views
+from kbexpand.cli.flags.shared import where
 from kbexpand.cli.printing import write_data
 from kbexpand.records.core import parse, to_json
 from kbexpand.records.errors import InputError
@@ -22,10 +23,7 @@ def link(options: Namespace) -> None:
     from kbexpand.cli.long_run import link_to_file
     from kbexpand.cli.rejects import rejects_path, without_rejects
 
-    where: dict[str, list[str]] = {}
-    for name, value in options.where:
-        where.setdefault(name, []).append(value)
-    flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where}
+    flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where(options)}
     wanted = parse(LinkOptions, flags, "the flags")
     ending = options.out.suffix.lower() if options.out else ""
     form = options.format or {".csv": "csv", ".geojson": "geojson"}.get(ending, "jsonl")
@@ -41,9 +39,9 @@ def link(options: Namespace) -> None:
     first = next(steps)  # A fault so far leaves nothing on stdout.
     with without_rejects(chain([first], steps), rejects) as batches:
         if form in formats.WRITERS:
-            write_data(formats.csv_header(wanted) * (form == "csv"))
+            write_data(formats.csv_header(wanted, feed.copied) * (form == "csv"))
             for documents in batches:
-                write_data(formats.WRITERS[form](documents, wanted))
+                write_data(formats.WRITERS[form](documents, wanted, feed.copied))
         elif form == "geojson":
             write_data(dump(to_geojson(chain.from_iterable(batches))) + b"\n")
         else:

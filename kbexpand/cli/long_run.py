@@ -59,6 +59,8 @@ class _Job:
         self._now = self._store.last
         self._settings = {"kb": str(options.kb.resolve()), "format": form}
         self._settings |= feed.wanted.model_dump(mode="json")
+        if form == "csv" and feed.repeatable and feed.copied != formats.Copied():
+            self._settings["columns"] = str(feed.copied)
         self.figures: dict[str, int] = {}
 
     def finish(self) -> Run:
@@ -207,6 +209,7 @@ class _Job:
 
     def _link(self, files: RunFiles, run: Run, entries: Iterator[Entry]) -> None:
         feed, form = self._feed, self._form
+        write = formats.WRITERS[form]
         digests = deque[str]()
         steps = feed.linked(_noting(entries, run.digest, digests), run.documents + run.rejected)
         run.complete = False
@@ -215,9 +218,9 @@ class _Job:
         with create_like(files.out, self._final.out) as file:
             file.truncate(run.out_bytes)
             for step in steps:
-                lines = formats.WRITERS[form](step.documents, feed.wanted, kb_version=step.kb_version)
+                lines = write(step.documents, feed.wanted, feed.copied, kb_version=step.kb_version)
                 if form == "csv" and not run.out_bytes:
-                    lines = formats.csv_opening(feed.wanted) + lines
+                    lines = formats.csv_opening(feed.wanted, feed.copied) + lines
                 run.out_bytes = append(file, lines)
                 run.out_checksum = zlib.crc32(lines, run.out_checksum)
                 run.documents += len(step.documents)

@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
 
 class Written(NamedTuple):
-    """A document. CSV has no text, and leaves out the documents that have no mention."""
+    """A document. Of CSV no text is read, and it may leave out one that has no mention."""
 
     id: str | None
     text: str | None
@@ -57,10 +57,10 @@ def _written(place: str, document: Document) -> Written:
 def _read_csv(path: Path) -> Iterator[Written]:
     for id_, group in groupby(_csv_rows(path), key=lambda row: row[0]):
         _, mentions, lines = zip(*group, strict=True)
-        yield Written(id_, None, list(mentions), "".join(lines))
+        yield Written(id_, None, list(filter(None, mentions)), "".join(lines))
 
 
-def _csv_rows(path: Path) -> Iterator[tuple[str, Found, str]]:
+def _csv_rows(path: Path) -> Iterator[tuple[str, Found | None, str]]:
     csv.field_size_limit(2**31 - 1)
     taken: list[str] = []
 
@@ -77,7 +77,8 @@ def _csv_rows(path: Path) -> Iterator[tuple[str, Found, str]]:
         taken.clear()
         for row in filter(None, reader):
             document, start, end, surface, id_, name = map(unguarded, row[:6])
-            yield document, Found(int(start), int(end), surface, id_ or None, name or None), "".join(taken)
+            found = Found(int(start), int(end), surface, id_ or None, name or None) if start else None
+            yield document, found, "".join(taken)
             taken.clear()
     except (ValueError, csv.Error):
         raise InputError(

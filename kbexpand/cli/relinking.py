@@ -42,12 +42,12 @@ def relink(out: Path, feed: Feed, form: str, count: int, numbers: set[int]) -> s
     with out.open("rb") as old, file_draft(out) as new:
         kept: Iterator[bytes] = old
         if form == "csv":
-            new.write(old.read(len(formats.csv_opening(feed.wanted))))
+            new.write(old.read(len(formats.csv_opening(feed.wanted, feed.copied))))
             kept = (written.lines.encode() for _, written in _pairs(out, feed, form, count))
         for number, lines in enumerate(kept):
             if number in numbers:
                 document, version = next(linked)
-                lines = formats.WRITERS[form]([document], feed.wanted, kb_version=version)
+                lines = formats.WRITERS[form]([document], feed.wanted, feed.copied, kb_version=version)
                 versions.add(version)
             new.write(lines)
         next(linked, None)  # Lets the linker end.

@@ -11,7 +11,8 @@ from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, load_object, parse
 from kbexpand.records.errors import InputError
 from kbexpand.records.linked import flat_link
-from kbexpand.records.options import LinkKeywords, LinkOptions
+from kbexpand.records.matching import MatchOptions
+from kbexpand.records.options import LinkKeywords
 from kbexpand.store.store import Store
 
 _FIELDS = {"start": pa.int64(), "end": pa.int64(), "mention": pa.string(), "id": pa.string()}
@@ -32,7 +33,7 @@ class Linker:
     ) -> None:
         """`column` holds texts or, with `records`, documents as JSON. `options` are those of `link`."""
         self._engine, self._column, self._records = Engine(Store(any_path(kb))), column, records
-        self._options = parse(LinkOptions, options, "Linker")
+        self._options = parse(MatchOptions, options, "Linker")
         if not records and (self._options.top_k or self._options.explain or self._options.include):
             raise InputError("Linker: top_k, explain and include have no column. Give records=True.")
 

@@ -15,6 +15,8 @@ from kbexpand.records.core import Document, Entity, Link, Location, Sentence, pa
 from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.records.labels import warn_of_waiting
 from kbexpand.records.options import Edit, EditKeywords, LinkOptions, Rollback
+from kbexpand.sources.inputs.entities import table_entities
+from kbexpand.sources.inputs.tables import frame_table, is_frame
 from kbexpand.store.store import KB, Store
 
 
@@ -48,7 +50,7 @@ class KnowledgeBase:
 
     def link(
         self,
-        documents: Iterable[Document | Mapping[str, Any]],
+        documents: Iterable[Document | Mapping[str, Any] | str],
         *,
         sources: Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
@@ -60,7 +62,7 @@ class KnowledgeBase:
         near: Location | Mapping[str, float] | None = None,
         always_link: bool = False,
     ) -> list[Document]:
-        """Copies of the documents in which every mention has its `link`, or None.
+        """Copies of the documents in which every mention has its `link`, or None. A string is a text.
 
         Only entities from one of `sources` and with all the attributes in `where` are linked. `include`
         names attributes, or `same_as`, for each link to carry. `top_k` gives each mention `alternatives`,
@@ -75,13 +77,16 @@ class KnowledgeBase:
         }
         details = {"include": include, "top_k": top_k, "explain": explain}
         options = parse(LinkOptions, filters | details | {"bbox": bbox, "near": near}, "link")
-        return self._engine.link_newest(parse_all(Document, documents, "documents"), options)[0]
+        return self._engine.link_newest(_documents(documents), options)[0]
 
-    def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:
+    def register(self, entities: Iterable[Entity | Mapping[str, Any]] | Any) -> int:
         """Add or replace these entities, all or none. Returns the version that holds them.
 
+        They may be the rows of a pandas, Polars or Arrow table, which is read as `expand` reads a file.
         A new entity that is likely a duplicate is stored too, with a warning on the `kbexpand` logger.
         """
+        if is_frame(entities):
+            entities = [entity for _, entity in table_entities(frame_table(entities, "entities"), "entities")]
         version, alike = self._engine.register(distinct(parse_all(Entity, entities, "entities")))
         warn_of_each([duplicate_warning(*pair) for pair in alike.items()], MORE_DUPLICATES)
         return version
@@ -159,3 +164,14 @@ class KnowledgeBase:
     def info(self) -> dict[str, Any]:
         """The number of `entities`, the `version`, the entities by source, and the model."""
         return self._engine.info(self._engine.store.snapshot())
+
+
+def _documents(given: Iterable[Document | Mapping[str, Any] | str]) -> list[Document]:
+    if is_frame(given):  # Iterating over one of pandas would give its headers.
+        raise InputError("documents: give a table's column of texts, or join its rows with kbexpand.match.")
+    if isinstance(given, Mapping | Document):
+        raise InputError("documents: give a list, even of one.")
+    listed = [given] if isinstance(given, str) else given
+    return parse_all(
+        Document, ({"text": one} if isinstance(one, str) else one for one in listed), "documents"
+    )

@@ -54,6 +54,13 @@ def as_corpus(given: AnyPath, kb: AnyPath, layout: Layout) -> Iterator[AnyPath]:
             remove_tree(corpus)
 
 
+def ingest_entities(entities: Iterable[Entity], out: AnyPath, workers: int | None = None) -> dict[str, Any]:
+    """Make a corpus of entities that have been read already, and return its summary."""
+    return _ingest(
+        "records", ((f"the id {entity.id!r}", entity) for entity in entities), [], out, None, workers
+    )
+
+
 def ingest_geonames(
     dumps: Sequence[Path], out: AnyPath, name: str | None = None, workers: int | None = None
 ) -> dict[str, Any]:

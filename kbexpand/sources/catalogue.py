@@ -7,7 +7,7 @@ from kbexpand.records.core import Entity
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import Replaced
 from kbexpand.sources.files import JSON_LINES, beginning, is_stream, kind_of, record_files
-from kbexpand.sources.inputs.columns import Layout
+from kbexpand.sources.inputs.columns import Layout, MissingColumns
 from kbexpand.sources.inputs.entities import read_entities
 from kbexpand.sources.inputs.items import TABLES
 from kbexpand.sources.ontologies.obo import is_obo, read_obo
@@ -38,7 +38,7 @@ def read_catalogue(
                 raise InputError(f"{path} is no ontology, so --language does not apply. Drop it.")
             yield from _table(path, layout)
         elif layout.columns or layout.sheet:
-            raise InputError(f"{path} is an ontology, so --column and --sheet do not apply. Drop them.")
+            raise MissingColumns(f"{path} is an ontology, so --column and --sheet do not apply. Drop them.")
         else:
             terms = read_obo(path, layout.encoding) if kind == ".obo" or is_obo(start) else read_skos(path)
             yield from as_records(path, terms, layout.languages)

@@ -25,6 +25,10 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 """These stand for bytes that could not be decoded."""
 
 
+class Undecodable(InputError):
+    """A text is not in the encoding that it is read in."""
+
+
 def is_stream(path: Path) -> bool:
     """Whether it can be read only once."""
     return path == STDIN or not path.is_file()
@@ -147,9 +151,9 @@ def checked(text: str, place: str, encoding: str | None = None) -> str:
     return text
 
 
-def _undecodable(place: str, encoding: str | None) -> InputError:
+def _undecodable(place: str, encoding: str | None) -> Undecodable:
     flag = ", or name its encoding with --encoding, such as cp1252, cp932 or utf-16" * bool(encoding)
-    return InputError(f"{place}: the text is not {(encoding or 'utf-8').upper()}. Save it as UTF-8{flag}.")
+    return Undecodable(f"{place}: the text is not {(encoding or 'utf-8').upper()}. Save it as UTF-8{flag}.")
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:

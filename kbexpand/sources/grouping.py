@@ -49,6 +49,14 @@ class Joined:
     """A warning for each id that has the same record twice."""
 
 
+def repeated_id(entity_id: str, places: str) -> InputError:
+    """Return the error for an id that has different records at these places."""
+    return InputError(
+        f"the id {entity_id!r} has two different records, at {places}. Remove one or change its id. "
+        "If each row gives one of an entity's names, add --join-synonyms."
+    )
+
+
 def join(notes: Iterable[Note], source: str | None) -> Joined:
     """One bucket's entities, by id. `source` names the counts; a corpus with no documents has none."""
     records: dict[str, tuple[str, str]] = {}
@@ -66,8 +74,7 @@ def join(notes: Iterable[Note], source: str | None) -> Joined:
         else:
             places = " and at ".join(sorted([first[0], body[0]], key=lambda place: (len(place), place)))
             if first[1] != body[1]:
-                fault = f"the id {entity_id!r} has two different records, at {places}"
-                raise InputError(f"{fault}. Remove one or change its id.")
+                raise repeated_id(entity_id, places)
             repeats.append(f"The id {entity_id!r} has the same record at {places}. It is kept once.")
     entities = []
     for entity_id, (_, record) in sorted(records.items()):

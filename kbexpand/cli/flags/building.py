@@ -8,6 +8,7 @@ from kbexpand.cli import jobs, operations
 from kbexpand.cli.flags.shared import (
     LABELLED,
     REPEATED,
+    add_entity_form,
     add_json,
     add_layout,
     add_sets,
@@ -17,7 +18,7 @@ from kbexpand.cli.flags.shared import (
 )
 from kbexpand.cli.flags.values import positive, stored
 
-_ENTITIES = "CSV, TSV, xlsx, Parquet, JSON, OBO, SKOS or OWL"
+_ENTITIES = "CSV, TSV, xlsx, xls, ods, Parquet, JSON, OBO, SKOS or OWL"
 _OF_ONTOLOGY = "of an ontology's labels, the one for names first; default: all, and names in en"
 
 
@@ -64,7 +65,7 @@ def add_expand(commands: Any) -> None:
     add_json(parser)
     add_workers(parser)
     _add_list(parser, "--language", "CODE", _OF_ONTOLOGY)
-    add_layout(parser, "name=Title")
+    add_entity_form(add_layout(parser, "name=Title"))
 
 
 def add_backup(commands: Any) -> None:
@@ -82,7 +83,7 @@ def add_ingest(commands: Any) -> None:
     records.add_argument("--entities", required=True, help=f"{_ENTITIES}: files or folders", **paths)
     records.add_argument("--documents", default=[], help="JSON Lines whose mentions name entities", **paths)
     _add_list(records, "--language", "CODE", _OF_ONTOLOGY)
-    add_layout(records, "name=Title")
+    add_entity_form(add_layout(records, "name=Title"))
 
     wikipedia = command(kinds, jobs.ingest_wikipedia, "enwiki.xml.bz2 --out corpus", name="wikipedia")
     wikipedia.add_argument("dumps", type=Path, nargs="+", metavar="DUMP", help="XML: plain, .gz, .bz2, .zst")

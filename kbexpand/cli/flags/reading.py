@@ -5,10 +5,14 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from kbexpand.cli import comparing, labelled, linking
+from kbexpand.cli import comparing, labelled, linking, matching
 from kbexpand.cli.flags.shared import (
     LABELLED,
     REPEATED,
+    add_column,
+    add_entity_form,
+    add_file_form,
+    add_filters,
     add_json,
     add_layout,
     add_sets,
@@ -17,6 +21,38 @@ from kbexpand.cli.flags.shared import (
     with_kb,
 )
 from kbexpand.cli.flags.values import count, degrees, pair, point, positive, stored
+
+
+def add_match(commands: Any) -> None:
+    examples = (
+        "orders.csv catalogue.csv --out joined.csv",
+        "shops.xlsx kb --on Shop --pair Tel=phone --require postcode --out joined.xlsx",
+    )
+    parser = command(commands, matching.match, *examples)
+    parser.set_defaults(prints_result=True)
+    add = parser.add_argument
+    add("rows", type=Path, metavar="ROWS", help="CSV, TSV, a workbook, Parquet or JSON, or - for stdin")
+    add("catalogue", type=stored, metavar="CATALOGUE", help="a knowledge base, or a file that `expand` reads")
+    add("--out", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx or .parquet; default: CSV on stdout")
+    add("--overwrite", action="store_true", help="replace --out, whatever it holds")
+    add("--model", metavar="MODEL_OR_HUB_NAME", help="for a catalogue in a file; default: one by language")
+    add("--ray", action="store_true", help="use Ray Data, as is done for over 20,000 rows or entities")
+    add_workers(parser)
+
+    choosing = parser.add_argument_group("choosing matches")
+    add = choosing.add_argument
+    add("--on", default="name", metavar="HEADER", help="the column of names; default: %(default)s")
+    paired = "compare two columns whose headers differ; may repeat"
+    add("--pair", type=pair, metavar="HEADER=ATTRIBUTE", help=paired, **REPEATED)
+    add("--require", metavar="HEADER", help="must agree where both have it; may repeat", **REPEATED)
+    add("--one-to-one", action="store_true", help="use each entity at most once")
+    add_filters(choosing)
+
+    add_file_form(parser.add_argument_group("reading the rows"))
+    of_catalogue = parser.add_argument_group("reading the catalogue")
+    add_column(of_catalogue, "id=SKU", "catalogue_")
+    add_file_form(of_catalogue, "catalogue_")
+    add_entity_form(of_catalogue, "catalogue_")
 
 
 def add_link(commands: Any) -> None:
@@ -31,16 +67,10 @@ def add_link(commands: Any) -> None:
     formats = "default: jsonl, or csv if --out ends so. text highlights the links, and geojson has the places"
     add("--format", choices=("jsonl", "csv", "table", "text", "geojson"), help=formats)
 
-    add = parser.add_argument_group("choosing links").add_argument
+    choosing = parser.add_argument_group("choosing links")
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # Or -74,40 would be taken for a flag.
-    add("--source", dest="sources", metavar="NAME", help="link only to this source; may repeat", **REPEATED)
-    add("--where", type=pair, metavar="NAME=VALUE", help="only to entities with it; may repeat", **REPEATED)
-    add(
-        "--min-score",
-        type=float,
-        metavar="P",
-        help="link from this probability, in place of the model's threshold",
-    )
+    add_filters(choosing)
+    add = choosing.add_argument
     add("--always-link", action="store_true", help="link every mention that has a candidate")
     add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **REPEATED)
     add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
@@ -78,7 +108,7 @@ def add_suggest(commands: Any) -> None:
 def _add_documents(parser: ArgumentParser) -> None:
     parser.set_defaults(prints_result=True)
     add = parser.add_argument
-    forms = "texts, HTML, tables or JSON Lines: files, folders, or - for stdin"
+    forms = "texts, HTML, PDF, Word, mail, tables or JSON: files, folders, or - for stdin"
     add("documents", type=Path, nargs="*", metavar="DOCS", help=forms)
     add("--text", help="a document given here; may repeat", **REPEATED)
     add("--ray", action="store_true", help="link on Ray Data: the cluster in RAY_ADDRESS, or a private one")
@@ -104,7 +134,23 @@ def add_labelled(commands: Any) -> None:
     add("--epochs", type=positive(int), default=10, metavar="N", help="at most; default: %(default)s")
     add("--minutes", type=positive(float), metavar="N", help="stop training after this time")
 
-    teach = with_kb(commands, labelled.teach, "labelled.jsonl --kb kb")
+    examples = "labelled.jsonl --kb kb", "review.csv --kb kb", "links.csv --linked-from texts/ --kb kb"
+    teach = with_kb(commands, labelled.teach, *examples)
+    add = teach.add_argument_group("a corrected table from `link` or `match`").add_argument
+    add(
+        "--linked-from",
+        type=Path,
+        metavar="DOCS",
+        help="the documents that were linked; may repeat",
+        **REPEATED,
+    )
+    add("--on", default="name", metavar="HEADER", help="as given to `match`; default: %(default)s")
+    add(
+        "--all-rows",
+        action="store_true",
+        help="every row was checked; default: only those that were corrected",
+    )
+    add_layout(teach, "text=Body")
 
     for parser, split in ((evaluate, "test"), (teach, "train"), (finetune, "train")):
         parser.add_argument(

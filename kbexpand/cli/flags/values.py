@@ -75,6 +75,26 @@ def encoding(text: str) -> str:
     return text
 
 
+def mark(text: str) -> str:
+    """One character, which may be written `\\t` or `tab`."""
+    character = "\t" if text in ("\\t", "tab") else text
+    if len(character) != 1 or character in '"\r\n':
+        raise ArgumentTypeError("give one character that is no quotation mark, such as '*', or the word tab")
+    return character
+
+
+def headers(text: str) -> list[str]:
+    if not text.strip(", "):
+        raise ArgumentTypeError("give the headers with commas between them, such as id,name,description")
+    return text.split(",")
+
+
+def beginning(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError("give the beginning of the row's first cell, such as Total")
+    return text.strip()
+
+
 def tile_address(text: str) -> str:
     if not re.fullmatch(TILES, text):
         raise ArgumentTypeError("give an address such as https://HOST/{z}/{x}/{y}.png")

@@ -13,6 +13,29 @@ _AS_ASCII = {code: code - 0xFEE0 for code in range(ord("！"), ord("～"))} | {o
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
 """What a spreadsheet would run, and the same behind apostrophes, which would be taken for its guard."""
+_FIGURES = re.compile(r"[-+\d\s().,/%]*")
+_CALL = re.compile(r"\s*[=＝]|.*?([^\W\d][\w.]{0,40}\s{0,9}[(（]|[|!])", re.DOTALL)
+FORMULA_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"})
+
+
+def is_only_figures(cell: str) -> bool:
+    """Return whether it is such as `-5` or `+1 555 0100`, which can do no harm in a spreadsheet."""
+    return bool(_FIGURES.fullmatch(cell))
+
+
+def may_run(cell: str) -> bool:
+    """Return whether a spreadsheet might call a function or a program for it. `@name` calls nothing."""
+    return not cell.startswith("'") and bool(_FORMULA.match(cell) and _CALL.match(cell))
+
+
+def is_filled(cell: Any) -> bool:
+    """Return whether a cell holds anything but spaces."""
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def unless_error(cell: Any) -> Any:
+    """Return the cell, or None if it holds a formula's error."""
+    return None if isinstance(cell, str) and cell in FORMULA_ERRORS else cell
 
 
 def guarded(cell: str) -> str:
@@ -42,7 +65,7 @@ def members(cell: Any, separators: str = "\n|;") -> list[Any]:
     if isinstance(listed := structured(cell), list):
         return listed
     whole = text(cell)
-    separator = next((separator for separator in separators if separator in whole), "\n")
+    separator = next((separator for separator in separators if separator in whole), separators[0])
     return [member.strip() for member in whole.split(separator) if member.strip()]
 
 

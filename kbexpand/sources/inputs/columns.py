@@ -1,13 +1,23 @@
 """Which column of a table gives which field of a record."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from kbexpand.records.errors import InputError
+
+OTHER_LAYOUTS = (
+    "If it has no header row, give --headers, and if another mark separates its cells, --separator."
+)
+_TEXTS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("id", "name", "text", "mention"), (dict, list)),
+    **dict.fromkeys(("description", "aliases"), (dict,)),
+}
+"""By field, what its cell must not hold, since the JSON would be taken for a text."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,18 @@ class Layout:
     sheet: str | None = None
     languages: Sequence[str] = ()
     """Those of an ontology's labels to keep, the one for names first."""
+    separator: str | None = None
+    """Between the cells of a text, if it is none of the usual ones."""
+    headers: Sequence[str] = ()
+    """Those of a table that has no row of them."""
+    list_separator: str | None = None
+    """Between the aliases in one cell, in place of the usual ones."""
+    join_synonyms: bool = False
+    """Whether rows that share an id are one entity, whose further names are aliases."""
+    skip: Sequence[str] = ()
+    """The beginnings of rows that are no entities, such as totals."""
+    is_loose: bool = False
+    """Whether entities without ids are numbered, and those without a name left out."""
 
 
 class MissingColumns(InputError):
@@ -29,6 +51,38 @@ class MissingColumns(InputError):
 def column_key(header: object) -> str:
     """Headers compare, and name attributes, in lower case."""
     return "" if header is None else " ".join(str(header).lower().split())
+
+
+def distinct_keys(headers: Sequence[Any], key: Callable[[Any], str] = column_key) -> list[str]:
+    """Return the key of each header. One that is repeated gets its number, as in `note` and `note 2`."""
+    keys = list(map(key, headers))
+    taken, seen = set(keys), Counter[str]()
+    for index, name in enumerate(keys):
+        seen[name] += 1
+        if name and seen[name] > 1:
+            while f"{name} {seen[name]}" in taken:
+                seen[name] += 1
+            keys[index] = f"{name} {seen[name]}"
+    return keys
+
+
+def _nested(value: Any, path: Sequence[str]) -> Any:
+    """The value under these keys and positions, or None."""
+    for step in path:
+        if isinstance(value, list):
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+        else:
+            members = value.items() if isinstance(value, dict) else ()
+            value = next((member for key, member in members if column_key(key) == step), None)
+    return value
+
+
+def _first_path(value: Any) -> str:
+    """The dotted path to the first value inside a list or an object."""
+    members = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    return next((f".{column_key(key)}{_first_path(member)}" for key, member in members), "")
 
 
 class Columns:
@@ -60,6 +114,17 @@ class Columns:
         usual = self._usual.get(re.sub("[ -]", "_", key))
         return [*named, usual] if usual and (not named or usual in self._required) else named
 
+    def paths_under(self, keys: Collection[str]) -> list[str]:
+        """Return the headers given by the user that lead into one of these columns, as `name.common` does."""
+        wanted = (key for of_field in self.given.values() for key in of_field)
+        return [key for key in wanted if key not in keys and key.partition(".")[0] in keys]
+
+    def keyed(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a record's values by key, and with them the nested ones that the user has named."""
+        row = {column_key(key): value for key, value in values.items()}
+        nested = {path: _nested(row, path.split(".")) for path in self.paths_under(row)}
+        return row | {path: value for path, value in nested.items() if value is not None}
+
     def is_required(self, key: str) -> bool:
         return any(field in self._required for field in self.fields_of(key))
 
@@ -78,22 +143,51 @@ class Columns:
     def complaint(self, place: object, keys: Collection[str]) -> MissingColumns:
         fields = self.missing(keys)
         wanted = (next((key for key in self.given.get(f, ()) if key not in keys), f) for f in fields)
-        seen = ", ".join(repr(key[:40]) for key in [key for key in keys if key][:30]) or "none"
-        return MissingColumns(
-            f"{place}: no column is headed {' or '.join(map(repr, wanted))}. The headers seem to be: {seen}. "
-            f"Add a header row, or give {' '.join(f'--column {field}=HEADER' for field in fields)}."
-            + " The column of names can be that of ids too."
-            * ("id" in fields)
-        )
+        flags = " ".join(f"--column {field}=HEADER" for field in fields)
+        of_ids = " The column of names can be that of ids too." * ("id" in fields)
+        return MissingColumns(f"{_not_headed(place, wanted, keys)} Give {flags}.{of_ids} {OTHER_LAYOUTS}")
 
     def split(self, row: Mapping[str, Any], place: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """A row's cells by field, in a list where it may have several; and those of its other columns."""
         cells, others = defaultdict(list), {}
         for key, cell in row.items():
-            for field in (fields := self.fields_of(key)):
+            fields = self.fields_of(key)
+            for field in fields:
+                if isinstance(cell, _TEXTS.get(field, ())):
+                    fault = (
+                        f"holds {'a list' if isinstance(cell, list) else 'an object'}, where a text is needed"
+                    )
+                    flag = shlex.quote(f"{field}={key}{_first_path(cell)}")
+                    raise InputError(f"{place}: {key}: {fault}. Name a part of it, as in --column {flag}")
                 cells[field].append(cell)
             if not fields:
                 others[key] = cell
         for field in (field for field in cells if len(cells[field]) > 1 and field not in self._several):
             raise InputError(f"{place}: two columns give {field}. Choose one with --column {field}=HEADER.")
         return {f: own if f in self._several else own[0] for f, own in cells.items()}, others
+
+
+class AnyColumns(Columns):
+    """Those of a table that is read as it is. Its header has the needed ones, and `least` or more in all."""
+
+    def __init__(self, needs: Sequence[str], least: int = 1) -> None:
+        super().__init__(
+            {column_key(header): [] for header in needs}, [], [(column_key(h), h) for h in needs]
+        )
+        self._least = least
+
+    def missing(self, keys: Collection[str]) -> list[str]:
+        return super().missing(keys) or ["header"] * (sum(map(bool, keys)) < self._least)
+
+    def suffices(self, key: str) -> bool:
+        return key in self.given
+
+    def complaint(self, place: object, keys: Collection[str]) -> MissingColumns:
+        if not self.given:
+            return MissingColumns(f"{place}: it has no header. Add a row of them.")
+        return MissingColumns(_not_headed(place, self.mistyped(keys), keys))
+
+
+def _not_headed(place: object, wanted: Iterable[str], keys: Collection[str]) -> str:
+    seen = ", ".join(repr(key[:40]) for key in [key for key in keys if key][:30]) or "none"
+    return f"{place}: no column is headed {' or '.join(map(repr, wanted))}. The headers seem to be: {seen}."

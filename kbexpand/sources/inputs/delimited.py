@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbexpand.records.errors import InputError
-from kbexpand.sources.inputs.columns import Columns, column_key
+from kbexpand.sources.inputs.columns import Columns, Layout, column_key
 from kbexpand.sources.inputs.grids import TITLE_ROWS, IsHeader, Row
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,26 @@ class _Header(NamedTuple):
     cells: list[str]
     separator: str
     is_comment: bool = False
+    is_given: bool = False
+    """Whether it comes from the user, and is no line of the file."""
 
 
-def delimited_rows(path: Path, lines: Iterator[str], is_header: IsHeader, columns: Columns) -> Iterator[Row]:
+def delimited_rows(
+    path: Path, lines: Iterator[str], is_header: IsHeader, columns: Columns, layout: Layout
+) -> Iterator[Row]:
     """The header and the rows below it. With no header, the first rows, for the message that says so."""
     csv.field_size_limit(2**31 - 1)
     top = _top(lines)
-    if (header := _header(top, is_header)) is None:
-        grids = (list(_split(top, separator)) for separator in _SEPARATORS)
+    separators = layout.separator or _SEPARATORS
+    if layout.headers:
+        yield f"{path}, --headers", layout.headers
+        yield from _Body(path, _given_header(top, separators, layout.headers), columns).rows(
+            chain(top, lines)
+        )
+        return
+    header = _header(top, is_header, separators)
+    if header is None:
+        grids = (list(_split(top, separator)) for separator in separators)
         widest = max(grids, key=lambda rows: max(map(len, rows[:3]), default=0))
         yield from ((f"{path}, line {number}", cells) for number, cells in enumerate(widest, 1))
         return
@@ -56,10 +68,21 @@ def _top(lines: Iterator[str]) -> list[str]:
     return top
 
 
-def _header(top: list[str], is_header: IsHeader) -> _Header | None:
+def _given_header(top: list[str], separators: str, headers: Sequence[str]) -> _Header:
+    """The separator is the one that gives most rows a cell for each header or, failing that, more."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        widths = list(map(len, _split(top, separator)))
+        return widths.count(len(headers)), sum(width > len(headers) for width in widths)
+
+    separator = max(separators, key=fit) if len(headers) > 1 else _NO_SEPARATOR
+    return _Header(0, list(headers), separator, is_given=True)
+
+
+def _header(top: list[str], is_header: IsHeader, separators: str) -> _Header | None:
     """The separator is the one that makes a header of the most cells. Only a lone header may be a comment."""
     found = []
-    for separator in _SEPARATORS:
+    for separator in separators:
         line = 0
         for cells in (reader := _split(top, separator)):
             if is_header(cells):
@@ -69,7 +92,7 @@ def _header(top: list[str], is_header: IsHeader) -> _Header | None:
     found = found or [
         _Header(line, cells, separator, is_comment=True)
         for line, text in enumerate(top)
-        for separator in _SEPARATORS
+        for separator in separators
         if text.startswith("#") and is_header(cells := next(_split([text.lstrip("# ")], separator), []))
     ]
     header = max(found, key=lambda header: len(header.cells), default=None)
@@ -112,14 +135,11 @@ class _Body:
             ) from None
 
     def _uncommented(self, lines: Iterator[str]) -> Iterator[str]:
-        for number, line in enumerate(lines, first := self._header.line + 1):
+        first = self._header.line + 1
+        for number, line in enumerate(lines, first):
             if self._first_line is None:
-                if (
-                    line.startswith("#")
-                    and self._has_comments
-                    and number > first
-                    and self._skips(line, number)
-                ):
+                may_be_comment = self._has_comments and (number > first or self._header.is_given)
+                if may_be_comment and line.startswith("#") and self._skips(line, number):
                     continue
                 self._first_line = number
             self._has_end = line.endswith(("\n", "\r"))

@@ -1,7 +1,7 @@
 """Documents from texts, web pages, a table's column and JSON Lines."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,10 @@ from kbexpand.records.core import Document, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import JSON_LINES, is_stream, kind_of, record_files
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns, column_key
-from kbexpand.sources.inputs.items import HTML, TABLES, TEXTS, Item, read_items
+from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns
+from kbexpand.sources.inputs.grids import plain
+from kbexpand.sources.inputs.items import TABLES, TEXTS, Header, Item, header_and_items, read_items
+from kbexpand.sources.inputs.rows import row_fields
 
 log = logging.getLogger(__name__)
 
@@ -55,51 +57,59 @@ def _columns(layout: Layout) -> Columns:
     return Columns(_HEADERS, [required], layout.columns)
 
 
-def read_documents(files: Iterable[Path], layout: Layout) -> Iterator[Document | Reject]:
-    """A text's id is its path, and that of a row without one is its number among its file's rows."""
+def read_documents(
+    files: Iterable[Path], layout: Layout, on_table: Callable[[dict[str, str]], object] | None = None
+) -> Iterator[Document | Reject]:
+    """A text's id is its path, and that of a row without one is its number among its file's rows.
+
+    As a table begins, `on_table` gets the header of each column that its documents carry, by their field.
+    """
     columns = _columns(layout)
     for path in files:
-        for number, item in enumerate(read_items(path, layout, columns, has_texts=True), 1):
+        number = 0
+        for item in header_and_items(path, layout, columns, has_texts=True):
+            if isinstance(item, Header):
+                if on_table:
+                    on_table(_copied(item, columns))
+                continue
+            number += 1
             try:
                 yield parse(Document, _record(item, path, number, columns), item.place)
             except InputError as error:
-                yield Reject(item.place, str(error), item.content)
+                yield Reject(item.place, str(error), plain(item.content))
+
+
+def _copied(header: Header, columns: Columns) -> dict[str, str]:
+    found = {}
+    for key, written in zip(header.keys, map(cells.text, header.cells), strict=False):
+        fields = columns.fields_of(key)
+        if key and not fields:
+            found[_field_for(key)] = written
+        elif "text" in fields and "mention" not in columns.given:
+            found["text"] = written
+    return found
+
+
+def _field_for(key: str) -> str:
+    """Another column may be headed like a field that the user has taken from elsewhere."""
+    return f"_{key}" if key in Document.model_fields else key
 
 
 def _record(item: Item, path: Path, number: int, columns: Columns) -> dict[str, Any]:
     values = item.read()
     if item.kind == "text":
-        named = {} if is_stream(path) else {"id": str(path)}
-        return named | {"text": _prose(values["text"]) if kind_of(path) in HTML else values["text"]}
+        return values if is_stream(path) else {"id": str(path)} | values
     if item.kind == "json" and not columns.given:
         return values
-    fields, others = columns.split({column_key(key): cell for key, cell in values.items()}, item.place)
+    fields, others = columns.split(columns.keyed(values), item.place)
+    given_id = {"id": fields["id"]} if "id" in fields else {}
     if item.kind == "row":
         text = fields.get("text", "")
         fields = fields | {"id": cells.text(fields.get("id", number))}
         fields["text"] = text if isinstance(text, str) else cells.text(text)
     if "mention" in columns.given:
-        fields = _whole_cell(fields, others)
+        name = fields.pop("mention", None)
+        fields |= row_fields(name, given_id | others, fields.get("text") or "")
     elif "mentions" in fields:
         fields["mentions"] = cells.structured(fields["mentions"])
-    # Another column may be headed like a field that the user has taken from elsewhere.
-    return fields | {f"_{key}" if key in Document.model_fields else key: cell for key, cell in others.items()}
-
-
-def _whole_cell(fields: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
-    """A row whose one cell is the mention. Its other cells follow as the context, a line each."""
-    name, *rest = (cells.text(fields.get(field, "")) for field in ("mention", "text"))
-    rest += [
-        f"{key}: {value}" for key, cell in others.items() if cell is not None and (value := cells.text(cell))
-    ]
-    made = {
-        "text": "\n".join(filter(None, [name, *rest])),
-        "mentions": [{"start": 0, "end": len(name)}] * bool(name),
-    }
-    return {key: value for key, value in fields.items() if key == "id"} | made
-
-
-def _prose(page: str) -> str:
-    import html_text
-
-    return html_text.extract_text(page)
+    return fields | {_field_for(key): cell for key, cell in others.items()}

@@ -2,9 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ from kbexpand.records.core import Entity, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import JSON_LINES, kind_of, record_files
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, column_key
-from kbexpand.sources.inputs.items import TABLES, Item, read_items
+from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns, distinct_keys
+from kbexpand.sources.inputs.items import TABLES, Header, Item, header_and_items, table_items
+from kbexpand.sources.inputs.tables import Table
+from kbexpand.text.blanks import is_blank
 
 log = logging.getLogger(__name__)
 
@@ -33,31 +37,114 @@ _LISTS = ("aliases", "same_as", "members", "sentences")
 _STRUCTURED = {"location": dict, "attributes": dict, "counts": dict, "members": list}
 """A catalogue may mean something else by these headers. They give the field only in the form that it has."""
 _FIELDS = frozenset(Entity.model_fields)
+_TOTAL = re.compile(r"\b(sub)?totals?\b|\bsum(me)?\b|\bgesamt|合計", re.IGNORECASE)
 
 
 def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterator[tuple[str, Entity]]:
     """Each entity of these files and folders, after its place."""
     layout = layout or Layout()
-    columns = Columns(_HEADERS, ("id", "name"), layout.columns, (*_LISTS, "description"))
+    columns = _columns(layout)
     for path in record_files(paths, (JSON_LINES, TABLES)):
-        reader = _Reader(columns, is_sheet=kind_of(path) != ".parquet")
-        for item in read_items(path, layout, columns, has_texts=False):
-            values = item.read()
-            if item.kind == "row" or layout.columns or not values.keys() <= _FIELDS:
-                values = reader.record(values, item)
-            yield item.place, parse(Entity, values, item.place)
-        if reader.attributes:
+        reader = _Reader(columns, layout, is_sheet=kind_of(path) != ".parquet")
+        entities = reader.entities(header_and_items(path, layout, columns, has_texts=False))
+        yield from _with_synonyms_joined(entities) if layout.join_synonyms else entities
+        if reader.attributes and not layout.is_loose:
             log.info("%s: kept as attributes: %s", path, ", ".join(list(reader.attributes)[:30]))
 
 
+def table_entities(table: Table, name: str, layout: Layout | None = None) -> Iterator[tuple[str, Entity]]:
+    """Each entity of a table in memory, after its place. `name` is what errors call the table."""
+    layout = layout or Layout()
+    columns = _columns(layout)
+    rows = [(name, table.headers), *((f"{name}[{number}]", row) for number, row in enumerate(table.rows))]
+    if columns.missing(distinct_keys(table.headers)):
+        wanted = " or ".join(map(repr, columns.missing(distinct_keys(table.headers))))
+        raise MissingColumns(f"{name}: no column is headed {wanted}. Rename one of {table.headers[:30]}.")
+    return _Reader(columns, layout, is_sheet=False).entities(table_items(name, iter(rows), columns, layout))
+
+
+def _columns(layout: Layout) -> Columns:
+    required = ("name",) if layout.is_loose else ("id", "name")
+    return Columns(_HEADERS, required, layout.columns, (*_LISTS, "description"))
+
+
+def _with_synonyms_joined(entities: Iterable[tuple[str, Entity]]) -> Iterable[tuple[str, Entity]]:
+    """One entity for each id. Its first row gives its name, and the others may fill what that lacks."""
+    joined: dict[str, tuple[str, Entity]] = {}
+    for place, entity in entities:
+        first_place, first = joined.setdefault(entity.id, (place, entity))
+        names = dict.fromkeys([first.name, *first.aliases, entity.name, *entity.aliases])
+        first.aliases = list(names)[1:]
+        for field in ("same_as", "members", "sentences"):
+            listed = getattr(first, field)
+            listed += [member for member in getattr(entity, field) if member not in listed]
+        for field in ("description", "location", "popularity", "counts"):
+            held, more = getattr(first, field), getattr(entity, field)
+            if held and more and held != more:
+                fault = f"the id {entity.id!r} has another {field} at {first_place}"
+                raise InputError(f"{place}: {fault}. Only its names and attributes may differ.")
+            setattr(first, field, held or more)
+        for key, value in entity.attributes.items():
+            first.attributes[key] = _both(first.attributes.get(key, value), value)
+    return joined.values()
+
+
+def _both(held: Any, more: Any) -> Any:
+    """An attribute that differs between an entity's rows lists its values."""
+    if held == more:
+        return held
+    values = held if isinstance(held, list) else [held]
+    return values + [value for value in (more if isinstance(more, list) else [more]) if value not in values]
+
+
 class _Reader:
-    def __init__(self, columns: Columns, is_sheet: bool) -> None:
+    def __init__(self, columns: Columns, layout: Layout, is_sheet: bool) -> None:
         self._columns, self._warned = columns, False
+        self._layout = layout
         self._is_sheet = is_sheet
         self.attributes: dict[str, None] = {}
 
-    def record(self, values: dict[str, Any], item: Item) -> dict[str, Any]:
-        row = {column_key(key): cell for key, cell in values.items() if cell is not None}
+    def entities(self, entries: Iterable[Header | Item]) -> Iterator[tuple[str, Entity]]:
+        has_ids = not self._layout.is_loose
+        number = 0
+        nameless = []
+        for item in entries:
+            if isinstance(item, Header):
+                has_ids = has_ids or any("id" in self._columns.fields_of(key) for key in item.keys)
+                continue
+            number += 1
+            values = item.read()
+            if self._layout.is_loose and is_blank(self._cell("name", values)):
+                nameless.append(item.place)
+                continue
+            if item.kind == "row" and self._is_skipped(values, item.place, number):
+                continue
+            if item.kind == "row" or self._layout.columns or not _is_record(values):
+                values = self._record(values, item)
+            yield item.place, parse(Entity, values if has_ids else {"id": number} | values, item.place)
+        if nameless:
+            log.warning("Left out %d rows that have no name, such as %s.", len(nameless), nameless[0])
+
+    def _cell(self, field: str, values: dict[str, Any]) -> Any:
+        row = self._columns.keyed(values)
+        return next((cell for key, cell in row.items() if field in self._columns.fields_of(key)), None)
+
+    def _is_skipped(self, values: dict[str, Any], place: str, number: int) -> bool:
+        """Whether a row is no entity, and the user has said so. Raises InputError if they have not."""
+        given = (key for key in self._columns.keyed(values) if self._columns.is_required(key))
+        fields = {field for key in given for field in self._columns.fields_of(key)}
+        lacking = [field for field in ("id", "name") if field not in fields and not self._layout.is_loose]
+        if not lacking and not self._layout.skip:
+            return False
+        texts = list(map(cells.text, values.values())) or [""]
+        if any(texts[0] == skip or (lacking and texts[0].startswith(skip)) for skip in self._layout.skip):
+            return True
+        if lacking:
+            raise InputError(f"{place}: {lacking[0]}: is missing. {_advice_on_row(texts, number)}")
+        return False
+
+    def _record(self, values: dict[str, Any], item: Item) -> dict[str, Any]:
+        row = {key: cell for key, cell in self._columns.keyed(values).items() if cell is not None}
         fields, others = self._columns.split(row, item.place)
         if self._is_sheet and item.kind == "row":
             fields |= {field: cells.unguarded(fields[field]) for field in ("id", "name") if field in fields}
@@ -70,12 +157,14 @@ class _Reader:
                 record[field] = whole
                 del others[field]
         record |= {field: cells.text(fields[field]) for field in ("id", "name") if field in fields}
-        record["description"] = " ".join(map(cells.text, fields.get("description", ())))
+        described = (cell if isinstance(cell, list) else [cell] for cell in fields.get("description", ()))
+        record["description"] = " ".join(map(cells.text, chain.from_iterable(described)))
         for field in _LISTS:
-            separators = "\n" if field == "sentences" else "\n|;"
+            separators = "\n" if field == "sentences" else self._layout.list_separator or "\n|;"
             if listed := [m for cell in fields.get(field, ()) for m in cells.members(cell, separators)]:
                 record[field] = listed
-        self._warn_of_commas(fields.get("aliases", ()), item.place)
+        if not self._layout.list_separator:
+            self._warn_of_commas(fields.get("aliases", ()), item.place)
         record["sentences"] = [_sentence(one, record, item.place) for one in record.get("sentences", ())]
         numbers = {f: _number(f, fields[f], item.place) for f in ("popularity", "lat", "lon") if f in fields}
         record["popularity"] = numbers.pop("popularity", None)
@@ -85,7 +174,8 @@ class _Reader:
         return record
 
     def _attributes(self, others: dict[str, Any], item: Item) -> dict[str, Any]:
-        for key in others if item.kind == "json" and not self._columns.given else ():
+        is_strict = item.kind == "json" and not self._columns.given and not self._layout.is_loose
+        for key in others if is_strict else ():
             if field := _misspelt(key):
                 advice = f"Rename it {field}, or move it into attributes."
                 raise InputError(f"{item.place}: {key}: is not a known field. {advice}")
@@ -104,7 +194,31 @@ class _Reader:
                 and cells.members(cell) == [cell.strip()]
             ):
                 self._warned = True
-                log.warning("%s: %r is read as one alias. To give several, put | between them.", place, cell)
+                advice = "To give several, put | between them, or add --list-separator ,"
+                log.warning("%s: %r is read as one alias. %s", place, cell, advice)
+
+
+def _is_record(values: dict[str, Any]) -> bool:
+    """Whether a JSON object is written as a record is, so that its keys are not read as columns."""
+    is_nested = any(isinstance(values.get(field), dict | list) for field in ("id", "name", "description"))
+    return values.keys() <= _FIELDS and not is_nested and not isinstance(values.get("aliases"), dict)
+
+
+def _advice_on_row(texts: Sequence[str], number: int) -> str:
+    """For a row with these cells that lacks an id or a name."""
+    if _TOTAL.search(texts[0]):
+        kind = "a row of totals"
+    elif len(texts) == 1 and " " in texts[0]:
+        kind = "a note or a footer"
+    elif number == 1 and all(len(text) < 12 and not text[:1].isdecimal() for text in texts):
+        kind = "a row of units"
+    else:
+        kind = "an entity that is not filled in"
+    beginning = re.split(r"(?<=[^\W\d]{3})[\s:]+\d", texts[0][:40])[0]  # A date or a count changes daily.
+    return (
+        f"The row, {' | '.join(texts)[:80]!r}, looks like {kind}. "
+        f"Complete it, or leave it out with --skip {shlex.quote(beginning)}"
+    )
 
 
 @lru_cache(1000)

@@ -1,5 +1,6 @@
 """The rows of cells in workbooks and Parquet files."""
 
+import math
 import re
 import warnings
 from collections import defaultdict
@@ -34,14 +35,14 @@ def workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callable[[],
 
     def rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # Some programs save wrong ones.
-        with _reading(path, "an .xlsx workbook"):
+        with reading(path, "an .xlsx workbook"):
             values = (list(map(_shown, cells)) for cells in sheet.iter_rows())
             for number, cells in enumerate(_filled_down(values, _merged(sheet), is_header), 1):
                 yield f"{path}, sheet {sheet.title!r}, row {number}", cells
 
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions that it skips.
     with path.open("rb") as file:
-        with _reading(path, "an .xlsx workbook"):
+        with reading(path, "an .xlsx workbook"):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(book):
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -49,10 +50,34 @@ def workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callable[[],
 
 
 def _shown(cell: Any) -> Any:
-    if isinstance(value := _plain(cell.value), str):
+    value = cell.value
+    if isinstance(value, str):
         return re.sub("\r\n?", "\n", _ESCAPED_CONTROL.sub(lambda code: chr(int(code[1], 16)), value))
-    padded = type(value) is int and re.fullmatch("00+", cell.number_format or "")
-    return str(value).zfill(len(cell.number_format)) if padded else value
+    padded = type(value) in (int, float) and value % 1 == 0 and re.fullmatch("00+", cell.number_format or "")
+    return str(int(value)).zfill(len(cell.number_format)) if padded else value
+
+
+@contextmanager
+def other_workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callable[[], Iterator[Row]]]]:
+    """Likewise for .xls and .ods. This library cannot tell how a number is shown, so it reads no .xlsx."""
+    from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
+
+    def rows(name: str) -> Iterator[Row]:
+        with reading(path, "a workbook"):
+            sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() == ".xls")
+            grid = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+        merged: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            merged[top + 1][left] = bottom + 1
+        values = ([cell.value if isinstance(cell, CellError) else cell for cell in cells] for cells in grid)
+        for number, cells in enumerate(_filled_down(values, merged, is_header), 1):
+            yield f"{path}, sheet {name!r}, row {number}", cells
+
+    with path.open("rb") as file, reading(path, "a workbook"):
+        book = CalamineWorkbook.from_filelike(file)
+    with book:
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        yield {name: partial(rows, name) for name in visible}
 
 
 def _merged(sheet: Any) -> dict[int, dict[int, int]]:
@@ -86,35 +111,44 @@ def _filled_down(
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
-    with _reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
+    with reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         yield str(path), names
         batches: Iterable[pa.RecordBatch] = file.iter_batches(1000, columns=names)
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
         for number, row in enumerate(rows, 1):
-            yield f"{path}, row {number}", [_plain(row[name]) for name in names]
+            yield f"{path}, row {number}", [row[name] for name in names]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON holds it. Typed columns turn whole numbers into floats, and absent keys into nulls."""
+    if value is None or isinstance(value, str):
+        return value
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers, as pandas holds them.
+        return plain(value.tolist())
     if isinstance(value, dict):
-        return {str(key): _plain(member) for key, member in value.items() if member is not None}
+        return {str(key): plain(member) for key, member in value.items() if member is not None}
     if isinstance(value, list):
-        return [_plain(member) for member in value if member is not None]
+        return [plain(member) for member in value if member is not None]
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
     if isinstance(value, float):
-        return None if value != value else int(value) if value.is_integer() and abs(value) < 2**53 else value
+        if not math.isfinite(value):
+            return None
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
     if isinstance(value, datetime) and value.time() == time():
         value = value.date()
     with suppress(ValueError):
-        return to_jsonable_python(value)
+        return to_jsonable_python(value, fallback=str)
     return None  # Bytes that are no text, such as an image.
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, advice: str = "Save it again, or as CSV.") -> Iterator[None]:
+    """Around a library's reading of a file, so that any failure names the file and the fix."""
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # Each layer of these formats has errors of its own.
-        raise InputError(f"{path} cannot be read as {kind} ({error}). Save it again, or as CSV.") from None
+        raise InputError(f"{path} cannot be read as {kind} ({error}). {advice}") from None
