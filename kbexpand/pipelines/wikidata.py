@@ -22,7 +22,7 @@ from kbexpand.sources.files import open_bytes
 from kbexpand.sources.wikidata.articles import IDS, Articles, new_lookup
 from kbexpand.sources.wikidata.dump import blocks
 from kbexpand.sources.wikidata.items import Selection
-from kbexpand.sources.wikidata.reading import QID, BlockReader, Parts
+from kbexpand.sources.wikidata.reading import LANGUAGE, QID, BlockReader, Parts
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ def ingest_wikidata(
         raise InputError(
             f"--instance-of: {class_!r} is no QID. Give the id of a class, such as Q5 for humans."
         )
+    for code in (code for code in selection.languages if not LANGUAGE.fullmatch(code)):
+        raise InputError(f"--language: {code!r} is no language code. Give one such as en, de or pt-br.")
     for path in (path for path in dumps if not path.is_fifo()):
         open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
     corpus = _wikipedia(wikipedia) if wikipedia else None
@@ -51,16 +53,19 @@ def ingest_wikidata(
         if articles := Articles(corpus, draft) if corpus else None:
             articles.index()
         counts = Counter(entities=0, items=0, unnamed_items=0, documents=0)
+        languages: set[str] = set()
         parts, reader = Parts(draft / "entities", ENTITIES_PER_PART), BlockReader(selection, articles, name)
         with new_lookup(draft / IDS) as ids, counting("items read", None) as advance:
             for found in _streamed(tasks, reader, chain.from_iterable(map(blocks, dumps))):
                 parts.add(found.entities)
                 ids.add(found.articles)
                 counts.update(found.counts, joined_articles=len(found.articles))
+                languages |= found.languages
                 advance(found.counts["items"])
         parts.flush()
         counts["entities"] = parts.rows
         _check(counts, corpus)
+        _check_languages(selection.languages, languages)
         if articles:
             numbers = range(len(articles.corpus.document_parts))
             counts["documents"] = sum(_streamed(tasks, articles.copy_documents, numbers))
@@ -86,6 +91,15 @@ def _check(counts: Counter[str], wikipedia: Corpus | None) -> None:
         )
     if wikipedia and not counts["joined_articles"]:
         log.warning("No item has a sitelink to %r whose title is in the Wikipedia corpus.", wikipedia.wiki)
+
+
+def _check_languages(chosen: Sequence[str], found: set[str]) -> None:
+    """A mistyped code would leave just the names under `mul`. A part of a dump may lack a later one."""
+    for code in (code for code in chosen if code not in found):
+        fault = f"no item of the dump has a label in {code!r}. Wikidata's codes are such as en, de and pt-br"
+        if code == chosen[0]:
+            raise InputError(f"--language: {fault}.")
+        log.warning("--language: %s.", fault)
 
 
 def _streamed(tasks: Tasks, function: Callable[[Work], Result], work: Iterable[Work]) -> Iterator[Result]:

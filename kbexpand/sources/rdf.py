@@ -18,7 +18,11 @@ _XML = re.compile(rb"\s*<(?:[?!]|[\w:.-]+\s)")
 _TURTLE = re.compile(
     rb"(?i)(?:\s|#[^\r\n]*+)*+(?:@?prefix\s+[\w.-]*:\s*<|@?base\s+<|<[^\s<>]*>\s+(?:<\w+:|a\s))"
 )
-_OTHER_OWL = re.compile(rb"(?m)^\s*(?:<Ontology\b|Prefix[(:]|Ontology[(:])")
+_OTHER_OWL = re.compile(
+    rb"(?s)(?:\s|#[^\r\n]*+)*+(?:Prefix(?:\s*\(|:\s*[\w.-]*:)|Ontology\s*[(:])"
+    rb"|[^<]*+(?:<!--.*?-->[^<]*+|<[?!][^<]*+)*+<(?:owl:)?Ontology\b"
+)
+"""The functional and Manchester syntaxes, and OWL/XML, whose root is an element that RDF/XML has inside."""
 _OBO_IRI = re.compile(r"https?://purl\.obolibrary\.org/obo/([A-Za-z]\w*?)_([^\W_]+)")
 
 
@@ -66,7 +70,8 @@ def _value(term: Any) -> Value:
 def _triples(path: Path) -> Iterator[Any]:
     from pyoxigraph import RdfFormat, parse
 
-    if _OTHER_OWL.search(start := beginning(path)):
+    start = beginning(path)
+    if _OTHER_OWL.match(start):
         raise InputError(
             f"{path} is OWL in a syntax other than RDF/XML or Turtle. Save it in one of those, "
             "as `robot convert --input FILE --output FILE.ttl` does."

@@ -18,6 +18,8 @@ _NAMESPACES = {
     "dct": "http://purl.org/dc/terms/",
     "obo": "http://purl.obolibrary.org/obo/",
     "oio": "http://www.geneontology.org/formats/oboInOwl#",
+    "gvp": "http://vocab.getty.edu/ontology#",
+    "mads": "http://www.loc.gov/mads/rdf/v1#",
 }
 _WIKIDATA = re.compile(r"^https?://www\.wikidata\.org/(?:entity|wiki)/")
 
@@ -26,7 +28,9 @@ def _iris(names: str) -> list[str]:
     return [_NAMESPACES[prefix] + local for prefix, local in (name.split(":") for name in names.split())]
 
 
-_TERMS = set(_iris("skos:Concept owl:Class rdfs:Class owl:NamedIndividual owl:DeprecatedClass"))
+_OBSOLETE = set(_iris("owl:DeprecatedClass gvp:ObsoleteSubject mads:DeprecatedAuthority oio:ObsoleteClass"))
+"""A term is obsolete if it is an instance or a subclass of one of these."""
+_TERMS = set(_iris("skos:Concept owl:Class rdfs:Class owl:NamedIndividual")) | _OBSOLETE
 _NO_TERMS = set(_iris("skos:ConceptScheme skos:Collection skos:OrderedCollection"))
 _BUILT_IN = tuple(_NAMESPACES[prefix] for prefix in ("rdf", "rdfs", "owl", "skos", "oio"))
 _PREDICATES = {
@@ -45,7 +49,7 @@ _PREDICATES = {
     "same": _iris("oio:hasDbXref skos:exactMatch skos:closeMatch owl:sameAs owl:equivalentClass"),
     "former": _iris("oio:hasAlternativeId"),
     "deprecated": _iris("owl:deprecated"),
-    "replacements": _iris("obo:IAO_0100001 dct:isReplacedBy"),
+    "replacements": _iris("obo:IAO_0100001 dct:isReplacedBy mads:useInstead"),
 }
 
 
@@ -79,6 +83,7 @@ def read_skos(path: Path) -> Iterator[Term]:
         id_, labels = short_id(subject), texts(subject, "labels")
         notes = texts(subject, "notes") if id_ == subject else []  # In the OBO Library they are for editors.
         deprecated = any(value.text.lower() in ("true", "1") for value in values(subject, "deprecated"))
+        superclasses = {value.text for value in values(subject, "parents")}
         yield Term(
             id=id_,
             labels=preferred or labels,
@@ -87,6 +92,6 @@ def read_skos(path: Path) -> Iterator[Term]:
             parents=ids(subject, "parents") + broader[id_],
             cross_references=[_WIKIDATA.sub("wikidata:", other) for other in ids(subject, "same")],
             former_ids=ids(subject, "former"),
-            is_obsolete=deprecated or _NAMESPACES["owl"] + "DeprecatedClass" in types,
+            is_obsolete=deprecated or not _OBSOLETE.isdisjoint(types | superclasses),
             replacements=ids(subject, "replacements"),
         )

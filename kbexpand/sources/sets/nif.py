@@ -14,6 +14,7 @@ _NIF = "http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#"
 _TEXT, _CONTEXT, _ANCHOR = _NIF + "isString", _NIF + "referenceContext", _NIF + "anchorOf"
 _BEGIN, _END, _UNIT = _NIF + "beginIndex", _NIF + "endIndex", _NIF + "annotationUnit"
 _TYPE, _ENTITY = RDF + "type", "http://www.w3.org/2005/11/its/rdf#taIdentRef"
+_SAME_AS = "http://www.w3.org/2002/07/owl#sameAs"
 _NAMED = re.compile(
     r"https?://(?:[\w-]+\.)*(?:wikidata|wikipedia|dbpedia)\.org/(?:entity|wiki|resource)/(.+)"
 )
@@ -23,7 +24,7 @@ _Node = Mapping[str, list[Value]]
 
 
 def read_nif(path: Path) -> Iterator[tuple[str, Document]]:
-    nodes = read_statements(path, {_TEXT, _CONTEXT, _ANCHOR, _BEGIN, _END, _UNIT, _TYPE, _ENTITY})
+    nodes = read_statements(path, {_TEXT, _CONTEXT, _ANCHOR, _BEGIN, _END, _UNIT, _TYPE, _ENTITY, _SAME_AS})
     mentions: dict[str, list[dict[str, Any]]] = {iri: [] for iri, node in nodes.items() if _TEXT in node}
     if not mentions:
         raise InputError(
@@ -35,7 +36,8 @@ def read_nif(path: Path) -> Iterator[tuple[str, Document]]:
         if _CONTEXT in node and (entities or Value(_NIF + "Phrase") in node.get(_TYPE, ())):
             if (context := node[_CONTEXT][0].text) not in mentions:
                 raise InputError(f"{path}, {iri}: its context {context} has no nif:isString. Add the text.")
-            mentions[context].append(_span(node, nodes[context], f"{path}, {iri}") | _label(entities))
+            label = _label([same for entity in entities for same in _with_same(entity, nodes)])
+            mentions[context].append(_span(node, nodes[context], f"{path}, {iri}") | label)
     for iri, own in mentions.items():
         own.sort(key=lambda mention: (mention["start"], mention["end"]))
         fields = {"id": iri, "text": nodes[iri][_TEXT][0].text, "mentions": own}
@@ -56,6 +58,12 @@ def _span(phrase: _Node, context: _Node, place: str) -> dict[str, Any]:
             raise InputError(f"{place}: {fault}. Correct nif:beginIndex and nif:endIndex.")
         start, end = in_units, in_units + len(anchor)
     return {"start": start, "end": end}
+
+
+def _with_same(iri: str, nodes: Mapping[str, _Node]) -> list[str]:
+    """An entity's IRIs. A set such as OKE coins one for each, and then says which public entity that is."""
+    same = [value.text for value in nodes.get(iri, {}).get(_SAME_AS, ())]
+    return sorted([iri, *same], key=lambda one: not _NAMED.fullmatch(one))
 
 
 def _label(iris: list[str]) -> dict[str, Any]:

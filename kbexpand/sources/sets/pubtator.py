@@ -11,6 +11,11 @@ from kbexpand.sources.files import read_lines
 
 _PASSAGE = re.compile(r"([^\s|{]+)\|([a-z])\|(.*)", re.DOTALL)
 _MESH = re.compile(r"[CD](?:\d{6}|\d{9})")
+_VARIANT = re.compile(r"\|(?:SUB|DEL|INS|INDEL|DELINS|DUP|FS|Allele)\|", re.IGNORECASE)
+"""tmVar writes one id with bars in it, such as `p|SUB|V|600|E`, and may have `+` and `,` in its position."""
+_BETWEEN_VARIANTS = re.compile(r";|,\s*(?=(?:tmVar:)?[a-z]?\||rs\d)")
+_NO_IDS = ("VariantGroup:", "CorrespondingGene:", "CorrespondingSpecies:")
+"""PubTator lists these among a variant's ids, but they name other things."""
 _FORM = "A mention's line has tab-separated columns: the document's id, start, end, text, type and entity."
 
 
@@ -48,7 +53,9 @@ def _mention(columns: list[str], text: str, place: str) -> dict[str, Any]:
         raise InputError(f"{place}: {fault}. Correct them: they count from the title's first character.")
     mention: dict[str, Any] = {"start": start, "end": end}
     if len(columns) > 4:
-        listed = (id_.strip() for id_ in re.split("[|+;,]", columns[4]))
+        is_variant = _VARIANT.search(columns[4]) or "HGVS:" in columns[4]
+        pieces = re.split(_BETWEEN_VARIANTS if is_variant else "[|+;,]", columns[4])
+        listed = (id_ for id_ in map(str.strip, pieces) if not id_.startswith(_NO_IDS))
         # Older sets leave out the prefix that PubTator itself, and vocabularies such as CTD's, give MeSH ids.
         ids = [f"MESH:{id_}" if _MESH.fullmatch(id_) else id_ for id_ in listed if id_ not in ("", "-", "-1")]
         mention |= {"entity": ids[0] if ids else None} | ({"also": ids[1:]} if ids[1:] else {})

@@ -13,6 +13,18 @@ _INSTANCE_OF, _COORDINATES = "P31", "P625"
 _EARTH = "http://www.wikidata.org/entity/Q2"
 _EVERY_LANGUAGE = "mul"
 """A name that most languages share is stored once, under this code."""
+_WIKI_PAGES = {
+    "Q4167410": "disambiguation page",
+    "Q22808320": "human name disambiguation page",
+    "Q4167836": "category",
+    "Q15407973": "disambiguation category",
+    "Q15647814": "administration category",
+    "Q11266439": "template",
+    "Q15184295": "module",
+    "Q4663903": "portal",
+    "Q14204246": "project page",
+}
+"""The classes of the items that stand for a wiki's pages, and not for anything that a text could mention."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,15 @@ class Selection:
     def admits(self, item: Item) -> bool:
         sitelinks = _part(item, "sitelinks")
         is_linked = bool(sitelinks) if ANY_SITE in self.sites else not self.sites.isdisjoint(sitelinks)
-        return (is_linked or not self.sites) and not (
-            self.classes and self.classes.isdisjoint(_classes(item))
-        )
+        classes = _classes(item)
+        if self.classes and self.classes.isdisjoint(classes):
+            return False
+        is_wiki_page = any(class_ in _WIKI_PAGES and class_ not in self.classes for class_ in classes)
+        return (is_linked or not self.sites) and not is_wiki_page
+
+    def languages_of(self, item: Item) -> list[str]:
+        """Return those of its languages in which this item has a label."""
+        return [language for language in self.languages if language in _part(item, "labels")]
 
     def entity(self, item: Item) -> Entity | None:
         """None if it has no name in these languages."""

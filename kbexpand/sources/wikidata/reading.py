@@ -16,6 +16,7 @@ from kbexpand.sources.wikidata.articles import Articles, finished_lookup, with_a
 from kbexpand.sources.wikidata.dump import Block
 from kbexpand.sources.wikidata.items import Selection, title
 
+LANGUAGE = re.compile(r"([a-z]{2,3}|simple)(-[a-z0-9]+)*")
 QID = re.compile(r"Q[1-9][0-9]{0,9}")
 
 
@@ -24,6 +25,8 @@ class Found(NamedTuple):
     articles: list[tuple[str, str]]
     """The title and the QID of each entity that has an article in the Wikipedia corpus."""
     counts: Counter[str]
+    languages: set[str]
+    """Those of the chosen ones in which any item has a label."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class BlockReader:
     @uncollected()
     def __call__(self, block: Block) -> Found:
         entities, joined, counts = [], [], Counter[str]()
+        languages = set[str]()
         wiki = self.articles.corpus.wiki if self.articles else ""
         with finished_lookup(self.articles.records) if self.articles else nullcontext() as records:
             for place, item in block.items():
@@ -44,6 +48,7 @@ class BlockReader:
                     if not QID.fullmatch(item["id"]):
                         raise ValueError("its id is no QID")
                     counts["items"] += 1
+                    languages.update(self.selection.languages_of(item))
                     if not self.selection.admits(item):
                         continue
                     entity, page = self.selection.entity(item), title(item, wiki)
@@ -56,7 +61,7 @@ class BlockReader:
                 record = records.get(page) if records and page else None
                 entities.append(with_article(entity, record, wiki, self.source) if records else entity)
                 joined += [(page, entity.id)] if page and record else []
-        return Found(entity_table(entities), joined, counts)
+        return Found(entity_table(entities), joined, counts, languages)
 
 
 class Parts:
