@@ -15,6 +15,7 @@ from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.records.labels import warn_of_waiting
 from kbexpand.records.linked import load_linked
 from kbexpand.records.options import Edit, EditKeywords, LinkKeywords, LinkOptions
+from kbexpand.service.operations import OPERATIONS
 
 _TRIES = 4
 
@@ -28,7 +29,7 @@ class Client:
             raise InputError(f"{url!r} is not the address of a service. Write it like http://localhost:8000.")
         token = (os.environ.get("KBEXPAND_TOKEN", "") if token is None else token).strip()
         self._http = httpx.Client(
-            base_url=f"{url.rstrip('/')}/v1/",
+            base_url=url,
             headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
             timeout=timeout,
             trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy reaches these.
@@ -42,13 +43,13 @@ class Client:
         wanted, linked = parse(LinkOptions, options, "link"), []
         for batch in filter(None, in_batches(parse_all(Document, documents, "documents"))):
             body = {"documents": [document.model_dump(exclude_unset=True) for document in batch]}
-            answer = self._call("POST", "link", body | wanted.model_dump(exclude_unset=True))
+            answer = self._call("link", body=body | wanted.model_dump(exclude_unset=True))
             linked += [load_linked(to_json(document), wanted.top_k > 0) for document in answer["documents"]]
         return linked
 
     def register(self, entities: Iterable[Entity | Mapping[str, Any]]) -> int:
         """Add or replace these entities, all or none. Returns the version that holds them."""
-        answer = self._call("POST", "entities", {"entities": parse_all(Entity, entities, "entities")})
+        answer = self._call("put_many", body={"entities": parse_all(Entity, entities, "entities")})
         warn_of_each([warning["detail"] for warning in answer.get("warnings", ())], MORE_DUPLICATES)
         return answer["kb_version"]
 
@@ -64,15 +65,15 @@ class Client:
     ) -> int:
         """As `KnowledgeBase.edit`. Returns the version, or raises KeyError."""
         changes = Edit.of(add_aliases, remove_aliases, add_sentences, remove_sentences, **fields)
-        return self._call("PATCH", _path(entity_id), changes.model_dump(exclude_unset=True))["kb_version"]
+        return self._call("edit", entity_id, changes.model_dump(exclude_unset=True))["kb_version"]
 
     def edits(self, entity_id: str) -> dict[str, Any]:
-        return self._call("GET", _path(entity_id, "edits"))["edits"]
+        return self._call("edits", entity_id)["edits"]
 
     def teach(self, documents: Iterable[Document | Mapping[str, Any]]) -> int:
         """As `KnowledgeBase.teach`, in one request."""
         parsed = [d.model_dump(exclude_unset=True) for d in parse_all(Document, documents, "documents")]
-        answer = self._call("POST", "labels", {"documents": parsed})
+        answer = self._call("teach", body={"documents": parsed})
         warn_of_waiting([warning["id"] for warning in answer.get("warnings", ())])
         return answer["kb_version"]
 
@@ -82,31 +83,31 @@ class Client:
 
     def forget(self, label_id: str) -> int:
         """Returns the version, or raises KeyError."""
-        return self._call("DELETE", _path(label_id, "labels"))["kb_version"]
+        return self._call("forget", label_id)["kb_version"]
 
     def rollback(self, version: int) -> int:
         """As `KnowledgeBase.rollback`."""
-        return self._call("POST", "rollbacks", {"version": version})["kb_version"]
+        return self._call("rollback", body={"version": version})["kb_version"]
 
     def merge(self, entity_id: str, into: str) -> int:
         """Returns the version. Raises KeyError if either is absent."""
-        return self._call("POST", "merges", {"from": entity_id, "into": into})["kb_version"]
+        return self._call("merge", body={"from": entity_id, "into": into})["kb_version"]
 
     def get(self, entity_id: str) -> Entity | None:
         try:
-            return Entity.model_validate(self._call("GET", _path(entity_id)))
+            return Entity.model_validate(self._call("get", entity_id))
         except KeyError:
             return None
 
     def delete(self, entity_id: str) -> int:
         """Returns the version, or raises KeyError."""
-        return self._call("DELETE", _path(entity_id))["kb_version"]
+        return self._call("delete", entity_id)["kb_version"]
 
     def search(self, query: str, limit: int = 10) -> list[Link]:
-        return list(map(Link.model_validate, self._call("GET", "search", q=query, limit=limit)["entities"]))
+        return list(map(Link.model_validate, self._call("search", q=query, limit=limit)["entities"]))
 
     def info(self) -> dict[str, Any]:
-        return self._call("GET", "kb")
+        return self._call("info")
 
     def changes(self, since: int, history: str | None = None) -> Iterator[Change]:
         """Yield each id's net change after that version. Their `kb_version` is the next `since`.
@@ -122,9 +123,9 @@ class Client:
                 self._histories[page["kb_version"]] = page["history"]
                 yield Change(**change, kb_version=page["kb_version"], history=page["history"])
 
-    def _pages(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:
+    def _pages(self, name: str, **query: Any) -> Iterator[dict[str, Any]]:
         while True:
-            yield (page := self._call("GET", path, **query))
+            yield (page := self._call(name, **query))
             if not page["next"]:
                 return
             query["cursor"] = page["next"]
@@ -138,10 +139,13 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+    def _call(self, name: str, id_: str = "", body: object = None, **query: Any) -> Any:
         """A read is sent again while the service is busy. A write might then undo a later one, so is not."""
+        operation = OPERATIONS[name]
+        in_path = quote(id_, safe="").replace(".", "%2E")  # Or the id '..' would be a step up.
+        method, path = operation.route.format(entity_id=in_path, label_id=in_path).split()
         content = None if body is None else to_json(body)
-        for left in reversed(range(_TRIES if method == "GET" or path == "link" else 1)):
+        for left in reversed(range(1 if operation.writes else _TRIES)):
             try:
                 response = self._http.request(method, path, content=content, params=query)
             except httpx.TransportError as error:
@@ -150,10 +154,6 @@ class Client:
                 break
             time.sleep(2 ** (_TRIES - 1 - left))
         return _answer(response)
-
-
-def _path(id_: str, collection: str = "entities") -> str:
-    return f"{collection}/" + quote(id_, safe="").replace(".", "%2E")  # Or the id '..' would be a step up.
 
 
 def _answer(response: httpx.Response) -> Any:

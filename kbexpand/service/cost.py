@@ -42,5 +42,5 @@ def is_light(body: bytes) -> bool:
         return False
 
 
-def is_light_search(query: str, limit: int) -> bool:
+def is_light_search(query: str, limit: int, *_: object) -> bool:
     return len(query) + _MENTION * limit <= LIGHT

@@ -3,7 +3,7 @@
 import errno
 import logging
 from bisect import bisect_right
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from kbexpand.linking.pipeline import link
 from kbexpand.linking.search import search_page
 from kbexpand.records.abandoning import Abandoned, stop_if_abandoned
 from kbexpand.records.batches import in_batches
-from kbexpand.records.core import Document, Entity, R, load_object, parse, parse_all
+from kbexpand.records.core import Document, Entity, parse
 from kbexpand.records.errors import Damaged, InputError
 from kbexpand.records.geojson import to_geojson
 from kbexpand.records.labels import waiting_warning
@@ -29,6 +29,8 @@ from kbexpand.service.conditions import etag, guard
 from kbexpand.service.extension import Extension, extend, properties
 from kbexpand.service.freshness import Freshness
 from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations, Linked
+from kbexpand.service.operations import OPERATIONS, Documents, LinkRequest, Registration, Registrations
+from kbexpand.service.parsing import check_count, json_object, parse_body
 from kbexpand.service.reconciliation import Query, completions, reconcile
 from kbexpand.service.replies import Conditions, Refusal, Reply, problem
 from kbexpand.service.review import drafts_for, uploaded_documents, writes
@@ -41,10 +43,6 @@ from kbexpand.store.store import Store
 log = logging.getLogger(__name__)
 
 _COMPLETIONS = 10
-_ENTITY = '{"name": "...", "description": "..."}'
-_EDIT = '{"description": "...", "attributes": {...}, "add_aliases": [...], "withdraw": ["name"]}'
-_ROLLBACK = '{"version": 42}'
-_MERGE = '{"from": "the old id", "into": "the id that stays"}'
 
 
 class Handlers:
@@ -61,7 +59,7 @@ class Handlers:
         """Run the method named `action`."""
         try:
             stop_if_abandoned()
-            answer = getattr(self, action)(*arguments)
+            answer = getattr(self, action)(*(self._parsed(action, each) for each in arguments))
             return answer if isinstance(answer, Reply) else Reply(200, to_json(answer))
         except Refusal as refusal:
             return refusal.reply
@@ -78,6 +76,13 @@ class Handlers:
         except InputError as error:
             return problem(422, str(error))
 
+    def _parsed(self, action: str, argument: Any) -> Any:
+        """Return a body as the type that its operation declares, and any other argument as it is."""
+        body = OPERATIONS[action].request if action in OPERATIONS else None
+        if isinstance(body, tuple) and isinstance(argument, bytes):
+            return parse_body(argument, body, self._settings)
+        return argument
+
     def _reading(self) -> tuple[Snapshot, dict[str, bool]]:
         snapshot, stale = self.fresh.snapshot()
         return snapshot, {"stale": True} if stale else {}
@@ -89,14 +94,10 @@ class Handlers:
             linked += self._engine.link(snapshot, batch, options) if batch else []
         return linked, {"kb_version": snapshot.version, **stale}
 
-    def link(self, body: bytes) -> dict[str, Any]:
-        request = _object(body, '{"documents": [...]}')
-        options = {name: request.pop(name) for name in LinkOptions.model_fields if name in request}
-        if (form := request.pop("format", "json")) not in ("json", "geojson"):
-            raise InputError('format: give "json" or "geojson", or leave it out.')
-        self._check_size(documents := self._list(request, "documents", Document))
-        linked, stamp = self._links.link((documents, parse(LinkOptions, options, "the request")))
-        if form == "geojson":
+    def link(self, request: LinkRequest) -> dict[str, Any]:
+        given = request.model_dump(include=set(LinkOptions.model_fields), exclude_unset=True)
+        linked, stamp = self._links.link((request.documents, LinkOptions(**given)))
+        if request.format == "geojson":
             return {**to_geojson(linked), **stamp}
         return {"documents": [d.model_dump(exclude_unset=True) for d in linked], **stamp}
 
@@ -107,8 +108,8 @@ class Handlers:
         return {**found._asdict(), "entities": hits, **stale}
 
     def reconcile(self, queries: bytes) -> dict[str, Any]:
-        batch = _object(queries, '{"q0": {"query": "a name"}}')
-        self._check_count("queries", batch)
+        batch = json_object(queries, '{"q0": {"query": "a name"}}')
+        check_count("queries", batch, self._settings)
         parsed = {key: parse(Query, query, f"queries.{key[:100]}") for key, query in batch.items()}
         snapshot = self._reading()[0]
         return reconcile(partial(link, self._engine.installed.model(snapshot)), snapshot, parsed)
@@ -119,8 +120,9 @@ class Handlers:
         return completions(links[skipped:], snapshot)
 
     def extend(self, query: bytes) -> dict[str, Any]:
-        asked = parse(Extension, _object(query, '{"ids": [...], "properties": [{"id": "price"}]}'), "extend")
-        self._check_count("extend.ids", asked.ids)
+        fields = json_object(query, '{"ids": [...], "properties": [{"id": "price"}]}')
+        asked = parse(Extension, fields, "extend")
+        check_count("extend.ids", asked.ids, self._settings)
         return extend(self._reading()[0], asked)
 
     def properties(self, kind: str, prefix: str, limit: int, skipped: int) -> dict[str, Any]:
@@ -132,11 +134,11 @@ class Handlers:
         documents = uploaded_documents(name, content, self._settings.max_items)
         return [document.model_dump(exclude_unset=True) for document in documents]
 
-    def drafts(self, body: bytes) -> list[Entity]:
-        return drafts_for(self._documents(body), self._reading()[0])
+    def drafts(self, request: Documents) -> list[Entity]:
+        return drafts_for(request.documents, self._reading()[0])
 
-    def geojson(self, body: bytes) -> dict[str, Any]:
-        return to_geojson(self._documents(body))
+    def geojson(self, request: Documents) -> dict[str, Any]:
+        return to_geojson(request.documents)
 
     def writes(self, after: int, before: int | None, with_labels: bool) -> dict[str, Any]:
         return writes(self._store.snapshot(), after, before, with_labels)
@@ -153,21 +155,19 @@ class Handlers:
             raise _absent(entity_id)
         return Reply(200, to_json(entity), (("ETag", etag(entity)),))
 
-    def put(self, entity_id: str, body: bytes, conditions: Conditions) -> dict[str, Any]:
-        entity = parse(Entity, {"id": entity_id, **_object(body, _ENTITY)}, "the entity")
-        if entity.id != entity_id:
+    def put(self, entity_id: str, request: Registration, conditions: Conditions) -> dict[str, Any]:
+        if request.id not in (None, entity_id):
             raise InputError(
-                f"id: the body says {entity.id!r} and the path {entity_id!r}. Leave the body's out."
+                f"id: the body says {request.id!r} and the path {entity_id!r}. Leave the body's out."
             )
+        entity = parse(Entity, dict(request) | {"id": entity_id}, "the entity")
         return self._register([entity], guard(entity_id, conditions))
 
-    def put_many(self, body: bytes) -> dict[str, Any]:
-        return self._register(self._list(_object(body, '{"entities": [...]}'), "entities", Entity))
+    def put_many(self, request: Registrations) -> dict[str, Any]:
+        return self._register(request.entities)
 
-    def edit(self, entity_id: str, body: bytes, conditions: Conditions) -> dict[str, int]:
-        changes = parse(Edit, _object(body, _EDIT), f"the body, which should be like {_EDIT}")
-        check = guard(entity_id, conditions)
-        return _version(lambda: self._engine.edit(entity_id, changes, check))
+    def edit(self, entity_id: str, changes: Edit, conditions: Conditions) -> dict[str, int]:
+        return _version(lambda: self._engine.edit(entity_id, changes, guard(entity_id, conditions)))
 
     def edits(self, entity_id: str) -> dict[str, Any]:
         try:
@@ -175,8 +175,8 @@ class Handlers:
         except KeyError:
             raise _absent(entity_id) from None
 
-    def teach(self, body: bytes) -> dict[str, Any]:
-        taught = self._engine.teach(self._documents(body))
+    def teach(self, request: Documents) -> dict[str, Any]:
+        taught = self._engine.teach(request.documents)
         warnings = [{"id": id_, "detail": waiting_warning(id_)} for id_ in taught.waiting]
         return {"kb_version": taught.version, "labels": taught.ids} | (
             {"warnings": warnings} if warnings else {}
@@ -199,13 +199,11 @@ class Handlers:
                 404, f"No label has the id {label_id[:100]!r}. GET /v1/labels lists them."
             ) from None
 
-    def rollback(self, body: bytes) -> dict[str, Any]:
-        asked = parse(Rollback, _object(body, _ROLLBACK), f"the body, which should be like {_ROLLBACK}")
-        undone = self._engine.rollback(asked.version)
+    def rollback(self, request: Rollback) -> dict[str, Any]:
+        undone = self._engine.rollback(request.version)
         return {"kb_version": undone.version, "undone": undone.written, "left_alone": []}
 
-    def merge(self, body: bytes) -> dict[str, int]:
-        pair = parse(Merge, _object(body, _MERGE), f"the body, which should be like {_MERGE}")
+    def merge(self, pair: Merge) -> dict[str, int]:
         return _version(lambda: self._engine.merge(pair.old, pair.into))
 
     def delete(self, entity_id: str, conditions: Conditions) -> dict[str, int]:
@@ -221,51 +219,6 @@ class Handlers:
             for id_, others in alike.items()
         ]
         return {"kb_version": version, **({"warnings": warnings} if warnings else {})}
-
-    def _documents(self, body: bytes) -> list[Document]:
-        documents = self._list(_object(body, '{"documents": [...]}'), "documents", Document)
-        self._check_size(documents)
-        return documents
-
-    def _list(self, request: dict[str, Any], field: str, kind: type[R]) -> list[R]:
-        form = f'{{"{field}": [...]}}'
-        if not isinstance(values := request.pop(field, None), list):
-            raise InputError(f"{field}: is missing or is not a list. Send {form}.")
-        if request:
-            raise InputError(f"{next(iter(request))[:100]}: is not a known field. Send {form}.")
-        self._check_count(field, values)
-        return parse_all(kind, values, field)
-
-    def _check_size(self, documents: list[Document]) -> None:
-        limits = self._settings
-        for index, document in enumerate(documents):
-            if len(document.text) > limits.max_document_characters:
-                raise Refusal(
-                    413,
-                    f"documents[{index}].text has {len(document.text):,} characters, and the limit is "
-                    f"{limits.max_document_characters:,}. Split it, or raise --max-document-characters.",
-                )
-        mentions = [mention for document in documents for mention in document.mentions or ()]
-        for noun, count, most in (
-            ("mentions", len(mentions), limits.max_mentions),
-            ("candidates", sum(len(mention.candidates or ()) for mention in mentions), limits.max_candidates),
-        ):
-            if count > most:
-                advice = f"Send several requests, or raise --max-{noun}."
-                raise Refusal(413, f"documents: have {count:,} {noun}, and the limit is {most:,}. {advice}")
-
-    def _check_count(self, field: str, values: Sized) -> None:
-        if len(values) > (most := self._settings.max_items):
-            raise Refusal(
-                413, f"{field}: has {len(values):,} items, and the limit is {most:,}. Send several requests."
-            )
-
-
-def _object(body: bytes, form: str) -> dict[str, Any]:
-    try:
-        return load_object(body.removeprefix(b"\xef\xbb\xbf"), "the body", f"Send {form} as UTF-8.")
-    except InputError as error:
-        raise Refusal(400, str(error)) from None
 
 
 def _version(write: Callable[[], int]) -> dict[str, int]:

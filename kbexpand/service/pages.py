@@ -2,16 +2,15 @@
 
 import json
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
-from kbexpand.model.features import GROUP_OF
 from kbexpand.service.gate import Gate
-from kbexpand.service.settings import LONGEST_QUERY, UPLOADS
+from kbexpand.service.settings import UPLOADS
 
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "json": "application/json"}
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
@@ -52,7 +51,7 @@ def page_routes(gate: Gate) -> APIRouter:
 
     @router.get("/")
     async def page() -> Response:
-        values: dict[str, Any] = {"settings": settings, "groups": GROUP_OF, "uploads": UPLOADS}
+        values: dict[str, Any] = {"settings": settings, "uploads": UPLOADS}
         return render("index.html", f"{allowed}; frame-ancestors 'none'", **values)
 
     @router.get("/page/{name:path}")
@@ -67,28 +66,9 @@ def page_routes(gate: Gate) -> APIRouter:
         gate.tokens.check(request.headers.get("authorization", ""), writing)
         return {"accepted": True}
 
-    router.include_router(_review_routes(gate))
-    return router
-
-
-def _review_routes(gate: Gate) -> APIRouter:
-    """They change with the page, and are no part of the public API."""
-    router = APIRouter(prefix="/review", dependencies=[Depends(gate.may_read)])
-
-    @router.post("/upload")
-    async def upload(request: Request, name: Annotated[str, Query(max_length=LONGEST_QUERY)]) -> Response:
-        return await gate.read("upload", name, await gate.body(request))
-
-    @router.post("/drafts")
-    async def drafts(request: Request) -> Response:
-        return await gate.read("drafts", await gate.body(request))
-
-    @router.post("/geojson")
-    async def geojson(request: Request) -> Response:
-        return await gate.read("geojson", await gate.body(request))
-
-    @router.get("/writes")
+    @router.get("/review/writes", dependencies=[Depends(gate.may_read)])
     async def writes(request: Request, after: int = 0, before: int | None = None) -> Response:
+        """Its answer depends on the caller's right."""
         return await gate.read("writes", after, before, gate.can_write(request))
 
     return router

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import parse_qs
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -14,7 +14,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kbexpand.service.gate import Gate
 from kbexpand.service.pages import render
 from kbexpand.service.replies import Refusal
-from kbexpand.service.settings import LONGEST_QUERY
 
 _PATH = "/v1/reconcile"
 ANY_TYPE = {"id": "entity", "name": "Any entity"}
@@ -45,7 +44,6 @@ def across_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
 
 def reconciliation_routes(gate: Gate) -> APIRouter:
     router = APIRouter(prefix=_PATH)
-    reading = [Depends(gate.may_read)]
 
     @router.api_route("", methods=["GET", "POST"])
     @router.api_route("/", methods=["GET", "POST"])
@@ -71,23 +69,7 @@ def reconciliation_routes(gate: Gate) -> APIRouter:
         described = _manifest(str(request.base_url).rstrip("/") + _PATH)
         return JSONResponse(described if gate.settings.open_reads else described | _AUTHENTICATION)
 
-    @router.get("/suggest", dependencies=reading)
-    async def complete(
-        prefix: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
-        cursor: Annotated[int, Query(ge=0, le=1000)] = 0,
-    ) -> Response:
-        return await gate.read("complete", prefix, cursor)
-
-    @router.get("/properties", dependencies=reading)
-    async def properties(
-        type: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
-        prefix: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
-        limit: Annotated[int, Query(ge=1)] = 100,
-        cursor: Annotated[int, Query(ge=0)] = 0,
-    ) -> Response:
-        return await gate.read("properties", type, prefix, limit, cursor)
-
-    @router.get("/preview", dependencies=reading)
+    @router.get("/preview", dependencies=[Depends(gate.may_read)])
     async def preview(id: str) -> Response:
         answer = await gate.read("get", id)
         shown = {"entity" if answer.status_code == 200 else "problem": json.loads(bytes(answer.body))}
