@@ -1,100 +1,321 @@
-"""What labels teach, and what relinking only some documents saves.
+"""What labels gain and cost, and what relinking only some documents saves.
 
-    PYTHONPATH=benchmarks python -m teaching DATA CACHE curve [--sets NAME...] [--split test] [--raw]
-        [--sizes N...] [--finetune EPOCHS]
-    PYTHONPATH=benchmarks python -m teaching DATA CACHE relink [--documents N]
-    PYTHONPATH=benchmarks python -m teaching DATA CACHE fit > kbexpand/model/defaults/labels.json
+    PYTHONPATH=benchmarks python -m teaching DATA COLLECTION TASK [--sets NAME...] [--quick]
 
-DATA and CACHE are those of the gate. Its knowledge bases are copied, and stay as they are.
+    gains      the F1 that labels add on each catalogue
+    diseases   the accuracy on NCBI Disease with all its training labels
+    namesakes  the right links that stay after one correction
+    estimate   how often the estimate's interval holds the true precision
+    speed      the time to teach one label and to link one sentence, beside 5,000 labels
+    relink     what `link --only-changed` saves
+
+COLLECTION is the one that the scorer was fitted on. Its knowledge bases are copied, and stay as they are.
+Each set is linked with just those networks of the scorer and of the label model that never saw its family.
 """
 
 import argparse
+import hashlib
 import json
 import random
 import shutil
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import combinations, cycle, islice, pairwise
+from itertools import cycle, islice, pairwise
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.special import softmax
 
-from kbexpand import Document
+from kbexpand import Document, Mention, Sentence
 from kbexpand.cli.main import main
 from kbexpand.evaluation.metrics import score
 from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.kb.engine import Engine
-from kbexpand.linking.memory import Likeness, contexts, embed_contexts, sentences_around
-from kbexpand.sources.files import read_records
-from kbexpand.store.rows import unit
+from kbexpand.kb.writer import remove
+from kbexpand.linking.labels.estimate import figures, trials
+from kbexpand.linking.labels.evidence import taught_log_odds
+from kbexpand.linking.labels.lessons import Lessons
+from kbexpand.linking.labels.sentences import sentences_around
+from kbexpand.linking.pipeline import decide_read, read_mentions
+from kbexpand.linking.threads import single_threaded_blas
+from kbexpand.model.labels import default_label_model
+from kbexpand.model.scorer.network import Scorer
+from kbexpand.records.batches import in_batches
+from kbexpand.records.labels import LABEL_PREFIX, label_id
+from kbexpand.records.options import LinkOptions
 from kbexpand.store.store import Store
 from kbexpand.text.words import sentence_starts
-from recipes.knowledge_bases import Cache
+from recipes.labels import episodes
+from recipes.labels.samples import KINDS, Sample, Samples
+from recipes.tasks.catalogues import answers, sample
 
-_SURFACES, _PER_SENSE = 250, 3
-_UNLIKE_SENSES = 0.4
-"""Two ids whose descriptions have a cosine above this are often one thing under two titles."""
-_MISAPPLIED = 0.01
-"""The share of another sense's mentions to which a label may apply."""
+_COLUMNS = ("f1", "random", "review", "model", "mistakes", "500", "raw f1", "raw")
+_FEW, _MANY = 50, 500
+_TRIALS = 10
 
 
 @contextmanager
-def copy_of(cache: Cache, name: str) -> Iterator[Engine]:
+def copy_of(samples: Samples, name: str) -> Iterator[Engine]:
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as folder:
-        yield Engine(Store(shutil.copytree(cache.open(name).store.path, Path(folder, "kb"))))
+        yield Engine(Store(shutil.copytree(samples.cache.open(name).store.path, Path(folder, "kb"))))
 
 
-def curve(cache: Cache, options: argparse.Namespace) -> None:
-    """Teach more and more labels of the train split, drawn at random, and score the other split."""
-    for name in options.sets:
-        train, scored = (
-            cache.documents(f"catalogues/{name}/{s}.jsonl.zst") for s in ("train", options.split)
+@contextmanager
+def left_out(samples: Samples, name: str) -> Iterator[Engine]:
+    """Yield a copy of a catalogue that is linked by networks which were not fitted on its family."""
+    with copy_of(samples, name) as engine:
+        model = engine.installed.model(engine.store.snapshot())
+        model.scorer = model.scorer.member(samples.fold_of(name))
+        default_label_model().heard = [samples.fold_of(name)]
+        yield engine
+
+
+class Trial:
+    """One catalogue without a fifth of the answers of the split that is scored."""
+
+    def __init__(self, engine: Engine, source: str, documents: Sequence[Document]) -> None:
+        task = sample(documents)
+        remove(engine.store, source, task.absent)
+        self._engine = engine
+        self._documents = task.documents
+        view = engine.store.snapshot()
+        self._known = set(view.entities("id")["id"].to_pylist())
+        self._model = engine.installed.model(view)
+        self._readings = [read_mentions(self._model, view, batch) for batch in in_batches(task.documents)]
+
+    def right(self, mention: Mention) -> set[str]:
+        return self._known.intersection(answers(mention))
+
+    def teach(self, labels: Sequence[Document]) -> None:
+        """Leave the knowledge base with just these labels."""
+        held = self._engine.store.snapshot().labels()
+        self._engine.forget(*(id_.removeprefix(LABEL_PREFIX) for id_ in held))
+        if labels:
+            self._engine.teach(labels)
+
+    def labels(self, documents: Sequence[Document]) -> list[Document]:
+        """Return a label for each mention, in a random order. Each comes alone with its document's text."""
+        keyed = []
+        for document in documents:
+            for mention in document.mentions:
+                label = Mention(
+                    start=mention.start, end=mention.end, entity=min(self.right(mention), default=None)
+                )
+                key = hashlib.sha1(f"{document.id} {mention.start}".encode()).hexdigest()
+                keyed.append((key, Document(text=document.text, mentions=[label])))
+        return [label for _, label in sorted(keyed, key=lambda pair: pair[0])]
+
+    def mistakes(self, labels: Sequence[Document]) -> list[Document]:
+        """Return the first few that the knowledge base gets wrong."""
+        linked = (self._engine.link_newest([label], LinkOptions())[0][0] for label in labels)
+        wrong = (each for each in linked for m in each.mentions if m.entity != (m.link and m.link.id))
+        return list(islice(wrong, _FEW))
+
+    def reviewed(self, documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
+        """Return the questions of `review` with the right answers, and with a simulated language model's."""
+        truths = {}
+        for document in documents:
+            sentences = sentences_around(document.text, [(m.start, m.end) for m in document.mentions])
+            truths |= {label_id(s): self.right(m) for s, m in zip(sentences, document.mentions, strict=True)}
+        by_person = self._engine.review(self._engine.store.snapshot(), documents, _FEW)
+        by_model = [question.model_copy(deep=True) for question in by_person]
+        errors = np.random.default_rng(0)
+        for question, twin in zip(by_person, by_model, strict=True):
+            (mention,) = question.mentions
+            right = truths[label_id(Sentence(text=question.text, start=mention.start, end=mention.end))]
+            mention.entity = min(right, default=None)
+            offered = [link.id for link in mention.alternatives]
+            twin.mentions[0].entity = episodes.answer_of_model(offered, right, errors)
+            twin.mentions[0].by_model = "simulated"
+        return by_person, by_model
+
+    @single_threaded_blas()
+    def f1(self) -> float:
+        """Return the F1 of the links of the given mentions."""
+        view = self._engine.store.snapshot()
+        batches = (decide_read(self._model, view, readings, LinkOptions()) for readings in self._readings)
+        decided = [each for batch in batches for of_document in batch for each in of_document]
+        links = [each for each in decided if each.decision.entity]
+        hits = sum(each.decision.entity.id in self.right(each.mention) for each in links)
+        return 200 * hits / (len(links) + sum(bool(self.right(each.mention)) for each in decided))
+
+    def raw_f1(self) -> float:
+        """Return the F1 in raw text, where a link is right if it overlaps a label of its entity."""
+        counts = Counter[str]()
+        for document in self._documents:
+            (linked,), _ = self._engine.link_newest([Document(text=document.text)], LinkOptions())
+            labels = [mention for mention in document.mentions if self.right(mention)]
+            counts["all"] += len(labels)
+            for found in (mention for mention in linked.mentions if mention.link):
+                met = [m for m in labels if m.start < found.end and found.start < m.end]
+                met = [m for m in met if found.link.id in self.right(m)]
+                counts.update(all=1, hits=bool(met))
+                if met:
+                    labels.remove(met[0])
+        return 200 * counts["hits"] / counts["all"]
+
+
+def _gains_of(samples: Samples, name: str, options: argparse.Namespace) -> dict[str, float]:
+    cache = samples.cache
+
+    def documents(split: str) -> list[Document]:
+        path = f"catalogues/{name}/{split}.jsonl.zst"
+        return cache.documents(path) if (cache.data / path).exists() else []
+
+    with left_out(samples, name) as engine:
+        trial = Trial(engine, name, documents("test"))
+        labels = trial.labels(documents("dev"))
+        lessons = {"random": labels[:_FEW]}
+        if not options.quick:
+            lessons["review"], lessons["model"] = trial.reviewed(documents("dev"))
+            lessons["mistakes"] = trial.mistakes(labels)
+            labels += trial.labels(documents("train"))
+            lessons |= {"500": labels[:_MANY]} if len(labels) >= _MANY else {}
+        found = {"f1": trial.f1()}
+        if cache.catalogues[name]["form"] == "text, exhaustive":
+            found["raw f1"] = trial.raw_f1()
+            trial.teach(lessons["random"])
+            found["raw"] = trial.raw_f1() - found["raw f1"]
+        for manner, taught in lessons.items():
+            trial.teach(taught)
+            found[manner] = trial.f1() - found["f1"]
+    return found
+
+
+def gains(samples: Samples, options: argparse.Namespace) -> None:
+    """Teach labels of each set's dev split, or for 500 also of its train split, and score its test split."""
+
+    def line(name: str, row: dict[str, float]) -> None:
+        print(f"{name:24}" + "".join(f"{row[c]:9.1f}" if c in row else " " * 9 for c in _COLUMNS), flush=True)
+
+    print(" " * 24 + "".join(f"{column:>9}" for column in _COLUMNS))
+    rows = []
+    for name in options.sets or samples.cache.catalogues:
+        rows.append(_gains_of(samples, name, options))
+        line(name, rows[-1])
+    columns = {column: [row[column] for row in rows if column in row] for column in _COLUMNS}
+    line("mean", {column: fmean(values) for column, values in columns.items() if values})
+    line("sets", {column: len(values) for column, values in columns.items()})
+    line("worse by over 1", {column: sum(x < -1 for x in values) for column, values in columns.items()})
+
+
+def diseases(samples: Samples, options: argparse.Namespace) -> None:
+    """Teach the train split of NCBI Disease, and score the whole test split against the whole catalogue."""
+    train, test = (
+        samples.cache.documents(f"catalogues/ncbi-disease/{s}.jsonl.zst") for s in ("train", "test")
+    )
+    with left_out(samples, "ncbi-disease") as engine:
+        for labels in ([], train):
+            if labels:
+                engine.teach(labels)
+            view = engine.store.snapshot()
+            found = list(outcomes(engine.installed.model(view), view, test))
+            first = fmean(outcome.candidates[:1] == (outcome.answer,) for outcome in found)
+            linked = score(found)["accuracy"]
+            print(f"{len(view.labels())} labels: {linked:.1%} linked rightly, {first:.1%} ranked first")
+
+
+def _links(taught: Sequence[Sample], asked: Sequence[Sample], scorer: Scorer) -> list[str | None]:
+    """Return the links of mentions that were linked once before, now in the light of these labels."""
+    lessons = Lessons(list(map(episodes.lesson, taught)))
+    links = []
+    for sighting in taught_log_odds(default_label_model(), lessons, [each.sighting for each in asked]):
+        shares = softmax(np.append(sighting.log_odds, 0))
+        links.append(sighting.ids[shares[:-1].argmax()] if sighting.ids and scorer.links(shares) else None)
+    return links
+
+
+def namesakes(samples: Samples, options: argparse.Namespace) -> None:
+    """Correct each mistake by itself, on the ambiguous names of Wikipedia that the fit never saw."""
+    scorer = Scorer.default()
+    groups = samples.of_namesakes()[1::2]
+    for kind in KINDS:
+        stayed = []
+        mended = []
+        for group in groups:
+            whole = group[kind][: len(group[kind]) // 2]
+            for mistake in (each for each in whole if not each.is_right):
+                asked = [each for each in whole if each.label_id != mistake.label_id]
+                for each, link in zip(asked, _links([mistake], asked, scorer), strict=True):
+                    if each.ids != mistake.ids and each.link and each.is_right:
+                        stayed.append(link == each.link)
+                    elif each.ids == mistake.ids and not each.is_right:
+                        mended.append(link in (each.right or [None]))
+        print(
+            f"{kind}, {len(groups)} names: {fmean(stayed):.1%} of {len(stayed)} right links to the "
+            f"namesake stay, and {fmean(mended):.1%} of {len(mended)} like mistakes are mended"
         )
-        labels = [Document(text=d.text, mentions=[mention]) for d in train for mention in d.mentions]
-        random.Random(0).shuffle(labels)
-        with copy_of(cache, name) as engine:
-            if options.finetune:
-                path, kb = str(cache.data / f"catalogues/{name}/train.jsonl.zst"), str(engine.store.path)
-                main(["finetune", path, "--kb", kb, "--install", "--epochs", str(options.finetune)])
-            model, untaught, done = engine.installed.model(engine.store.snapshot()), None, 0
-            for size in (min(size, len(labels)) for size in options.sizes):
+
+
+def estimate(samples: Samples, options: argparse.Namespace) -> None:
+    """Answer the questions of `review` on each dev sample, and compare the estimate with its other links."""
+    scorer = Scorer.default()
+    draws = np.random.default_rng(0)
+    for size in (_FEW, 4 * _FEW):
+        held = []
+        widths = []
+        for name in options.sets or samples.cache.catalogues:
+            default_label_model().heard = [samples.fold_of(name)]
+            mentions = samples.of_catalogue(name)
+            for _ in range(_TRIALS if len(mentions) > 2 * size else 0):
+                asked = episodes.reviewed(mentions, size, draws)
+                taught = {each.label_id: each for each, _ in asked}
+                sampled = [number for number, (_, is_sampled) in enumerate(asked) if is_sampled]
+                lessons = list(map(episodes.lesson, taught.values()))
+                found = trials(
+                    default_label_model(), lessons, sampled, lambda x: len(x) > 1 and scorer.links(x)
+                )
+                estimated = figures(list(found))["precision"]
+                others = [each for each in mentions if each.label_id not in taught]
+                links = zip(others, _links(list(taught.values()), others, scorer), strict=True)
+                right = [link in each.right for each, link in links if link]
+                if estimated and right:
+                    held.append(estimated["low"] <= fmean(right) <= estimated["high"])
+                    widths.append(estimated["high"] - estimated["low"])
+        print(
+            f"{size} labels: the interval holds in {fmean(held):.1%} of {len(held)} trials, "
+            f"and is {100 * fmean(widths):.0f} points wide"
+        )
+
+
+def speed(samples: Samples, options: argparse.Namespace) -> None:
+    """Teach 5,000 labels of NCBI Disease, and then time some more, each followed by one sentence's links."""
+    train = samples.cache.documents("catalogues/ncbi-disease/train.jsonl.zst")
+    labels = [Document(text=document.text, mentions=[m]) for document in train for m in document.mentions]
+    with copy_of(samples, "ncbi-disease") as engine:
+        began = time.process_time()
+        engine.teach(labels[:5000])
+        print(f"5,000 labels: {time.process_time() - began:.0f} s")
+        steps = {
+            "teaching one more": lambda label: engine.teach([label]),
+            "the next link": lambda label: engine.link_newest(
+                [Document(text=label.text[:200])], LinkOptions()
+            ),
+            "a later link": lambda label: engine.link_newest(
+                [Document(text=label.text[:200])], LinkOptions()
+            ),
+        }
+        seconds = {name: [] for name in steps}
+        for label in labels[5000::4]:
+            for name, step in steps.items():
                 began = time.process_time()
-                if size:
-                    engine.teach(labels[done:size])
-                teaching, view = time.process_time() - began, engine.store.snapshot()
-                found = list(outcomes(model, view, scored))
-                linking, untaught = time.process_time() - began - teaching, untaught or found
-                taught = {document.mentions[0].entity for document in labels[:size]}
-                others = [
-                    n for n, outcome in enumerate(found) if outcome.in_kb and outcome.answer not in taught
-                ]
-                figures = {
-                    "accuracy": score(found)["accuracy"],
-                    f"on {len(others)} mentions of other entities": np.mean(
-                        [found[n].correct for n in others]
-                    ),
-                    "those with no labels": np.mean([untaught[n].correct for n in others]),
-                }
-                if options.raw and size in (0, len(labels)):
-                    raw = score(list(outcomes(model, view, scored, find=True)))
-                    figures |= {f"raw {figure}": raw[figure] for figure in ("precision", "f1")}
-                shown = ", ".join(f"{figure} {100 * value:.1f}" for figure, value in figures.items())
-                costs = f"teaching {size - done} more {teaching:.1f} s, linking {len(found)} {linking:.1f} s"
-                print(f"{name} | {size} labels | {shown} | {costs}", flush=True)
-                done = size
+                step(label)
+                seconds[name].append(time.process_time() - began)
+        print(", ".join(f"{name}: {1000 * median(times):.0f} ms" for name, times in seconds.items()))
 
 
-def relink(cache: Cache, options: argparse.Namespace) -> None:
+def relink(samples: Samples, options: argparse.Namespace) -> None:
     """Link sentences of NCBI Disease as raw text, register ten of their answers, and link again both ways."""
+    cache = samples.cache
     train = cache.documents("catalogues/ncbi-disease/train.jsonl.zst")
     cuts = ((d.text, [*sentence_starts(d.text), len(d.text)]) for d in train)
     texts = islice(cycle(text[a:b] for text, own in cuts for a, b in pairwise(own)), options.documents)
     answers = sorted({m.entity for d in train for m in d.mentions if m.entity})
-    with copy_of(cache, "ncbi-disease") as engine:
+    with copy_of(samples, "ncbi-disease") as engine:
         folder = (kb := engine.store.path).parent
         (folder / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
 
@@ -117,47 +338,14 @@ def relink(cache: Cache, options: argparse.Namespace) -> None:
             main(["diff", str(folder / f"{name}.jsonl"), str(folder / "full.jsonl"), "--limit", "1"])
 
 
-def fit(cache: Cache, options: argparse.Namespace) -> None:
-    """From pairs of links with one surface on different training pages of Wikipedia."""
-    engine, senses = cache.open("wiki"), defaultdict(lambda: defaultdict(dict))
-    model = engine.installed.model(view := engine.store.snapshot())
-    for _, page in read_records(Document, sorted(cache.data.glob("wiki/documents/*"))[:4]):
-        for mention in page.mentions:
-            span = mention.start, mention.end
-            senses[page.text[slice(*span)]][mention.entity][page.text] = span
-    groups = []
-    for surface in random.Random(0).sample(sorted(senses), len(senses)):
-        ids = sorted((id_ for id_, pages in senses[surface].items() if len(pages) > 1), key=str)[:2]
-        if len(groups) < _SURFACES and len(ids) == 2 and len(found := view.resolve(ids)) == 2:
-            first, second = unit(view.vectors(found.values())[:, 0])
-            if all(view.fact(a, "described") for a in found.values()) and first @ second < _UNLIKE_SENSES:
-                groups.append(
-                    [(i, *link) for i in ids for link in list(senses[surface][i].items())[:_PER_SENSE]]
-                )
-    sentences = [sentences_around(text, [span])[0] for group in groups for _, text, span in group]
-    embedded = iter(contexts(np.array(embed_contexts(model, sentences))))
-    links = [[(id_, next(embedded)) for id_, _, _ in group] for group in groups]
-    cosines, same = np.array([(a @ b, i == j) for own in links for (i, a), (j, b) in combinations(own, 2)]).T
-
-    def loss(line: np.ndarray) -> float:
-        """That of logistic regression, in which like and unlike pairs weigh the same."""
-        losses = np.logaddexp(0, (1 - 2 * same) * line[1] * (cosines - line[0]))
-        return losses[same == 0].mean() + losses[same == 1].mean()
-
-    fitted = [*minimize(loss, np.array([0.3, 1.0])).x, np.quantile(cosines[same == 0], 1 - _MISAPPLIED)]
-    print(json.dumps({name: round(float(n), 3) for name, n in zip(Likeness._fields, fitted, strict=True)}))
-
-
 if __name__ == "__main__":
+    tasks = {task.__name__: task for task in (gains, diseases, namesakes, estimate, speed, relink)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("cache", type=Path)
-    parser.add_argument("task", choices=("curve", "relink", "fit"))
-    parser.add_argument("--sets", nargs="+", default=("ncbi-disease", "ror-affiliations"))
-    parser.add_argument("--split", choices=("dev", "test"), default="dev")
-    parser.add_argument("--sizes", nargs="+", type=int, default=(0, 50, 500, 10**6), help="of labels")
-    parser.add_argument("--raw", action="store_true", help="also link the raw text, with no labels and all")
-    parser.add_argument("--finetune", type=int, metavar="EPOCHS", help="on the train split, before teaching")
+    parser.add_argument("collection", type=Path)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
+    parser.add_argument("--quick", action="store_true", help="of the gains, only those of 50 random labels")
     parser.add_argument("--documents", type=int, default=10_000, help="to link again")
     options = parser.parse_args()
-    globals()[options.task](Cache(options.data, options.cache), options)
+    tasks[options.task](Samples(options.data, options.collection), options)

@@ -198,10 +198,11 @@ class DailyUse(RuleBasedStateMachine):
         assert {label.text for label in self.kb.labels()} == self.model.labels().keys()
         for surface in ("nick0", "nick1", "nick2"):
             entity = self.model.get(self.model.labels().get(surface))
-            # The index of names has what the entities' rows were taught.
-            taught = view._matches(lambda names, surface=surface: names.matches(surface, surface))
-            for matches in (view.name_matches(surface), taught):
-                assert [view.fact(address, "id") for address in matches] == ([entity[0]] if entity else [])
+            labelled = [view.fact(address, "id") for address in view.labelled_as(surface)]
+            assert labelled == ([entity[0]] if entity else [])
+            if entity:  # Its row lists its labels.
+                (label,) = view.labels_of(surface)
+                assert view.fact(label, "id") in view.entity_row(entity[0]).layered.taught
         self.marks.append(((view.history, view.version), True))
 
     def teardown(self):

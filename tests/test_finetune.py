@@ -72,7 +72,7 @@ def test_documents_that_were_taught_or_counted_are_linked_as_if_they_had_not_bee
     empty_kb.register([{"id": "taught", "name": "name0"}, {"id": "counted", "name": "name1", **evidence}])
     empty_kb.teach([taught])
     snapshot = empty_kb._engine.store.snapshot()
-    assert snapshot.labels() and snapshot.name_matches("name5") and snapshot.name_matches("name6")
+    assert snapshot.labels() and snapshot.labelled_as("name5") and snapshot.name_matches("name6")
 
     model = empty_kb._engine.installed.model(snapshot)
     view = unfamiliar_view(model, snapshot, [Document(**taught), Document(**counted)])

@@ -67,14 +67,7 @@ def test_a_newer_format_is_refused_by_name(run, stored, kind, folder):
     assert (status, f"{folder} is a {kind.noun} of format 99" in message) == (2, True)
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda kb: kb.merge("e2", "e1"),
-        lambda kb: kb.teach([{"text": "Item", "mentions": [{"start": 0, "end": 4, "entity": None}]}]),
-    ],
-)
-def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored, write):
+def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored):
     kb = KnowledgeBase(stored / "kb")
     kb.register([{"id": "e1", "name": "Item 1", "aliases": ["One"]}])
     assert KB.read(stored / "kb")["format_version"] == 1
@@ -82,8 +75,10 @@ def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored, write
     assert KB.read(stored / "kb")["format_version"] == 2
     kb.edit("e3", description="Mine.")
     assert KB.read(stored / "kb")["format_version"] == 3
-    write(kb)
+    kb.merge("e2", "e1")
     assert KB.read(stored / "kb")["format_version"] == 4
+    kb.teach([{"text": "Item", "mentions": [{"start": 0, "end": 4, "entity": None}]}])
+    assert KB.read(stored / "kb")["format_version"] == 5
     assert KnowledgeBase(stored / "kb").get("old").aliases[0] == "One"
 
 

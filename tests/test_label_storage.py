@@ -10,7 +10,6 @@ from lance.file import LanceFileReader
 from writing import imported
 
 from kbexpand import KnowledgeBase
-from kbexpand.kb import pending
 from kbexpand.store import history, upkeep
 from kbexpand.store.upkeep import compact_fully
 from kbexpand.store.verify import faults
@@ -101,12 +100,10 @@ def test_a_small_deletion_leaves_the_disk_with_its_versions(empty_kb, tmp_path, 
     assert (holders(tmp_path / "kb"), len(empty_kb.labels()), empty_kb.info()["entities"]) == (set(), 1, 2)
 
 
-@pytest.mark.parametrize("surface", ["thing", "thing {}"])
-def test_labels_taught_one_at_a_time_take_disk_in_proportion(empty_kb, tmp_path, monkeypatch, surface):
-    monkeypatch.setattr(pending, "_PROMPT_SURFACES", 4)
+def test_labels_taught_one_at_a_time_take_disk_in_proportion(empty_kb, tmp_path):
     kb = empty_kb
     imported(kb, {"a": "Alpha", "b": "Beta"})
-    surfaces = [surface.format(n) for n in range(404)]
+    surfaces = [f"thing {n}" for n in range(404)]
     lessons = [document(f"{'word ' * 40}{name} in {n}.", name, entity="a") for n, name in enumerate(surfaces)]
 
     def bytes_written(lesson):
@@ -118,7 +115,7 @@ def test_labels_taught_one_at_a_time_take_disk_in_proportion(empty_kb, tmp_path,
     kb.teach(lessons[1:400])
     assert max(map(bytes_written, lessons[400:])) <= first
     view = kb._engine.store.snapshot()
-    assert [view.fact(address, "id") for address in view.name_matches(surfaces[-1])] == ["a"]
+    assert [view.fact(address, "id") for address in view.labelled_as(surfaces[-1])] == ["a"]
     assert len(kb.labels("a")) == 404
 
     kb.teach([document(f"More of {n}.", "More", entity="a") for n in range(22)])

@@ -18,7 +18,7 @@ def taught(*words):
     return [document(f"See the {word} thing.", word) for word in words]
 
 
-@pytest.fixture(params=[3, 4])
+@pytest.fixture(params=[3, 4, 5])
 def kb(request, tmp_path):
     for name in ("4", f"kb-{request.param}"):
         shutil.unpack_archive(ROOT / "tests" / "formats" / f"{name}.tar.xz", tmp_path)
@@ -42,6 +42,7 @@ def test_new_entities_are_neither_blocked_by_stored_labels_nor_given_those_of_a_
     assert linked_ids(kb, NAME, NULL, *taught("dropped")) == ["zorvan", None, "e4"]
     assert kb.labels("e3") == []
     assert not kb._engine.store.snapshot().name_matches("deleted")
+    assert not kb._engine.store.snapshot().labelled_as("deleted")
 
 
 def test_a_stored_merge_turns_round_when_its_survivor_is_dropped(kb):

@@ -23,7 +23,8 @@ def teach(kb, surface, entity):
 
 def bearers(kb, *names):
     view = kb._engine.store.snapshot()
-    return [view.fact(address, "id") for name in names for address in view.name_matches(name)]
+    found = ([*view.name_matches(name), *view.labelled_as(name)] for name in names)
+    return [view.fact(address, "id") for of_name in found for address in of_name]
 
 
 def labelled(kb):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from kbexpand import Client, Entity, InputError, KnowledgeBase
 from kbexpand.kb.writer import Writer, remove
 from kbexpand.pipelines.reencode import reencode
+from kbexpand.records.labels import LABEL_PREFIX
 from kbexpand.store.verify import faults
 from rig.serving import TOKEN
 
@@ -157,13 +158,6 @@ def test_an_alias_lifts_a_null_label_and_a_label_in_another_context_does_not(kb)
     assert linked_ids(kb, asked) == ["shop"]
 
 
-def test_the_newest_surface_of_an_entity_with_many_labels_is_linked_at_once(kb):
-    kb.teach([document(f"Order it from depot {n}.", f"depot {n}", entity="shop") for n in range(70)])
-    kb.teach([document("We ordered it from the everything store.", "everything store", entity="shop")])
-    assert len(kb._engine.store.last.entity_row("shop").layers.taught) == 70
-    assert linked_ids(kb, document("The Everything Store hires.", "Everything Store")) == ["shop"]
-
-
 def test_an_entitys_name_that_is_no_name_in_one_context_goes_only_there(kb):
     kb.teach([document(FOREST, "Amazon", entity=None, is_name=False)])
     texts = FOREST, "Deforestation of the Amazon rose again.", "Amazon raised its prices."
@@ -288,9 +282,12 @@ def test_every_entity_holds_just_the_labels_that_lead_to_it(empty_kb, tmp_path, 
             view, labels = store.snapshot(), {label.text: label.mentions[0].entity for label in kb.labels()}
             for surface in (f"name{n}" for n in range(3)):
                 entity = labels.get(surface) and kb.get(labels[surface])
-                assert [view.fact(a, "id") for a in view.name_matches(surface)] == (
+                assert [view.fact(a, "id") for a in view.labelled_as(surface)] == (
                     [entity.id] if entity else []
                 )
+            for id_ in filter(lambda id_: kb.get(id_) and kb.get(id_).id == id_, "abc"):
+                held = view.entity_row(id_).layered.taught
+                assert sorted(held) == [LABEL_PREFIX + label.id for label in kb.labels(id_)]
         assert list(faults(store)) == []
 
     check()

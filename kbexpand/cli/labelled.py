@@ -95,12 +95,19 @@ def _write(kind: FileKind, path: Path, text: str) -> None:
 
 
 def teach(options: Namespace) -> None:
-    """Store labelled mentions. The next request learns from them, with no training."""
-    documents = _documents(options)
+    """Store labelled mentions, or a spreadsheet of answers or corrections. They apply at once."""
+    from kbexpand.cli.feeding import document_paths
+    from kbexpand.cli.label_tables import labelled_rows
     from kbexpand.kb.engine import Engine
+    from kbexpand.sources.labelled import read_labelled
     from kbexpand.store.store import Store
 
-    taught = Engine(Store(options.kb)).teach(documents)
+    engine = Engine(Store(options.kb))
+    documents: list[Document] = []
+    for path in document_paths(options):
+        rows = labelled_rows(path, options, engine)
+        documents += rows or (document for _, document in read_labelled([path], options.split, options.texts))
+    taught = engine.teach(documents)
     labels = len(set(taught.ids))
     figures = {"labels": labels, "new_or_changed": taught.written, "unknown_ids": len(taught.waiting)}
     show(figures | {"version": taught.version}, options.json)

@@ -30,11 +30,18 @@ def _store(options: Namespace) -> "Store":
 
 
 def info(options: Namespace) -> None:
-    """Describe a knowledge base."""
+    """Describe a knowledge base, and estimate the precision of its links if `review` has sampled any."""
     with lasting_imports():
         from kbexpand.kb.describing import describe_kb
 
-    show(described := describe_kb(store := _store(options), store.last), options.json)
+    store = _store(options)
+    if store.last.labels_with("sampled"):  # Only the estimate needs the model, which takes seconds to load.
+        from kbexpand.kb.engine import Engine
+
+        described = Engine(store).info(store.last)
+    else:
+        described = describe_kb(store, store.last)
+    show(described, options.json)
     if described["model"]["newer_default"]:
         log.warning(
             "This release has a newer default model than the one that this model was trained from. "

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from kbexpand.cli import jobs
-from kbexpand.cli.flags import building, reading, running
+from kbexpand.cli.flags import building, reading, reviewing, running
 from kbexpand.cli.flags.shared import command
 from kbexpand.cli.flags.values import stored
 
@@ -28,13 +28,16 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     command(commands, jobs.demo, "")
     building.add_expand(commands)
+    reading.add_match(commands)
     reading.add_link(commands)
     reading.add_diff(commands)
     reading.add_suggest(commands)
     running.add_serve(commands)
     building.add_ingest(commands)
     building.add_train(commands)
+    reviewing.add_review(commands)
     reading.add_labelled(commands)
+    reviewing.add_forget(commands)
     running.add_operations(commands)
     building.add_backup(commands)
     running.add_job(commands, parser)

@@ -16,6 +16,11 @@ from kbexpand.store.store import Store
 def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
     sources = snapshot.entities("source")["source"].value_counts().to_pylist()
     manifest = MODEL.read(store.model_folder(snapshot.model_id))
+    labels = {
+        "count": len(snapshot.labels()),
+        "model_labelled": len(snapshot.labels_with("by_model")),
+        "estimate": None,
+    }
     return {
         "entities": len(snapshot),
         "version": snapshot.version,
@@ -29,7 +34,7 @@ def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
             "newer_default": manifest["config"]["trained"]
             and manifest["config"].get("default") != default_id(),
         },
-    }
+    } | ({"labels": labels} if labels["count"] else {})
 
 
 def describe_edits(row: Row) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """An open knowledge base, as the Python API, the service and the command line all use it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from kbexpand.kb.base import choose_base
@@ -8,9 +8,12 @@ from kbexpand.kb.describing import describe_edits, describe_kb
 from kbexpand.kb.editing import edit, merge, stored
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.labels import Taught, forget, teach
+from kbexpand.kb.reviewing import review
 from kbexpand.kb.rollback import roll_back
 from kbexpand.kb.writer import Encoded, Guard, Writer, delete
 from kbexpand.linking.duplicates import duplicates
+from kbexpand.linking.labels.estimate import estimate
+from kbexpand.linking.labels.questions import Question, questions
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.search import search
 from kbexpand.records.core import Document, Entity, Link
@@ -45,7 +48,28 @@ class Engine:
         return row.entity if row else None
 
     def info(self, snapshot: Snapshot) -> dict[str, Any]:
-        return describe_kb(self.store, snapshot)
+        """Describe the knowledge base. Where it has labels, that includes their `estimate`."""
+        described = describe_kb(self.store, snapshot)
+        if "labels" in described:
+            described["labels"]["estimate"] = self.estimate(snapshot)
+        return described
+
+    def estimate(self, snapshot: Snapshot) -> dict[str, Any] | None:
+        """Return the precision and recall of the links, if a person has labelled any random mention."""
+        if not snapshot.labels_with("sampled"):
+            return None
+        key = ("estimate", "")
+        if key not in snapshot.remembered:
+            snapshot.remembered[key] = estimate(self.installed.model(snapshot), snapshot)
+        return snapshot.remembered[key]
+
+    def questions(self, snapshot: Snapshot, linked: Sequence[Document], limit: int) -> list[Question]:
+        """Return the mentions to ask about, in order, of documents that were linked with `top_k`."""
+        return questions(self.installed.model(snapshot), snapshot, linked, limit)
+
+    def review(self, snapshot: Snapshot, documents: Iterable[Document], limit: int) -> list[Document]:
+        """Link the documents, and return the mentions to ask about, each in its sentence."""
+        return review(self.installed.model(snapshot), snapshot, documents, limit)
 
     def register(self, entities: list[Entity], guard: Guard | None = None) -> Registered:
         """Add or replace these entities in one commit."""
@@ -81,8 +105,8 @@ class Engine:
         choose_base(self.store, texts=[document.text for document in documents])
         return teach(self.store, self.installed, documents)
 
-    def forget(self, label_id: str) -> int:
-        return forget(self.store, self.installed, label_id)
+    def forget(self, *label_ids: str, by_models: bool = False) -> int:
+        return forget(self.store, self.installed, label_ids, by_models)
 
     def rollback(self, version: int) -> Replayed:
         return roll_back(self.store, version, version, None, installed=self.installed)

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kbexpand.records.core import Document
+from kbexpand.records.errors import InputError
 from kbexpand.store.view import View
 
 _SPELLINGS = 1000
 """In one regular expression, whose size has a limit."""
+_LONGEST_NUMBER = 20
 
 
 def use_own_ids(view: View, documents: Sequence[Document]) -> None:
@@ -27,6 +29,28 @@ def use_own_ids(view: View, documents: Sequence[Document]) -> None:
     own = _by_same_as(view, unknown) | {bare[id_]: id_ for id_ in view.resolve(bare)}
     for mention in mentions:
         mention.entity = own.get(mention.entity or "", mention.entity)
+
+
+def typed_id(view: View, text: str, place: str, advice: str) -> str:
+    """Return the id that a user means by a cell, which holds an id or the name of just one entity.
+
+    A spreadsheet drops the zeros from the front of an id that it takes for a number.
+    """
+    spellings = (
+        [text.zfill(length) for length in range(len(text), _LONGEST_NUMBER)] if text.isdecimal() else []
+    )
+    ids = list(view.resolve([text, *spellings]))
+    if text in ids:
+        return text
+    ids = ids or [
+        view.fact(address, "id") for address, match in view.name_matches(text).items() if match.named
+    ]
+    if len(ids) == 1:
+        return ids[0]
+    if ids:
+        listed = ", ".join(map(repr, sorted(ids)[:10]))
+        raise InputError(f"{place}: {text[:100]!r} may be any of {listed}. Give the id, as text.")
+    raise InputError(f"{place}: no entity has the id or the name {text[:100]!r}. {advice}")
 
 
 def _by_same_as(view: View, wanted: Collection[str]) -> dict[str, str]:

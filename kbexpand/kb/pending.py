@@ -1,4 +1,4 @@
-"""Rows that are about to be written: giving each its labels' sentences, and its vectors."""
+"""Rows that are about to be written: giving each the list of its labels, and its vectors."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -16,8 +16,6 @@ Pending = dict[str, Row | None]
 
 _LAG = 16
 """An entity's row lacks at most one label for so many that it holds."""
-_PROMPT_SURFACES = 64
-"""Until it holds so many surfaces, it takes in a label with a new one at once."""
 
 
 def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
@@ -39,7 +37,7 @@ def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
     rows: Pending = {**held, **pending}
 
     kept = {id_: dict(held[id_].layered.taught) if id_ in held else {} for id_ in [*pending, *owners]}
-    arriving: defaultdict[str, dict[str, Sentence]] = defaultdict(dict)
+    arriving: defaultdict[str, dict[str, Sentence | None]] = defaultdict(dict)
     must_change = set(pending)
     for id_ in moved:
         if id_ in was and id_ in kept[was[id_]]:
@@ -47,7 +45,7 @@ def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
             must_change.add(was[id_])
         row = rows[id_]
         if id_ in becomes and row and row.label:
-            arriving[becomes[id_]][id_] = row.label.label
+            arriving[becomes[id_]][id_] = row.label.as_alias
             if becomes[id_] != row.label.entity:  # Only labels that name a row directly are found again.
                 must_change.add(becomes[id_])
 
@@ -58,31 +56,15 @@ def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
 
     placed: Pending = {}
     for id_, taught in kept.items():
-        if id_ not in must_change and _can_wait(taught, arriving[id_], len(lagging[id_])):
+        # Writing the row again with each label would take disk that grows with the square of their number.
+        if id_ not in must_change and len(arriving[id_]) + len(lagging[id_]) <= len(taught) // _LAG:
             continue
-        late = {row.id: row.label.label for row in snapshot.get(lagging[id_]).values() if row.label}
+        late = {row.id: row.label.as_alias for row in snapshot.get(lagging[id_]).values() if row.label}
         row = rows.get(id_) or Row(id_, "", None)  # Labels wait in a row of no source for their entity.
         if not (row.label or row.redirect):
             row = row.with_layers(taught=taught | late | arriving[id_])
         placed[id_] = row if row.record or row.source == ONLINE else None
     return {id_: row for id_, row in placed.items() if row or id_ in held}
-
-
-def _can_wait(taught: Mapping[str, Sentence], arriving: Mapping[str, Sentence], lagging: int) -> bool:
-    """Tell whether an entity's row may stay as it is, though these labels now lead to it.
-
-    Writing the row again with each label would take disk that grows with the square of their number. So a
-    row that holds many takes in the new ones only when they add a share to it, or one of its first surfaces.
-    Until then they apply through their own rows.
-    """
-    if len(arriving) + lagging > len(taught) // _LAG:
-        return False
-    surfaces = set(map(_surface, taught.values()))
-    return len(surfaces) >= _PROMPT_SURFACES or surfaces.issuperset(map(_surface, arriving.values()))
-
-
-def _surface(sentence: Sentence) -> str:
-    return sentence.text[sentence.start : sentence.end]
 
 
 def _labels(pointers: Mapping[str, str]) -> dict[str, str]:
@@ -142,4 +124,6 @@ def to_change(
 
 def _read(row: Row) -> object:
     """What the encoders read of it."""
-    return row.label.label if row.label else row.with_labels().entity
+    if row.label:
+        return row.label.label, row.label.opinion and row.label.opinion.name
+    return row.with_labels().entity

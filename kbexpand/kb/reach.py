@@ -35,6 +35,8 @@ class Reach:
         if len(changes := differences(old, now.dataset)) > _MOST_CHANGES:
             raise InputError(f"{len(changes):,} entities and labels have changed.")
         rows = [*rows_at(old, changes["before"]).values(), *rows_at(now.dataset, changes["after"]).values()]
+        if any(row.label for row in rows):
+            raise InputError("labels have changed, and they bear on every link.")
         self._installed, self._now = installed, now
         self._bearers = lru_cache(_REMEMBERED)(
             lambda surface: {now.fact(address, "id") for address in now.name_matches(surface)}
@@ -97,6 +99,4 @@ class Reach:
 def _names(row: Row) -> Iterable[str]:
     if entity := row.with_labels().entity:
         return [*names_of(entity), unqualified(entity.name), *surface_counts(entity)]
-    if row.label:
-        return [row.label.surface]
     return [row.redirect.name] if row.redirect and row.redirect.name else []

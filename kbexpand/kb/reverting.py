@@ -63,7 +63,7 @@ def _base(row: Row) -> bytes:
 
 def _identity(row: Row) -> bytes:
     role = _role(row)
-    label = row.label and row.label.model_dump(exclude={"namesakes"})
+    label = row.label and row.label.model_dump(exclude={"namesakes", "opinion"})
     return to_json([role, role == "entity" and row.source, row.redirect, label])
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbexpand.linking.memory import embed_contexts
+from kbexpand.linking.labels.sentences import embed_labels
 from kbexpand.linking.retrieve.candidates import row_shares
 from kbexpand.model.base import Model
 from kbexpand.model.inference import Inference
@@ -75,9 +75,9 @@ class RowEncoder:
         """The rows of entities and of labels with their vectors, and any others as they are."""
         entities = [entity for row in rows if (entity := row.with_labels().entity)]
         vectors = dict(zip((entity.id for entity in entities), self.encode(entities, earlier), strict=True))
-        labels = {row.id: row.label.label for row in rows if row.label}
-        for id_, (sentence, nearby) in zip(labels, embed_contexts(self.model, labels.values()), strict=True):
-            vectors[id_] = Vectors(description=sentence, hyperlink=nearby)
+        labels = {row.id: row.label for row in rows if row.label}
+        for id_, (name, context) in zip(labels, embed_labels(self.model, list(labels.values())), strict=True):
+            vectors[id_] = Vectors(description=name, hyperlink=context)
         return [replace(row, vectors=vectors.get(row.id, row.vectors)) for row in rows]
 
     def _names(self, entities: Sequence[Entity], earlier: Mapping[str, Vectors]) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from kbexpand.linking.features.context import MENTION_FEATURES
 from kbexpand.linking.features.cosines import stretched
@@ -20,6 +21,8 @@ from kbexpand.store.rows import unit
 from kbexpand.store.view import StoredEntity
 
 MENTION_COLUMNS = [COLUMN[name] for name in MENTION_FEATURES]
+_LEAST, _LEAST_NONE = 1e-16, 1e-8
+"""Probabilities are raised to these, so that log odds are finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,10 @@ class Slot:
     """[candidates, FEATURES]."""
     reading: np.ndarray
     """Its `m`."""
+    evidence: np.ndarray | None = None
+    """[candidates]: what labels add to each one's log odds."""
+    is_labelled: bool = False
+    """Whether a person has labelled this very span of this sentence. Its `evidence` is then overwhelming."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,8 @@ class Decision:
     probabilities: np.ndarray
     """Of each candidate and, last, of "none"."""
     winner: int | None = None
+    scored: np.ndarray | None = None
+    """What `probabilities` would be with no labels, if there are any."""
 
     @property
     def entity(self) -> StoredEntity | None:
@@ -69,7 +78,7 @@ def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dic
             best = {
                 slot: own.probabilities[:-1].max()
                 for slot, own in waiting.items()
-                if is_linked(model, own.probabilities, options)
+                if is_linked(model, own.probabilities, options) and not _is_labelled_null(own)
             }
             fixed = [slot for slot in best if best[slot] > confident]
             fixed = fixed or sorted(best, key=best.__getitem__, reverse=True)[: 1 if confident == 1 else None]
@@ -84,12 +93,30 @@ def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dic
     return decided
 
 
+def _is_labelled_null(decision: Decision) -> bool:
+    return decision.slot.is_labelled and round(float(decision.probabilities[-1]), 4) == 1
+
+
 def weigh(model: Model, slots: Sequence[Slot]) -> list[Decision]:
+    """Return each slot's probabilities, from the scorer, from a row's columns and from labels."""
     if model.config.method.scorer:
-        return list(map(Decision, slots, odds(model.scorer, [slot.features for slot in slots])))
-    return [
-        Decision(slot, _paper_odds(model, slot) if len(slot.candidates) else np.ones(1)) for slot in slots
-    ]
+        scored = odds(model.scorer, [slot.features for slot in slots])
+    else:
+        scored = [_paper_odds(model, slot) if len(slot.candidates) else np.ones(1) for slot in slots]
+    return list(map(_with_evidence, slots, scored))
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    """Return each candidate's log odds against "none", which the paper's model never answers."""
+    return np.log(probabilities[:-1].astype(float).clip(min=_LEAST) / max(probabilities[-1], _LEAST_NONE))
+
+
+def _with_evidence(slot: Slot, scored: np.ndarray) -> Decision:
+    if slot.candidates.columns:
+        scored = slot.candidates.columns.probabilities(scored)
+    if slot.evidence is None:
+        return Decision(slot, scored)
+    return Decision(slot, softmax(np.append(log_odds(scored) + slot.evidence, 0)), scored=scored)
 
 
 def _paper_odds(model: Model, slot: Slot) -> np.ndarray:

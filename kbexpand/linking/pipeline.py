@@ -2,11 +2,12 @@
 
 text -detect-> mentions -retrieve-> candidates -features-> table -score-> odds -decode-> links
 
-Where the knowledge base has labels, they add to the mentions that are found, and revise the links.
+Labels add to the log odds of spans and of candidates, before either is decided.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -14,20 +15,22 @@ from kbexpand.linking.decode import Decision, Slot, Window, decode
 from kbexpand.linking.detect import Detected, detect, is_borne_out
 from kbexpand.linking.features.table import Table, features
 from kbexpand.linking.filters import filtered, unless_left_out
-from kbexpand.linking.memory import Memory
+from kbexpand.linking.labels.sightings import Sighting
+from kbexpand.linking.labels.weighing import sightings, with_evidence
 from kbexpand.linking.places.clusters import Linked, in_clusters
 from kbexpand.linking.reading import Reading, read
 from kbexpand.linking.reasons.stating import add_reasons
 from kbexpand.linking.results import answer
+from kbexpand.linking.retrieve.by_labels import retrievers
 from kbexpand.linking.retrieve.candidates import retrieve
 from kbexpand.linking.retrieve.queries import make_queries
-from kbexpand.linking.revising import is_refused, with_labels
 from kbexpand.linking.score import in_documents
-from kbexpand.linking.sentences import read_sentences
+from kbexpand.linking.sentences import Sentences, read_sentences
 from kbexpand.linking.taught_spans import with_taught_spans
 from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.base import Model
-from kbexpand.records.core import Document
+from kbexpand.model.spans.network import likeliest
+from kbexpand.records.core import Document, Mention
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
 
@@ -48,9 +51,9 @@ def link(
     """Copies of the documents in which every mention has its `link`."""
     options = options or LinkOptions()
     readings = read_mentions(model, kept := filtered(view, options), documents)
-    decided = _decide(model, kept, documents, readings, options)
+    decided = decide_read(model, kept, readings, options)
     if kept is not view and not options.always_link:
-        for own, others in zip(decided, _decide(model, view, documents, readings, options), strict=True):
+        for own, others in zip(decided, decide_read(model, view, readings, options), strict=True):
             rivals = {id(each.mention): each for each in others}
             own[:] = [unless_left_out(each, rivals.get(id(each.mention), each), kept) for each in own]
     answered = [
@@ -75,31 +78,40 @@ def decide(
     With `trusted`, mentions that are labelled with a `cluster` keep it, and their `type`.
     """
     readings = read_mentions(model, view, documents, trusted)
-    return _decide(model, view, documents, readings, options or LinkOptions())
+    return decide_read(model, view, readings, options or LinkOptions())
 
 
-def _decide(
-    model: Model, view: View, documents: Sequence[Document], readings: Sequence[Reading], options: LinkOptions
+def decide_read(
+    model: Model, view: View, readings: Sequence[Reading], options: LinkOptions
 ) -> list[list[Linked]]:
+    """Return what `decide` does, of mentions that `read_mentions` has read."""
     prepared = prepare(model, readings, tabulate(model, view, readings, options))
-    if not view.labelled_parts:
-        return conclude(model, prepared, options)
-    memory, concluded = Memory(model, view), []
-    for document, reading, decisions in zip(
-        documents, readings, _decode(model, prepared, options), strict=True
-    ):
-        detected, names = reading.detected, [each.slot.candidates.query.name for each in decisions]
-        embeddings = np.stack([reading.sentence, reading.nearby], axis=1)
-        recalled = memory.recall(detected.text, detected.spans, embeddings, names)
-        linked = with_labels(model, view, detected, decisions, recalled, options)
-        concluded.append(
-            [
-                each
-                for each, own, odds in zip(linked, recalled, detected.probabilities, strict=True)
-                if document.mentions is not None or (_stays(each, odds) and not is_refused(each, own, view))
-            ]
+    if view.labelled_parts:
+        prepared = _with_evidence(model, view, readings, prepared)
+    return conclude(model, prepared, options)
+
+
+def _with_evidence(
+    model: Model, view: View, readings: Sequence[Reading], prepared: Sequence[Prepared]
+) -> list[Prepared]:
+    slots = with_evidence(model, view, readings, [document.slots for document in prepared])
+    return [
+        Prepared(
+            document.detected,
+            [slots[slot] for slot in document.slots],
+            [(passage, [slots[slot] for slot in of_window]) for passage, of_window in document.windows],
         )
-    return concluded
+        for document in prepared
+    ]
+
+
+@single_threaded_blas()
+def sight(model: Model, view: View, documents: Sequence[Document]) -> list[list[Sighting]]:
+    """Return what the scorer makes of each document's given mentions, with no regard to labels."""
+    readings = read_mentions(model, view, documents)
+    prepared = prepare(model, readings, tabulate(model, view, readings, LinkOptions()))
+    seen = iter(sightings(model, readings, [document.slots for document in prepared]))
+    return [list(islice(seen, len(document.slots))) for document in prepared]
 
 
 def prepare_documents(
@@ -111,7 +123,8 @@ def prepare_documents(
 
 
 def tabulate(model: Model, view: View, readings: Sequence[Reading], options: LinkOptions) -> list[Table]:
-    retrieved = retrieve(make_queries(model, view, readings), view, model.config.method, options)
+    method = model.config.method
+    retrieved = retrieve(make_queries(model, view, readings), view, method, options, retrievers(view, method))
     return features(model, view, readings, retrieved, options)
 
 
@@ -121,10 +134,25 @@ def read_mentions(
     sentences = read_sentences(model, documents)
     detected = detect(model, view, documents, sentences, trusted)
     if view.labelled_parts:
-        memory = Memory(model, view)
         for number in (number for number, document in enumerate(documents) if document.mentions is None):
-            detected[number] = with_taught_spans(model, view, memory, detected[number], sentences[number])
+            detected[number] = _with_taught_spans(model, view, detected[number], sentences[number])
     return read(model, detected, sentences)
+
+
+def _with_taught_spans(model: Model, view: View, detected: Detected, sentences: Sentences) -> Detected:
+    found = dict(zip(detected.spans, detected.probabilities, strict=True))
+    shares = with_taught_spans(model, view, detected.text, sentences, found)
+    picked = likeliest(np.array(list(shares), int).reshape(-1, 2), np.array(list(shares.values())), 0.25)
+    spans = sorted({(start, end) for start, end, _ in picked} | {s for s in shares if shares[s] == 1})
+    before = {span: number for number, span in enumerate(detected.spans)}
+    moved: dict[int | None, int] = {before[span]: n for n, span in enumerate(spans) if span in before}
+    return replace(
+        detected,
+        mentions=[Mention(start=start, end=end) for start, end in spans],
+        probabilities=[shares[span] for span in spans],
+        types=[detected.types[before[span]] if span in before else None for span in spans],
+        antecedents=[moved.get(detected.antecedents[before[s]]) if s in before else None for s in spans],
+    )
 
 
 def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Prepared]:
@@ -147,7 +175,7 @@ def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) 
 
 
 def conclude(model: Model, documents: Sequence[Prepared], options: LinkOptions) -> list[list[Linked]]:
-    """The last stage, with no regard to labels."""
+    """The last stage."""
     concluded = []
     for document, decisions in zip(documents, _decode(model, documents, options), strict=True):
         pairs = zip(in_clusters(document.detected, decisions), document.detected.probabilities, strict=True)

@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 
-from kbexpand.linking.decode import Decision, Slot, paper_logits
+from kbexpand.linking.decode import Decision, Slot, log_odds, paper_logits
 from kbexpand.linking.places.clusters import Linked
-from kbexpand.linking.revising import Revised
+from kbexpand.linking.score import odds
 from kbexpand.model.base import Model
 from kbexpand.records.core import Link, Mention
 from kbexpand.records.options import LinkOptions
+from kbexpand.records.reasons import reasons_of
 from kbexpand.store.view import StoredEntity
 
 _WORTH_LISTING = 0.02
@@ -27,7 +28,9 @@ def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
     def candidate(index: int) -> Link:
         link = to_link(entities[index], float(decision.probabilities[index]))
         if reasons:
-            link.explanation = _with_labels(reasons[index], decision, index)
+            link.explanation = reasons[index]
+        if decision.slot.candidates.columns:
+            link.columns = decision.slot.candidates.columns.agreements(index)
         _include(link, entities[index], options.include)
         return link
 
@@ -35,15 +38,24 @@ def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
     update: dict[str, object] = {"link": link}
     mention = linked.mention.model_copy()
     (extra := mention.model_extra or {}).pop("alternatives", None)  # An earlier run's.
+    if reasons_of(mention):  # Likewise.
+        del extra["reasons"]
     if linked.type:  # Fields of the user's own stay as they are.
         update |= {"type": linked.type, "cluster": linked.cluster} | extra
     if options.top_k:
-        odds, named = decision.probabilities[:-1], decision.slot.candidates.named
-        ranked = [
-            n for n in np.argsort(-odds, kind="stable") if named[n] or odds[n] >= _WORTH_LISTING * odds.max()
-        ]
-        update["alternatives"] = [candidate(index) for index in ranked[: options.top_k]]
+        update["alternatives"] = [candidate(index) for index in _worth_listing(decision)[: options.top_k]]
     return mention.model_copy(update=update)
+
+
+def _worth_listing(decision: Decision) -> list[int]:
+    """Return the likeliest first. One that a label has ruled out stays, so that a slip can be taken back."""
+    shares = decision.probabilities[:-1]
+    scored = shares if decision.scored is None else decision.scored[:-1]
+    is_listed = decision.slot.candidates.named | bool(decision.slot.candidates.columns)
+    for each in (shares, scored):
+        is_listed |= each >= _WORTH_LISTING * each.max(initial=0)
+    order = np.lexsort((-scored, -shares.round(4)))
+    return order[is_listed[order]].tolist()
 
 
 def _include(link: Link, entity: StoredEntity, names: list[str]) -> None:
@@ -57,15 +69,6 @@ def _include(link: Link, entity: StoredEntity, names: list[str]) -> None:
         }
 
 
-def _with_labels(terms: dict[str, float], decision: Decision, index: int) -> dict[str, float]:
-    """With how far the labels that apply moved this candidate's log odds."""
-    if not isinstance(decision, Revised) or decision.scored is None:
-        return terms
-    shares = np.clip([decision.scored[index], decision.probabilities[index]], 1e-4, 1 - 1e-4)
-    before, after = np.log(shares / (1 - shares)).tolist()
-    return dict(sorted({**terms, "labels": round(after - before, 3)}.items(), key=lambda term: -abs(term[1])))
-
-
 def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
     """For each candidate, the terms that sum to its logit, largest first."""
     if model.config.method.scorer:
@@ -73,5 +76,13 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
         terms = model.scorer.contributions(slot.features).tolist()
     else:
         names, terms = ["mention"], paper_logits(model, slot)[:, None].tolist()
+    if slot.candidates.columns and model.config.method.scorer:
+        (scored,) = odds(model.scorer, [slot.features])
+        names.append("columns")
+        moved = log_odds(slot.candidates.columns.probabilities(scored)) - log_odds(scored)
+        terms = np.column_stack([terms, moved]).tolist()
+    if slot.evidence is not None:
+        names.append("labels")
+        terms = np.column_stack([terms, slot.evidence]).tolist()
     ranked = (sorted(zip(names, row, strict=True), key=lambda term: -abs(term[1])) for row in terms)
     return [{name: round(term, 3) for name, term in row if round(term, 3)} for row in ranked]

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
@@ -62,7 +63,7 @@ def search_page(
 
 
 def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> list[Address]:
-    """The entity with this id, those with this name, and those with a name that begins so.
+    """The entity with this id, those with this name or such a label, and those with a name that begins so.
 
     Unless the text is `unfinished`, a beginning counts only while it is one word.
     """
@@ -71,9 +72,21 @@ def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> li
         matches,
         key=lambda a: (a not in exact, -matches[a].links, not matches[a].named, -matches[a].weight, a),
     )
+    named += view.labelled_as(text)
     begun = view.beginning_with(text) if unfinished or len(fold(text)) == 1 else {}
     named += sorted(begun, key=lambda a: (-begun[a].weight, len(view.fact(a, "name")), a))
-    return [*view.resolve([text]).values(), *named]
+    return [*_with_id(view, text), *named]
+
+
+def _with_id(view: View, text: str) -> list[Address]:
+    """Return the entity with this id, and then those whose id differs from it only in letter case."""
+    ids = [text]
+    for part in view.parts.values():
+        held = part.shard.facts["id"]
+        as_long = held.filter(pc.equal(pc.binary_length(held), len(text.encode())))
+        ids += as_long.filter(pc.equal(pc.utf8_lower(as_long), text.lower())).to_pylist()
+    found = view.resolve(ids)
+    return [found[id_] for id_ in ids if id_ in found]
 
 
 def _nearly_named(view: View, text: str, alike: Sequence[Address]) -> list[Address]:

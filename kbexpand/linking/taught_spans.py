@@ -1,66 +1,131 @@
-"""Finding in raw text the spans that labels have taught, which the detector may miss or cut otherwise."""
+"""What labels say of the spans of a raw text, before those are chosen and linked."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import islice
 
+import marisa_trie
+import numpy as np
 import regex
+import torch
+from scipy.special import expit, logit
 
-from kbexpand.linking.detect import Detected
-from kbexpand.linking.memory import Memory
+from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.labels.sentences import sentences_around
+from kbexpand.linking.labels.span_evidence import UNFOUND, Proposals, span_evidence
+from kbexpand.linking.labels.stored import StoredLabels
+from kbexpand.linking.memory import is_ignored
 from kbexpand.linking.sentences import Sentences, sentence_embeddings
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.records.core import Mention
+from kbexpand.model.labels import default_label_model
+from kbexpand.records.labels import label_id
 from kbexpand.store.label_index import LONGEST_SURFACE
+from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.words import WORD
 
 _TOKEN = regex.compile(WORD.pattern + r"| \S")
+_BEARERS = 8
+"""Of the entities that go by a span's surface, so many are looked for among the labels' answers."""
 
 
 def with_taught_spans(
-    model: Model, view: View, memory: Memory, detected: Detected, sentences: Sentences
-) -> Detected:
-    """A span that is labelled as a name in this very sentence wins over any other.
+    model: Model, view: View, text: str, sentences: Sentences, found: Mapping[Span, float]
+) -> dict[Span, float]:
+    """Return the probability that each span is a mention, given those that were `found` with no labels.
 
-    One whose labels only apply wins over shorter ones. A null label without `is_name` adds no mention, so one
-    on 'the Amazon' just keeps 'Amazon' from being found inside it.
+    Every occurrence of a labelled surface joins them, so they may overlap. A person's label of a very span
+    settles it, and leaves no other span that overlaps it.
     """
-    if not (spans := list(_occurrences(detected.text, view))):
-        return detected
+    stored = StoredLabels.of(view)
+    labelled = list(_labelled_surfaces(text, view))
+    if not (stored.listed and (found or labelled)):
+        return dict(found)
+    proposals = describe(model, view, text, sentences, found, labelled)
+    evidence = span_evidence(stored.lessons, proposals, partial(stretched, kind="meaning", model=model))
+    shares = expit(proposals.log_odds + default_label_model().span_shifts(evidence))
+    settled = _settled(view, stored, text, labelled)
+    is_taken = np.zeros(len(text), bool)
+    for start, end in settled:
+        is_taken[start:end] = True
+    is_refused = cache(partial(_is_refused, view))
+    spans = {span: 1.0 for span, is_mention in settled.items() if is_mention}
+    for (start, end), share in zip(proposals.spans.tolist(), shares.tolist(), strict=True):
+        if not (is_taken[start:end].any() or is_refused(text[start:end])):
+            spans[start, end] = share
+    return dict(sorted(spans.items()))
+
+
+def describe(
+    model: Model,
+    view: View,
+    text: str,
+    sentences: Sentences,
+    found: Mapping[Span, float],
+    labelled: Collection[Span],
+) -> Proposals:
+    """Return the spans that were `found` and those of `labelled` surfaces, with all that is known of them."""
+    spans = sorted({*found, *labelled})
+    surfaces = [text[start:end] for start, end in spans]
+    shares = np.array([found.get(span, 0.0) for span in spans]).clip(expit(UNFOUND), expit(-2 * UNFOUND))
+    bearers = {surface: _bearers(view, surface) for surface in set(surfaces)}
     embeddings = sentence_embeddings(model, [(sentences, span) for span in spans])
-    recalled = memory.recall(detected.text, spans, embeddings)
-    if not (applied := {span: own for span, own in zip(spans, recalled, strict=True) if own.weights}):
-        return detected
-    sure = {s for s, own in applied.items() if own.is_name or max(own.weights, key=own.weights.__getitem__)}
-    labelled, covered = [span for span in sure if applied[span].taught], {n for s in sure for n in range(*s)}
-    contenders = [span for span in applied if span in sure or covered.isdisjoint(range(*span))]
-    found = {span: number for number, span in enumerate(detected.spans)}
-    contenders += [span for span, number in found.items() if detected.probabilities[number] > 0.5]
-    taken, kept = bytearray(len(detected.text)), set(labelled)
-    for start, end in labelled + sorted(contenders, key=lambda span: span[0] - span[1]) + list(found):
-        if (start, end) in kept or not any(taken[start:end]):
-            taken[start:end] = b"\1" * (end - start)
-            kept.add((start, end))
-    order = sorted(span for span in kept if span in sure or span in found)
-    moved: dict[int | None, int] = {found[span]: n for n, span in enumerate(order) if span in found}
-    return replace(
-        detected,
-        mentions=[Mention(start=start, end=end) for start, end in order],
-        probabilities=[1.0 if span in sure else detected.probabilities[found[span]] for span in order],
-        types=[detected.types[found[span]] if span in found else None for span in order],
-        antecedents=[moved.get(detected.antecedents[found[s]]) if s in found else None for s in order],
+    embeddings[:, 0] = _in_context(model, sentences, spans)
+    return Proposals(
+        np.array(spans), surfaces, logit(shares), list(map(bearers.__getitem__, surfaces)), embeddings
     )
 
 
-def _occurrences(text: str, view: View) -> Iterator[Span]:
-    """Where a label's surface stands as whole words, with any white space between them."""
+def _bearers(view: View, surface: str) -> list[str]:
+    matches = view.name_matches(surface) or view.stem_matches(surface)
+    return [view.fact(address, "id") for address in islice(matches, _BEARERS)]
+
+
+@torch.no_grad()
+def _in_context(model: Model, sentences: Sentences, spans: Sequence[Span]) -> np.ndarray:
+    sums = np.array([sentences.states[sentences.around(*span)[1]].sum(axis=0) for span in spans])
+    return unit(model.description.head(torch.from_numpy(unit(sums)).to(model.device)).cpu().numpy())
+
+
+def _settled(view: View, stored: StoredLabels, text: str, spans: Sequence[Span]) -> dict[Span, bool]:
+    """Return whether each span that a person has labelled in this very sentence is a mention."""
+    settled = {}
+    for (start, end), sentence in zip(spans, sentences_around(text, spans), strict=True):
+        label = stored.by_id.get(label_id(sentence))
+        if label and not label.lesson.by_model:
+            is_named = bool(label.lesson.answer or view.namesakes(text[start:end]))
+            settled[start, end] = is_named if label.is_name is None else label.is_name
+    return settled
+
+
+def _is_refused(view: View, surface: str) -> bool:
+    """Tell whether a surface is to be ignored wherever it stands, since it has only ever named nothing."""
+    return is_ignored(view, surface) and not (view.labelled_as(surface) or view.namesakes(surface))
+
+
+def _labelled_surfaces(text: str, view: View) -> Iterator[Span]:
+    """Yield where a label's surface stands as whole words, in any letter case and with any white space."""
     tries = [part.shard.labels.spellings for part in view.labelled_parts.values()]
-    pieces, starts, ends, length, last = [], {}, {}, 0, 0
+    for span in occurrences(text, tries):
+        if view.labels_of(text[slice(*span)]):  # A shard's trie also holds the labels that are gone.
+            yield span
+
+
+def occurrences(text: str, tries: Sequence[marisa_trie.Trie]) -> Iterator[Span]:
+    """Yield the spans that are spelt as a key of one of these tries, once they are in lower case."""
+    pieces = []
+    starts = {}
+    ends = {}
+    length = 0
+    last = 0
     for token in _TOKEN.finditer(text):
-        pieces.append(piece := " " * (token.start() > last) + token[0])
-        length, last = length + len(piece), token.end()
-        starts[length - len(token[0])], ends[length] = token.span()
+        word = token[0].casefold()
+        pieces.append(" " * (token.start() > last) + word)
+        length += len(pieces[-1])
+        last = token.end()
+        starts[length - len(word)] = token.start()
+        ends[length] = token.end()
     line = "".join(pieces).replace("\0", " ")
     for at, start in starts.items():
         ahead = line[at : at + LONGEST_SURFACE]

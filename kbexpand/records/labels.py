@@ -3,14 +3,40 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from kbexpand.records.core import Document, Record, Sentence
+from kbexpand.records.core import Document, Name, Record, Sentence, Text
 from kbexpand.records.errors import InputError, warn_of_each
 
 LABEL_PREFIX = "kbexpand:label:"
 """With its id, this makes the id of a label's row."""
+CHOICES = "ABCDE"
+"""The letters of the candidates that a question offers."""
+OPINED = 8
+"""A label keeps the scorer's opinion of so many candidates."""
+
+Bounded = Annotated[float, Field(ge=-100, le=100)]
+
+
+class Opinion(Record):
+    """What the scorer made of a mention, with no regard to labels. The likeliest candidate is first."""
+
+    model: Text
+    """The id of the model whose scorer it was."""
+    name: Text
+    """The surface, with the abbreviations that its document defines spelt out."""
+    ids: list[Text] = Field(max_length=OPINED)
+    log_odds: list[Bounded]
+    traits: dict[Text, list[Bounded]]
+    """Some features of the candidates, by their names. One that is left out is zero throughout."""
+
+    @model_validator(mode="after")
+    def _lists_agree(self) -> Self:
+        if any(len(values) != len(self.ids) for values in (self.log_odds, *self.traits.values())):
+            raise ValueError("its lists differ in length; leave it out")
+        return self
 
 
 class Label(Record):
@@ -23,6 +49,12 @@ class Label(Record):
     namesakes: list[str] | None = None
     """Of a null label, the entities that went by its surface when it was taught. It rules out those, and says
     nothing of one that gets the name later. Only labels stored before format 4 have None."""
+    sampled: bool = False
+    """Whether `review` drew its mention at random. Only such labels enter the estimate of precision."""
+    by_model: Name | None = None
+    """The language model that gave the answer, if no person did."""
+    opinion: Opinion | None = None
+    """Labels stored before format 5 have none. Their surfaces are aliases of their entities instead."""
 
     @property
     def surface(self) -> str:
@@ -32,9 +64,16 @@ class Label(Record):
     def id(self) -> str:
         return label_id(self.label)
 
+    @property
+    def as_alias(self) -> Sentence | None:
+        """What the row of its entity keeps of it."""
+        return None if self.opinion else self.label
+
     def as_document(self) -> Document:
         span = {"start": self.label.start, "end": self.label.end, "entity": self.entity}
-        mention = span | self.model_dump(include={"also", "is_name"}, exclude_defaults=True)
+        mention = span | self.model_dump(
+            include={"also", "is_name", "sampled", "by_model"}, exclude_defaults=True
+        )
         return Document.model_validate({"id": self.id, "text": self.label.text, "mentions": [mention]})
 
 

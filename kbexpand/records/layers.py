@@ -53,10 +53,11 @@ class Layers(Record):
     merged: list[Entity] = Field(default_factory=list)
     """The entities that were merged into it, as they then were."""
     edits: Edits = Field(default_factory=Edits)
-    taught: dict[str, Sentence] = Field(default_factory=dict)
-    """The sentences of the labels that lead to it, by the ids of their rows, oldest first.
+    taught: dict[str, Sentence | None] = Field(default_factory=dict)
+    """The ids of the rows of the labels that lead to it, oldest first.
 
-    Where there are many, it may lack the newest few: see `kb.pending`.
+    One that was stored before format 5 has its sentence here. Where there are many, the newest few may be
+    missing: see `kb.pending`.
     """
     former_names: list[int] = Field(default_factory=list)
     """While the layers wait, hashes of the names of the entity that has gone."""
@@ -75,13 +76,8 @@ class Layers(Record):
         return self.edits.over(entity) if self.is_edited and (entity := self.unedited) else self.imported
 
 
-def can_be_alias(surface: str) -> bool:
-    """Tell whether a label's surface may serve as a name of its entity."""
-    return _BETWEEN_NAMES.isdisjoint(surface)
-
-
 def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
-    """The entity as linking sees it: each label's surface is an alias or, if it has counts, a link.
+    """Return the entity with what its labels of formats 3 and 4 gave it: aliases or, if it has counts, links.
 
     Labels add counts and sentences only to those that it has. The scorer would otherwise take the few
     entities with any for the popular ones, and give them the mentions of the rest.
@@ -94,7 +90,7 @@ def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
             LABELS: dict(Counter(surfaces) + Counter(entity.counts.get(LABELS)))
         }
     else:
-        names = sorted({surface for surface in surfaces if can_be_alias(surface)})
+        names = sorted({surface for surface in surfaces if _BETWEEN_NAMES.isdisjoint(surface)})
         update["aliases"] = entity.aliases + without(names, [entity.name, *entity.aliases])
     if entity.sentences:
         update["sentences"] = sentences + without(entity.sentences, sentences)

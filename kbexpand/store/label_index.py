@@ -1,6 +1,7 @@
 """The labels of one shard, by their surfaces. It is made from the shard's facts when it is first needed."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import marisa_trie
 import numpy as np
@@ -24,11 +25,16 @@ class LabelIndex:
         self.before_format_4 = self.rows[~is_recent.to_numpy(zero_copy_only=False)]
         self.entities: dict[int, str | None] = {}
         self.by_key: defaultdict[str, list[int]] = defaultdict(list)
-        spellings = set()
+        surfaces = []
         columns = (facts[name].take(self.rows).to_pylist() for name in ("name", "redirect"))
         for row, surface, entity in zip(self.rows.tolist(), *columns, strict=True):
             self.entities[row] = entity
             self.by_key[folded_key(surface)].append(row)
-            if len(spelling := " ".join(surface.split())) <= LONGEST_SURFACE:
-                spellings |= {spelling, spelling[0].upper() + spelling[1:]}  # It may open a sentence.
-        self.spellings = marisa_trie.Trie(spellings)
+            surfaces.append(surface)
+        self.spellings = spelling_trie(surfaces)
+
+
+def spelling_trie(surfaces: Iterable[str]) -> marisa_trie.Trie:
+    """Return a trie of these surfaces, in lower case and with single spaces."""
+    spellings = (" ".join(surface.casefold().split()) for surface in surfaces)
+    return marisa_trie.Trie(spelling for spelling in spellings if len(spelling) <= LONGEST_SURFACE)

@@ -93,7 +93,10 @@ class Row:
     layers: Layers | None = None
     """None where there is nothing but the imported entity."""
     label: Label | None = None
-    """Its vectors are then the embeddings of its sentence, and of that sentence's other words."""
+    """Its vectors are then the embeddings of its name, and of its sentence's other words.
+
+    Before format 5, the first was that of its sentence.
+    """
 
     @property
     def record(self) -> Record | None:
@@ -118,6 +121,8 @@ class Row:
     @property
     def first_format(self) -> int:
         """The first format of a knowledge base whose readers understand this row."""
+        if self.label and self.label.opinion:
+            return 5
         if self.label:
             return 3 if self.label.namesakes is None else 4
         if self.layers:
@@ -141,8 +146,9 @@ class Row:
 
     def with_labels(self) -> "Row":
         """As the encoders and the indexes read it."""
-        if self.entity and self.layers and self.layers.taught:
-            return replace(self, entity=with_labels(self.entity, self.layers.taught.values()))
+        sentences = list(filter(None, self.layers.taught.values())) if self.layers else []
+        if self.entity and sentences:
+            return replace(self, entity=with_labels(self.entity, sentences))
         return self
 
 

@@ -49,7 +49,7 @@ def _facts(row: Row) -> dict[str, object]:
     facts["redirect"] = row.redirect and row.redirect.redirect
     if row.label:
         facts.update(name=row.label.surface, redirect=row.label.entity)
-        extras = row.label.model_dump_json(include={"is_name", "namesakes"}, exclude_none=True)
+        extras = row.label.model_dump_json(exclude={"label", "entity", "also"}, exclude_defaults=True)
         facts["extras"] = None if extras == "{}" else extras
     if (entity := row.entity) is not None:
         facts.update(

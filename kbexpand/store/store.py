@@ -30,7 +30,7 @@ from kbexpand.store.shelf import shelf_of
 from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Position, Snapshot, by_fragment
 from kbexpand.store.table import MODEL_KEY, REPAIR_KEY, TABLE, Commit, commit_of, open_table, storage_options
 
-KB = Format("knowledge base", "kb.json", 4, made_by="kbexpand expand", unfinished=("models/", f"{TABLE}/"))
+KB = Format("knowledge base", "kb.json", 5, made_by="kbexpand expand", unfinished=("models/", f"{TABLE}/"))
 
 _EVERY_WRITE = 2**32 - 1
 """A fragment id that no table reaches. Lance lets commits that touch different fragments pass each other,

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kbexpand.records.labels import LABEL_PREFIX
-from kbexpand.records.layers import can_be_alias
 from kbexpand.store.name_index import NameIndex, NameMatch
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
@@ -130,6 +130,15 @@ class View:
             found.update(zip(ids, map(index.entities.__getitem__, rows.tolist()), strict=True))
         return found
 
+    def labels_with(self, field: str) -> list[str]:
+        """Return the ids of the rows of the labels that have `sampled`, or `by_model`."""
+        found = []
+        for part in self.labelled_parts.values():
+            rows = part.shard.labels.rows
+            facts = part.shard.facts.select(["id", "extras"]).take(rows[part.current[rows]])
+            found += facts["id"].filter(pc.match_substring(facts["extras"], f'"{field}":')).to_pylist()
+        return found
+
     def labels_of(self, surface: str) -> dict[Address, str | None]:
         """The labels of this surface, once it is folded, each with the entity that it names."""
         key = folded_key(surface)
@@ -139,6 +148,10 @@ class View:
             for row in part.shard.labels.by_key.get(key, ())
             if part.current[row]
         }
+
+    def labelled_as(self, surface: str) -> list[Address]:
+        """Return the entities that this surface has been labelled with."""
+        return sorted(set(self.resolve(set(filter(None, self.labels_of(surface).values()))).values()))
 
     def pointing_at(self, ids: Collection[str]) -> dict[str, str]:
         """Return, by the id of its row, the target of each redirect and label that names one of these ids."""
@@ -199,12 +212,7 @@ class View:
     def name_matches(self, surface: str) -> Matches:
         """The entities that have this name or once did, or were linked from it, once it is folded."""
         key = folded_key(surface)
-        matches = self._matches(lambda names: names.matches(key, surface))
-        if self.labelled_parts and can_be_alias(surface):
-            # The row of an entity with many labels may not hold the newest ones yet.
-            for address in self.resolve(set(filter(None, self.labels_of(surface).values()))).values():
-                matches.setdefault(address, NameMatch(named=True, weight=-1))
-        return matches
+        return self._matches(lambda names: names.matches(key, surface))
 
     def namesakes(self, surface: str) -> set[Address]:
         """Return the entities that go by this surface, an inflection of it, or a name that ends in it."""

@@ -44,14 +44,15 @@ def chains(antecedents: Sequence[int | None]) -> list[int]:
 
 
 def in_clusters(detected: Detected, decisions: Sequence[Decision]) -> list[Linked]:
-    """Give each mention its leader's decision, and number the clusters of places."""
+    """Give each mention its leader's decision, unless it has a label, and number the clusters of places."""
     decisions = [_unless_nominal(*pair) for pair in zip(decisions, detected.types, strict=True)]
     order = sorted(range(len(decisions)), key=detected.spans.__getitem__)
     leaders = _leaders(detected, [decision.slot for decision in decisions], order)
     numbers, linked = dict[object, int](), {}
     for index in order:
-        decision, kind = decisions[leaders[index]], detected.types[index]
-        place: object = leaders[index]
+        leader = index if decisions[index].slot.is_labelled else leaders[index]
+        decision, kind = decisions[leader], detected.types[index]
+        place: object = leader
         if entity := decision.entity:
             own = site(entity).mention_type if entity.is_place else None
             place, kind = entity.id, own if detected.tentative else kind or own
@@ -67,8 +68,10 @@ def _unless_nominal(decision: Decision, kind: str | None) -> Decision:
     slot = decision.slot
     if kind not in NOMINALS or slot.candidates.query.listed is not None or not _is_of_places(slot):
         return decision
+    if slot.is_labelled:
+        return decision
     nobody = Candidates(slot.candidates.query, [], [], [])
-    return Decision(replace(slot, candidates=nobody, features=slot.features[:0]), np.ones(1))
+    return Decision(replace(slot, candidates=nobody, features=slot.features[:0], evidence=None), np.ones(1))
 
 
 def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[int]:

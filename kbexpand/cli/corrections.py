@@ -1,0 +1,132 @@
+"""The rows that a user has corrected in a table from `link` or `match`.
+
+Most rows of such a table were never looked at, so they are not taught. A corrected one has an id that no
+longer goes with what was written beside it.
+"""
+
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kbexpand.cli.feeding import Feed
+from kbexpand.kb.engine import Engine
+from kbexpand.kb.label_ids import typed_id
+from kbexpand.records.core import Document, Entity, Mention, parse
+from kbexpand.records.errors import InputError
+from kbexpand.records.options import LinkOptions
+from kbexpand.sources.inputs import cells
+from kbexpand.sources.inputs.columns import column_key
+from kbexpand.sources.inputs.rows import row_document
+from kbexpand.sources.review_sheet import NO_NAME, NONE
+from kbexpand.store.snapshot import Snapshot
+
+Rows = Mapping[str, Mapping[str, Any]]
+"""By its place, each row's filled cells."""
+
+_IS_NAME = {NONE: True, NO_NAME: False}
+_ADDED = ("match_", "runner_up_")
+"""What the headers that `match` adds begin with."""
+
+
+def corrected_matches(rows: Rows, options: Namespace, engine: Engine) -> Iterator[Document]:
+    """Yield each corrected row of a table from `match`, with its label."""
+    view = engine.store.snapshot()
+    for place, row in rows.items():
+        id_ = _id(view, row, "match_id", place)
+        is_corrected = _is_renamed(view, id_, _text(row, "match_name")) or _describes_another(view, id_, row)
+        if options.all_rows or is_corrected:
+            document = row_document(
+                {k: x for k, x in row.items() if not k.startswith(_ADDED)}, options.on, place
+            )
+            if document.mentions:
+                document.mentions[0].entity = id_
+                yield document
+            elif id_:
+                raise InputError(f"{place}: it has no {options.on!r}. Name the column of names with --on.")
+
+
+def corrected_links(rows: Rows, options: Namespace, engine: Engine) -> Iterator[Document]:
+    """Yield the document of each corrected row of a table from `link`, with that row's label."""
+    view = engine.store.snapshot()
+    sources = _Sources(options)
+    for place, row in rows.items():
+        id_ = _id(view, row, "id", place)
+        name = _text(row, "name")
+        if not (id_ or "start" in row):  # It stands for a document without mentions.
+            continue
+        is_wanted = options.all_rows or _is_renamed(view, id_, name) or column_key(row.get("id")) == NO_NAME
+        if is_wanted or (id_ and len(view.name_matches(name)) > 1):
+            document = sources.document(row, place)
+            if is_wanted or _goes_to_a_namesake(engine, view, document, id_, name):
+                label = {"entity": id_, "is_name": _IS_NAME.get(column_key(row.get("id")))}
+                document.mentions = [mention.model_copy(update=label) for mention in document.mentions or ()]
+                yield document
+
+
+def _text(row: Mapping[str, Any], header: str) -> str:
+    return cells.unguarded(cells.text(row.get(header, "")))
+
+
+def _id(view: Snapshot, row: Mapping[str, Any], header: str, place: str) -> str | None:
+    text = _text(row, header)
+    if column_key(text) in ("", NONE, NO_NAME) and not view.resolve([text]):
+        return None
+    return typed_id(view, text, f"{place}: {header}", "Correct it, or empty the cell if no entity is meant.")
+
+
+def _is_renamed(view: Snapshot, id_: str | None, name: str) -> bool:
+    """Tell whether the name in a row is not that of the entity whose id it now has."""
+    current = view.fact(view.resolve([id_])[id_], "name") if id_ else ""
+    return column_key(current) != column_key(name)
+
+
+def _describes_another(view: Snapshot, id_: str | None, row: Mapping[str, Any]) -> bool:
+    """Tell whether the matched entity's cells are more like those of a namesake of the row's id."""
+    namesakes = view.name_matches(_text(row, "match_name"))
+    if not id_ or len(namesakes) < 2:
+        return False
+    written = {column_key(_text(row, header)) for header in row if header.startswith("match_")}
+    shared = {each.id: len(written & _values(each.entity)) for each in view.read(namesakes) if each.entity}
+    return id_ == _text(row, "runner_up_id") or shared.get(id_, 0) < max(shared.values())
+
+
+def _values(entity: Entity) -> set[str]:
+    values = entity.description, *entity.attributes.values(), *dict(entity.location or {}).values()
+    return {column_key(cells.text(value)) for value in values}
+
+
+def _goes_to_a_namesake(
+    engine: Engine, view: Snapshot, document: Document, id_: str | None, name: str
+) -> bool:
+    """Tell whether a mention is linked to another entity of this name. Its row cannot show that."""
+    (linked,) = engine.link(view, [document], LinkOptions(always_link=True))
+    links = [mention.link for mention in linked.mentions or () if mention.link]
+    return any(link.id != id_ and column_key(link.name) == column_key(name) for link in links)
+
+
+class _Sources:
+    """The documents that were linked, by their ids."""
+
+    def __init__(self, options: Namespace) -> None:
+        self._documents = defaultdict(list)
+        if options.linked_from:
+            given = Namespace(**vars(options) | {"documents": options.linked_from, "text": []})
+            for entry in Feed(given, LinkOptions(), numbered=True).entries():
+                if isinstance(entry, Document):
+                    self._documents[str(entry.id).lstrip("0")].append(entry)  # As a spreadsheet would.
+
+    def document(self, row: Mapping[str, Any], place: str) -> Document:
+        """Return a row's document, with the row's mention and no other."""
+        span = parse(Mention, {name: _text(row, name) for name in ("start", "end")}, place)
+        documents = self._documents.get(_text(row, "document").lstrip("0"), [])
+        if not (self._documents or "text" in row):
+            raise InputError(f"{place}: the table lacks the text. Name the documents with --linked-from.")
+        for document in documents or [Document(text=cells.unguarded(str(row.get("text", ""))))]:
+            if column_key(document.text[span.start : span.end]) == column_key(_text(row, "mention")) != "":
+                given = (m for m in document.mentions or () if (m.start, m.end) == (span.start, span.end))
+                return Document(id=document.id, text=document.text, mentions=[next(given, span)])
+        raise InputError(
+            f"{place}: the document {_text(row, 'document')!r} has no {_text(row, 'mention')!r} at "
+            f"{span.start}..{span.end}. Give --linked-from and --column just as `link` had them."
+        )

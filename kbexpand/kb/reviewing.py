@@ -1,0 +1,74 @@
+"""The scorer's opinions of mentions that are to be labelled, and the questions that a user gets."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from random import Random
+
+from kbexpand.files.progress import counting
+from kbexpand.linking.labels.questions import Question, check_limit, questions
+from kbexpand.linking.labels.sentences import sentences_around
+from kbexpand.linking.pipeline import link, sight
+from kbexpand.model.base import Model
+from kbexpand.records.batches import in_batches
+from kbexpand.records.core import Document, Mention
+from kbexpand.records.labels import CHOICES, Opinion
+from kbexpand.records.mention_types import field
+from kbexpand.records.options import LinkOptions
+from kbexpand.store.snapshot import Snapshot
+
+_MOST_DOCUMENTS = 2000
+"""Of more than these, a random sample is linked."""
+
+
+def opinions(model: Model, snapshot: Snapshot, documents: Sequence[Document]) -> list[list[Opinion]]:
+    """Return what the scorer makes of each given mention of each document."""
+    return [
+        [sighting.opinion(snapshot.model_id) for sighting in of_document]
+        for batch in in_batches(documents)
+        for of_document in sight(model, snapshot, batch)
+    ]
+
+
+def review(model: Model, snapshot: Snapshot, documents: Iterable[Document], limit: int) -> list[Document]:
+    """Return the mentions that are most worth labelling, each as its sentence with that one mention.
+
+    It has its `link` and `alternatives`. Its `sampled` and its `opinion` are for `teach`, which could not
+    tell from the sentence alone what the scorer made of the mention in its document.
+    """
+    check_limit(limit)
+    options = LinkOptions(top_k=len(CHOICES))
+    sample = _sample(documents)
+    linked: list[Document] = []
+    with counting("documents", len(sample)) as advance:
+        for batch in in_batches(sample):
+            linked += link(model, snapshot, batch, options)
+            advance(len(batch))
+    asked = questions(model, snapshot, linked, limit)
+    numbers = sorted({question.document for question in asked})
+    seen = dict(zip(numbers, opinions(model, snapshot, [linked[number] for number in numbers]), strict=True))
+    return [_excerpt(question, linked[question.document], seen[question.document]) for question in asked]
+
+
+def _sample(documents: Iterable[Document]) -> list[Document]:
+    """They keep their order."""
+    random = Random(0)
+    drawn = heapq.nsmallest(_MOST_DOCUMENTS, enumerate(documents), key=lambda _: random.random())
+    return [document for _, document in sorted(drawn, key=lambda pair: pair[0])]
+
+
+def _excerpt(question: Question, document: Document, seen: Sequence[Opinion]) -> Document:
+    mentions = document.mentions or []
+    span = question.start, question.end
+    number = [(mention.start, mention.end) for mention in mentions].index(span)
+    (sentence,) = sentences_around(document.text, [span])
+    mention = Mention.model_validate(
+        {
+            "start": sentence.start,
+            "end": sentence.end,
+            "link": mentions[number].link,
+            "alternatives": field(mentions[number], "alternatives"),
+            "sampled": question.sampled,
+            "opinion": seen[number].model_dump(),
+        }
+    )
+    return Document(id=document.id, text=sentence.text, mentions=[mention])

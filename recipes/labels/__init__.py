@@ -1,0 +1,1 @@
+"""Fitting the model that weighs labels, by simulating teaching on many fields."""

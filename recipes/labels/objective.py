@@ -1,0 +1,116 @@
+"""The loss by which the label model is fitted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork
+from kbexpand.records.core import Record
+from kbexpand.training.objective import Objective
+from kbexpand.training.recipe import Recipe, Stage
+from recipes.labels.episodes import Episode, SpanEpisode
+
+_SHARPNESS = 2
+"""Of the smooth step that stands for the threshold."""
+
+
+class Settings(Record):
+    """What labels.yaml says."""
+
+    steps: int = Field(ge=1)
+    learning_rate: float = Field(gt=0)
+    weight_decay: float = Field(ge=0)
+    episodes: int = Field(ge=1)
+    """Those that are simulated of each set."""
+    batch: int = Field(ge=1)
+    """The episodes of catalogues in one step of one member."""
+    f1_weight: float = Field(ge=0)
+    """Of a smooth F1 at the scorer's threshold, beside the log loss."""
+    namesakes_weight: float = Field(ge=0)
+    stay_weight: float = Field(ge=1)
+    """What a right link weighs, if only its namesake was taught."""
+
+
+class Episodes(NamedTuple):
+    """Those that one member learns from."""
+
+    catalogues: Sequence[Episode]
+    namesakes: Sequence[Episode]
+    spans: Sequence[SpanEpisode]
+
+
+class Draw(NamedTuple):
+    member: int
+    episodes: Episodes
+
+
+class LabelObjective(Objective[Draw]):
+    """Each member learns by itself, from the episodes that it is given."""
+
+    part: LabelModel
+
+    def __init__(
+        self,
+        model: LabelModel,
+        recipe: Recipe,
+        settings: Settings,
+        given: Mapping[int, Episodes],
+        threshold: float,
+    ) -> None:
+        stage = Stage(epochs=settings.steps, share=1, batch=MEMBERS, learning_rate=settings.learning_rate)
+        super().__init__(model, stage, recipe, np.ones(MEMBERS))
+        self._settings = settings
+        self._given = given
+        self._threshold = torch.tensor(threshold).logit().item()
+
+    def example(self, index: int, random: np.random.Generator) -> Draw:
+        sizes = self._settings.batch, 3, 2
+        drawn = (
+            [episodes[number] for number in random.integers(len(episodes), size=size)]
+            for episodes, size in zip(self._given[index], sizes, strict=True)
+        )
+        return Draw(index, Episodes(*drawn))
+
+    def forward(self, examples: Sequence[Draw]) -> Tensor:
+        return torch.stack([self._loss(self.part.member(number), drawn) for number, drawn in examples]).sum()
+
+    def _loss(self, network: LabelNetwork, drawn: Episodes) -> Tensor:
+        of_catalogues = [self._of_links(network, each, self._settings.f1_weight) for each in drawn.catalogues]
+        of_namesakes = [self._of_links(network, each, 0) for each in drawn.namesakes]
+        of_spans = [_of_spans(network, each) for each in drawn.spans]
+        catalogues, namesakes, spans = (
+            torch.stack(x).mean() for x in (of_catalogues, of_namesakes, of_spans)
+        )
+        return catalogues + self._settings.namesakes_weight * namesakes + spans
+
+    def _of_links(self, network: LabelNetwork, episode: Episode, f1_weight: float) -> Tensor:
+        """Return the mean log loss of an episode's mentions, less `f1_weight` times their smooth F1."""
+        weights = torch.from_numpy(episode.weights).float()
+        right = torch.from_numpy(episode.right)
+        log_odds = torch.from_numpy(episode.evidence.log_odds) + network(episode.evidence)
+        log_shares = F.pad(log_odds, (0, 1)).log_softmax(dim=1)
+        is_wanted = torch.cat([right, ~right.any(dim=1, keepdim=True)], dim=1)
+        log_loss = -log_shares.masked_fill(~is_wanted, -1e4).logsumexp(dim=1) @ weights / (weights.sum() + 1)
+        links = torch.sigmoid(_SHARPNESS * (log_shares[:, :-1].exp().logit(1e-6) - self._threshold))
+        links = links * weights[:, None]
+        f1 = 2 * (links * right).sum() / (links.sum() + episode.has_answer @ episode.weights + 1)
+        return log_loss - f1_weight * f1
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Only matrices decay."""
+        rate = self.stage.learning_rate
+        return [
+            {"params": [x for x in self.part.parameters() if (x.ndim == 2) == is_matrix], "lr": rate}
+            | {"weight_decay": is_matrix * self._settings.weight_decay}
+            for is_matrix in (True, False)
+        ]
+
+
+def _of_spans(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
+    log_odds = torch.from_numpy(episode.evidence.log_odds).float() + network.of_spans(episode.evidence)
+    return F.binary_cross_entropy_with_logits(log_odds, torch.from_numpy(episode.is_mention).float())
