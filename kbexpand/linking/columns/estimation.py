@@ -18,9 +18,12 @@ from kbexpand.model.scorer.network import Scorer
 from kbexpand.records.matching import Weights
 
 _ROUNDS = 8
-_AS_MATCH, _AS_ABSENT = 1.3, 4
+_AS_MATCH, _AS_ABSENT = 1.5, 2
 """A row serves as either example with these powers of its probability. Were they 1, doubtful matches
 would confirm each other."""
+_MOST_ABSENT = 2
+"""The rows without their entity weigh at most so many times the matches. Where entities have close siblings,
+each round would otherwise find fewer matches than the last."""
 _GENERAL_STIFFNESS = (0.5, 10, 3, 0.1)
 _AGREEMENT_STIFFNESS, _DISAGREEMENT_STIFFNESS = 3, 0.6
 """The precisions of the normal priors that hold each weight near its start. Few rows move it little."""
@@ -61,35 +64,38 @@ def estimate(scorer: Scorer, comparisons: Sequence[Comparison], features: Sequen
     stiffness = np.array([*_GENERAL_STIFFNESS, *of_columns])
     terms = list(map(Comparison.terms, comparisons, odds(scorer, features)))
     rows = _Choices.of(terms)
-    firsts = rows.rows.searchsorted(np.arange(rows.count))
-    without: dict[tuple[int, int], np.ndarray] = {}
     factors = start
     for _ in range(_ROUNDS):
-        winners = [int(np.argmax(of_row @ factors)) for of_row in terms]
-        new = [pair for pair in enumerate(winners) if pair not in without]
-        without |= zip(new, _terms_without(scorer, comparisons, features, new), strict=True)
-        absent = _Choices.of([without[pair] for pair in enumerate(winners)])
-
+        winners = [_winners(of_row, factors) for of_row in terms]
+        absent = _Choices.of(_terms_without(scorer, comparisons, features, winners))
         probabilities, _ = rows.probabilities(factors)
         answers = probabilities * rows.sum_by_row(probabilities)[rows.rows] ** (_AS_MATCH - 1)
-        sureness = probabilities[firsts + winners] ** _AS_ABSENT
+        sureness = rows.sum_by_row(probabilities * np.concatenate(winners)) ** _AS_ABSENT
         # Together, the rows without their entity stand for those that have no match.
-        absences = sureness / max(sureness.sum(), 1) * (rows.count - answers.sum())
+        unmatched = min(rows.count - answers.sum(), _MOST_ABSENT * answers.sum())
+        absences = sureness / max(sureness.sum(), 1) * unmatched
         factors = _maximised(rows, answers, absent, absences, start, stiffness, factors)
     return with_factors(comparisons[0].weights, factors)
+
+
+def _winners(terms: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Mark a row's best candidate, and any that compares just as that does, since it may be a duplicate."""
+    compared = terms[:, 2:]  # The scorer may tell duplicates apart by chance.
+    return np.all(compared == compared[np.argmax(terms @ factors)], axis=1)
 
 
 def _terms_without(
     scorer: Scorer,
     comparisons: Sequence[Comparison],
     features: Sequence[np.ndarray],
-    left_out: Sequence[tuple[int, int]],
+    left_out: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
-    """For each row and candidate of these, the row's terms if the catalogue lacked that candidate."""
-    scored = odds(scorer, [np.delete(features[row], candidate, axis=0) for row, candidate in left_out])
+    """Each row's terms if the catalogue lacked the marked candidates."""
+    kept = [np.flatnonzero(~marks).tolist() for marks in left_out]
+    scored = odds(scorer, [table[candidates] for table, candidates in zip(features, kept, strict=True)])
     return [
-        np.delete(comparisons[row].terms(np.insert(probabilities, candidate, 0)), candidate, axis=0)
-        for (row, candidate), probabilities in zip(left_out, scored, strict=True)
+        comparison.of(candidates).terms(probabilities)
+        for comparison, candidates, probabilities in zip(comparisons, kept, scored, strict=True)
     ]
 
 

@@ -22,6 +22,8 @@ from kbexpand.store.view import View
 
 FITTED_ROWS, _PAIRED_ROWS = 1000, 100
 """The most rows from which the weights are estimated, and by whose values columns are paired."""
+_FEWEST_ROWS = 30
+"""With fewer rows, estimated weights do worse than equal ones."""
 
 
 def sample_step(rows: int, most: int = FITTED_ROWS) -> int:
@@ -54,8 +56,8 @@ def fit(model: Model, view: View, documents: Sequence[Document], options: MatchO
         pairs |= pairs_by_values(view, list(map(_row, tried)), scored, unpaired)
         pairs = {header: pairs[header] for header in headers if header in pairs}
     _check_required(options.require, pairs, catalogue)
-    fitted = slots(documents) if model.config.method.scorer else []
-    if not fitted:
+    fitted = slots(documents) if pairs and model.config.method.scorer and len(rows) >= _FEWEST_ROWS else []
+    if len(fitted) < _FEWEST_ROWS:
         return equal_weights(pairs, catalogue)
     comparisons = [slot.candidates.columns for slot in fitted if slot.candidates.columns]
     return estimate(model.scorer, comparisons, [slot.features for slot in fitted])
