@@ -122,6 +122,15 @@ class KnowledgeBase:
         warn_of_waiting(taught.waiting)
         return taught.version
 
+    def review(
+        self, documents: Iterable[Document | Mapping[str, Any] | str], *, limit: int = 50
+    ) -> list[Document]:
+        """Return the mentions that are most worth labelling, each as its sentence with that one mention.
+
+        Each has its `link` and its `alternatives`. Set its `entity`, and give the documents to `teach`.
+        """
+        return self._engine.review(self._engine.store.snapshot(), _documents(documents), limit)
+
     def labels(self, entity_id: str | None = None) -> list[Document]:
         """Each label, or each of one entity, as a sentence with one mention. Its `id` is the label's."""
         snapshot = self._engine.store.snapshot()
@@ -130,6 +139,10 @@ class KnowledgeBase:
     def forget(self, label_id: str) -> int:
         """Withdraw a label. Returns the version, or raises KeyError."""
         return self._engine.forget(label_id)
+
+    def forget_model_labels(self) -> int:
+        """Withdraw every label that a language model gave, in one write. Returns the version."""
+        return self._engine.forget(by_models=True)
 
     def rollback(self, version: int) -> int:
         """Undo the write that returned this version, by a new one. Later writes stay.
@@ -162,7 +175,10 @@ class KnowledgeBase:
         return back_up(self._engine.store, any_path(path)).version
 
     def info(self) -> dict[str, Any]:
-        """The number of `entities`, the `version`, the entities by source, and the model."""
+        """The number of `entities`, the `version`, the entities by source, and the model.
+
+        Where there are labels, `labels` counts them and has the estimate of precision.
+        """
         return self._engine.info(self._engine.store.snapshot())
 
 
