@@ -23,6 +23,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice, pairwise
 from pathlib import Path
 from statistics import fmean, median
@@ -55,7 +56,7 @@ from recipes.tasks.catalogues import answers, sample
 
 _COLUMNS = ("f1", "random", "review", "model", "mistakes", "500", "raw f1", "raw")
 _FEW, _MANY = 50, 500
-_TRIALS = 10
+_TRIALS = 8
 
 
 @contextmanager
@@ -252,9 +253,13 @@ def namesakes(samples: Samples, options: argparse.Namespace) -> None:
 
 
 def estimate(samples: Samples, options: argparse.Namespace) -> None:
-    """Answer the questions of `review` on each dev sample, and compare the estimate with its other links."""
+    """Answer the questions of `review` on each dev sample, and compare the estimate with all its links."""
     scorer = Scorer.default()
     draws = np.random.default_rng(0)
+
+    def is_linked(shares: np.ndarray) -> bool:
+        return len(shares) > 1 and scorer.links(shares)
+
     for size in (_FEW, 4 * _FEW):
         held = []
         widths = []
@@ -266,13 +271,12 @@ def estimate(samples: Samples, options: argparse.Namespace) -> None:
                 taught = {each.label_id: each for each, _ in asked}
                 sampled = [number for number, (_, is_sampled) in enumerate(asked) if is_sampled]
                 lessons = list(map(episodes.lesson, taught.values()))
-                found = trials(
-                    default_label_model(), lessons, sampled, lambda x: len(x) > 1 and scorer.links(x)
-                )
-                estimated = figures(list(found))["precision"]
+                hidden = partial(trials, default_label_model(), lessons, links=is_linked)
+                estimated = figures(list(hidden(sampled)))["precision"]
                 others = [each for each in mentions if each.label_id not in taught]
                 links = zip(others, _links(list(taught.values()), others, scorer), strict=True)
                 right = [link in each.right for each, link in links if link]
+                right += [trial.is_right for trial in hidden(range(len(lessons))) if trial.is_linked]
                 if estimated and right:
                     held.append(estimated["low"] <= fmean(right) <= estimated["high"])
                     widths.append(estimated["high"] - estimated["low"])

@@ -1,9 +1,9 @@
 # The model that weighs labels. README.md beside this file gives the command.
 steps: 500
-learning_rate: 6.0e-3
+learning_rate: 1.0e-2
 weight_decay: 0.1
 episodes: 60
 batch: 6
 f1_weight: 3
-namesakes_weight: 0.6
+namesakes_weight: 0.2
 stay_weight: 5

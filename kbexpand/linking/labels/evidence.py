@@ -1,6 +1,5 @@
 """The features by which labels speak for and against a mention's candidates."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,12 +8,11 @@ import numpy as np
 from kbexpand.linking.labels.lessons import Lessons, Neighbours, Stretch
 from kbexpand.linking.labels.residuals import terms
 from kbexpand.linking.labels.sightings import NONE, PADDING, Sighting, padded, probabilities
+from kbexpand.linking.labels.tallies import FEW, Tallies, of_entities
 from kbexpand.model.labels import TRAITS, Evidence, LabelModel
 
 UNRETRIEVED = -8.0
 """The log odds from which an entity starts if only a label proposes it."""
-FEW, _MANY = 25, 400
-"""Two scales on which the number of labels is given."""
 
 Columns = dict[str, np.ndarray]
 """Each is [mentions, candidates], or broadcasts to that."""
@@ -58,7 +56,8 @@ def evidence(lessons: Lessons, sightings: Sequence[Sighting], near: Neighbours, 
     """Return what the label model reads of the first `width` candidates of these mentions."""
     log_odds, traits = padded(sightings, width)
     entities = lessons.numbered([sighting.ids for sighting in sightings], width)
-    told = _of_neighbours(lessons, near, entities) | _of_entities(lessons, entities) | of_catalogue(lessons)
+    told = _of_neighbours(lessons, near, entities) | _of_entities(lessons, entities)
+    told |= Tallies.of(lessons).shares
     return Evidence(
         log_odds=log_odds,
         opinion=stacked(_of_scorer(log_odds, traits, sightings), log_odds.shape),
@@ -135,41 +134,11 @@ def _of_neighbours(lessons: Lessons, near: Neighbours, entities: np.ndarray) -> 
 
 def _of_entities(lessons: Lessons, entities: np.ndarray) -> Columns:
     """How often each candidate has been an answer, and how often the scorer has wrongly thought so."""
-    count = len(lessons.ids)
-    linked = lessons.answers != NONE
-    names = set(zip(lessons.answers[linked].tolist(), lessons.keys[linked], strict=True))
-    spellings = np.bincount(np.array([answer for answer, _ in names], int), minlength=count)
-    wrong = (lessons.candidates >= 0) & ~lessons.right
-    refused = np.bincount(lessons.candidates[wrong], lessons.beliefs[wrong], count)
-    times = lessons.of_entities(lessons.answered, entities)
+    tallies = Tallies.of(lessons)
+    times = of_entities(tallies.answered, entities)
     return {
         "answered": np.log1p(times),
         "answered_share": np.sqrt(times / (len(lessons) + FEW)),
-        "answered_names": np.log1p(lessons.of_entities(spellings, entities)),
-        "refused": np.log1p(lessons.of_entities(refused, entities)),
+        "answered_names": np.log1p(of_entities(tallies.names, entities)),
+        "refused": np.log1p(of_entities(tallies.refused, entities)),
     }
-
-
-def of_catalogue(lessons: Lessons) -> Columns:
-    """Return what kind of catalogue this is. Each share is held near zero while there are few labels."""
-    answers = lessons.answers.tolist()
-    by_entity = Counter(answer for answer in answers if answer != NONE)
-    by_name = Counter(lessons.keys)
-    by_both = Counter(zip(lessons.keys, answers, strict=True))
-    repeated = len(lessons) - len(by_name)
-    senses = len(by_both) - len(by_name)
-    believed = (lessons.beliefs * lessons.right).sum(axis=1)
-    believed += (lessons.answers == NONE) * (1 - lessons.beliefs.sum(axis=1))
-    total = len(lessons) + FEW
-    shares = {
-        "few": len(lessons) / total,
-        "many": len(lessons) / (len(lessons) + _MANY),
-        "null_labels": answers.count(NONE) / total,
-        "repeated_entities": (by_entity.total() - len(by_entity)) / total,
-        "repeated_names": repeated / total,
-        "consistent_names": (repeated - senses) / (repeated + 3),
-        "ambiguous_names": senses / (repeated + 3),
-        "surprises": (1 - believed) @ lessons.beliefs.any(axis=1) / total,
-        "by_model": lessons.by_model.sum() / total,
-    }
-    return {name: np.array(share) for name, share in shares.items()}

@@ -56,8 +56,6 @@ class Lessons:
         self.answers = np.array([self._numbers.get(lesson.answer or "", NONE) for lesson in lessons])
         self.by_model = np.array([lesson.by_model for lesson in lessons])
         self.is_name = np.array([lesson.is_name for lesson in lessons])
-        self.answered = np.bincount(self.answers[self.answers != NONE], minlength=len(self.ids))
-        """[entities]: how many labels each has."""
         self.candidates = self.numbered([sighting.ids for sighting in sightings], OPINED)
         log_odds, traits = padded(sightings, OPINED)
         self.beliefs = probabilities(log_odds)
@@ -89,10 +87,6 @@ class Lessons:
         for row, ids in zip(numbers, lists, strict=True):
             row[: len(ids)] = [self._numbers.get(id_, UNKNOWN) for id_ in ids[:width]]
         return numbers
-
-    def of_entities(self, totals: np.ndarray, entities: np.ndarray) -> np.ndarray:
-        """Return each of these entities' entry in `totals`, or 0 for one that no label knows of."""
-        return np.append(totals, [0, 0])[entities]
 
     def in_batches(self, sightings: Sequence[Sighting]) -> Iterator[Sequence[Sighting]]:
         """Yield as many at a time as can be compared with every label in little memory."""

@@ -1,14 +1,14 @@
 """The features by which labels speak for and against a span of raw text being a mention."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kbexpand.linking.labels.evidence import FEW, Columns, of_catalogue, stacked
+from kbexpand.linking.labels.evidence import Columns, stacked
 from kbexpand.linking.labels.lessons import Lessons, Stretch
 from kbexpand.linking.labels.sightings import NONE
+from kbexpand.linking.labels.tallies import FEW, Tallies, case_of, of_entities
 from kbexpand.model.labels import SpanEvidence
 from kbexpand.store.arrays import ranges
 from kbexpand.text.folding import stem_key, stems
@@ -37,7 +37,7 @@ def span_evidence(lessons: Lessons, proposals: Proposals, stretch: Stretch = np.
     """Return what the label model reads of these spans, of which there is at least one."""
     told = _of_surfaces(lessons, proposals, stretch) | _of_kinds(lessons, proposals)
     told |= _of_meaning(lessons, proposals, stretch)
-    catalogue = of_catalogue(lessons)
+    catalogue = Tallies.of(lessons).shares
     told |= {name: catalogue[name] for name in ("few", "many", "repeated_names", "repeated_entities")}
     shape = proposals.log_odds.shape
     return SpanEvidence(proposals.log_odds, stacked(_of_detector(proposals), shape), stacked(told, shape))
@@ -94,7 +94,7 @@ def _of_surfaces(lessons: Lessons, proposals: Proposals, stretch: Stretch) -> Co
 def _of_meaning(lessons: Lessons, proposals: Proposals, stretch: Stretch) -> Columns:
     """Whether it is the kind of thing that gets labelled."""
     weight = lessons.is_name.sum() / (lessons.is_name.sum() + FEW)
-    names = lessons.embeddings[lessons.is_name][:_MOST_COMPARED]
+    names = lessons.embeddings[np.flatnonzero(lessons.is_name)[:_MOST_COMPARED]]
     cosines = stretch(proposals.embeddings[:, 0] @ names.T)
     return {
         "nearest_meaning": weight * cosines.max(axis=1, initial=0),
@@ -104,27 +104,21 @@ def _of_meaning(lessons: Lessons, proposals: Proposals, stretch: Stretch) -> Col
 
 def _of_kinds(lessons: Lessons, proposals: Proposals) -> Columns:
     """How many labels have this span's letter case, its last word, or one of its entities."""
-    names = np.flatnonzero(lessons.is_name).tolist()
-    total = len(names) + FEW
-    kinds = Counter((_case(lessons.surfaces[n]), bool(lessons.is_known[n])) for n in names)
-    cases = Counter(_case(lessons.surfaces[n]) for n in names)
-    heads = Counter(stems(lessons.surfaces[n])[-1:] for n in names)
-    surfaces = proposals.surfaces
-    of_kind = [kinds[_case(each), bool(ids)] for each, ids in zip(surfaces, proposals.bearers, strict=True)]
-    of_case = np.array([cases[_case(surface)] for surface in surfaces])
+    tallies = Tallies.of(lessons)
+    kinds = tallies.kinds
+    total = kinds.total() + FEW
+    cases = list(map(case_of, proposals.surfaces))
+    of_kind = np.array([kinds[case, bool(ids)] for case, ids in zip(cases, proposals.bearers, strict=True)])
+    of_case = np.array([kinds[case, False] + kinds[case, True] for case in cases])
     bearers = lessons.numbered(proposals.bearers, max(1, *map(len, proposals.bearers)))
     return {
-        "same_kind": np.sqrt(np.array(of_kind) / total),
+        "same_kind": np.sqrt(of_kind / total),
         "same_case": of_case / total,
-        "unseen_case": (of_case == 0) * len(names) / total,
-        "same_last_word": np.log1p([heads[stems(surface)[-1:]] for surface in surfaces]),
-        "bearer_answered": np.log1p(lessons.of_entities(lessons.answered, bearers).max(axis=1)),
-        "known_labels": np.array(lessons.is_known[names].sum() / total),
+        "unseen_case": (of_case == 0) * kinds.total() / total,
+        "same_last_word": np.log1p([tallies.last_words[stems(each)[-1:]] for each in proposals.surfaces]),
+        "bearer_answered": np.log1p(of_entities(tallies.answered, bearers).max(axis=1)),
+        "known_labels": np.array(sum(count for (_, is_known), count in kinds.items() if is_known) / total),
     }
-
-
-def _case(surface: str) -> tuple[bool, bool]:
-    return surface.islower(), surface.isupper()
 
 
 def _largest_overlapping(spans: np.ndarray, values: np.ndarray) -> np.ndarray:
