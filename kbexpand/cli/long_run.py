@@ -23,6 +23,7 @@ from kbexpand.files.folders import create_like
 from kbexpand.files.outputs import check_apart, check_place_of_file, size_of
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
+from kbexpand.records.options import LinkOptions
 from kbexpand.store.history import Forgotten, at_version, descends_from, differences, history_of
 from kbexpand.store.store import Store
 from kbexpand.store.table import MODEL_KEY
@@ -144,7 +145,8 @@ class _Job:
 
     def _obstacle(self, files: RunFiles, run: Run, entries: Iterator[Entry]) -> str | None:
         """Take the entries that the run has read, and return why it cannot go on, if it cannot."""
-        if run.settings != self._settings:
+        # An earlier release did not record the options that it lacked.
+        if LinkOptions().model_dump(mode="json") | run.settings != self._settings:
             return "the knowledge base or the flags are not the same"
         if run.newest and not self._is_same_history(run):
             return "the knowledge base was restored or rebuilt since, or no longer keeps the run's version"
