@@ -115,7 +115,7 @@ class Number(Kind):
     _FORM = re.compile(
         r"(?:[^\w\s.,+-]|[A-Z]{3} )?\s?"  # A currency.
         r"([+-]?[.,]?\d(?:\d|[.,]\d|['\s]\d{3}){0,24})"
-        r"(?:\s?[^\w\s]|\s[^\W\d]{1,7}){0,3}"  # A unit.
+        r"(?:\s?[^\w\s]){0,3}(?:\s[^\W\d]{1,7}\.?)?"  # A unit. Two words would be a street.
     )
     _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
     _DURATION = re.compile(r"\d{1,3}(:[0-5]\d){1,2}")
@@ -205,7 +205,7 @@ class Code(Kind):
 
     def similarities(self, left: Sequence[str], right: Sequence[str]) -> np.ndarray:
         alike = process.cdist(left, right, scorer=OSA.normalized_similarity)
-        return np.where(alike == 1, 1, _near(alike))
+        return np.where(alike == 1, 1, _near(alike**2))  # Unrelated codes share half of their digits.
 
 
 class Phone(Code):

@@ -62,12 +62,14 @@ def other_workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callab
     """Likewise for .xls and .ods. This library cannot tell how a number is shown, so it reads no .xlsx."""
     from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
+    tells_merged = path.suffix.lower() == ".xls"
+
     def rows(name: str) -> Iterator[Row]:
         with reading(path, "a workbook"):
-            sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() == ".xls")
+            sheet = book.get_sheet_by_name(name, load_merged_cells=tells_merged)
             grid = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         merged: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, _) in (sheet.merged_cell_ranges or ()) if tells_merged else ():
             merged[top + 1][left] = bottom + 1
         values = ([cell.value if isinstance(cell, CellError) else cell for cell in cells] for cells in grid)
         for number, cells in enumerate(_filled_down(values, merged, is_header), 1):
