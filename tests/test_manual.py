@@ -120,7 +120,9 @@ def test_the_readme(reader, extract):
     Path("texts").mkdir()
     Path("texts/old.txt").write_text("Ask Ada.")
     Path("catalogue.csv").write_text("id,name\n1,Ada")
+    Path("orders.csv").write_text("name\nAda")
     output = reader.follow("README.md")
+    assert '"Ada","1","Ada"' in Path("joined.csv").read_text()
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert re.sub(r"\d\d]", "]", shown) in re.sub(r"\d\d]", "]", output)
     assert ("[Ada → 1" in output, "1  Zorblax" in output, output.count('"Point"')) == (True, True, 2)
@@ -137,7 +139,8 @@ def test_the_catalogue_guide(reader):
 
 
 def test_matching_one_table_against_another(reader):
-    assert '"s2","Lumora DX-70R Compact Camera"' in reader.follow("docs/linking.md")
+    reader.follow("docs/tables.md")
+    assert re.search(r'\n"GOLDEN WOK".*"4","b2".*\n"Bean Counter".*"5","",', Path("joined.csv").read_text())
 
 
 def test_the_guide_to_ontologies(reader):
