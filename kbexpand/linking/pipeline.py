@@ -106,10 +106,12 @@ def _with_evidence(
 
 
 @single_threaded_blas()
-def sight(model: Model, view: View, documents: Sequence[Document]) -> list[list[Sighting]]:
+def sight(
+    model: Model, view: View, documents: Sequence[Document], options: LinkOptions | None = None
+) -> list[list[Sighting]]:
     """Return what the scorer makes of each document's given mentions, with no regard to labels."""
     readings = read_mentions(model, view, documents)
-    prepared = prepare(model, readings, tabulate(model, view, readings, LinkOptions()))
+    prepared = prepare(model, readings, tabulate(model, view, readings, options or LinkOptions()))
     seen = iter(sightings(model, readings, [document.slots for document in prepared]))
     return [list(islice(seen, len(document.slots))) for document in prepared]
 
