@@ -97,6 +97,8 @@ def kb(kb_path):
         ("time", ["3:05", "4:10"], "number", "185", "3:06"),
         ("born", ["2024-02-01", "1999-05-04"], "date", "01/02/2024", "3 Feb 2024"),
         ("born", ["Feb 1, 2024", "May 4, 1999"], "date", 2024, "2023"),
+        ("price", ["1299.5", "15"], "number", "1.2995E+03", "１２９９"),
+        ("born", ["2024-02-01", "1999-05-04"], "date", 45323, "20240202"),
         ("sku", ["AB-0012x", "CD-77"], "code", "ab 0012X", "AB-0021x"),
         ("zip", ["02134", "90210"], "code", 2134.0, "02135"),
         ("contact", ["(212) 555-0100", "310/555-0199"], "phone", "+1 2125550100 ext. 4", "212-555-0101"),
@@ -276,3 +278,13 @@ def test_ray_gives_the_same_matches(run, ray_node):
     flags = "--on", "shop", "--model", ENGLISH_BASE, "--workers", "1", "--out", "joined.csv"
     assert run("match", rows, write("catalogue.csv", KNOWN[:60]), *flags)[0] == 0
     assert [row["match_id"] for row in read("joined.csv")] == [shop["id"] for shop in KNOWN[:25]] + [""] * 10
+
+
+@pytest.mark.parametrize("names", [[], [None, "-"], ["name1"]])
+def test_nothing_to_match_gives_the_same_columns(empty_kb, names):
+    rows = pa.table(
+        {"name": pa.array(names, pa.string()), "town": pa.array(["York"] * len(names), pa.string())}
+    )
+    joined = kbexpand.match(rows, empty_kb)
+    assert joined.column_names[2:5] == ["match_id", "match_name", "match_score"]
+    assert ids(joined) == [None] * len(names)

@@ -86,7 +86,7 @@ def test_a_mail_gives_its_subject_and_decoded_body(transfer, subtype):
     body = "Zoë went to Málaga " * 6 + "again."
     message.set_content(f"<p>{body}</p>" if subtype == "html" else body, subtype, "latin-1", transfer)
     message.add_attachment("Not this.", filename="a.txt")
-    (document,) = documents(saved("m.eml", message.as_bytes()))
+    (document,) = documents(saved("m.eml", message.as_bytes().replace(b"base64", b"Base64 ")))
     assert document["text"].strip() == f"Über Zoë\n\n{body}"
 
 

@@ -152,7 +152,7 @@ class Mention(Record):
     end: Offset
     entity: Id | None = None
     candidates: list[Id] | None = None
-    cells: Attributes | None = Field(default=None, exclude_if=_is_none)
+    cells: Attributes | None = Field(default=None, max_length=1000, exclude_if=_is_none)
     """Where it is the name in a table's row, the row's other cells by header."""
     link: Link | None = None
 

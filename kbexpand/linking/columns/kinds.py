@@ -2,8 +2,9 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -36,7 +37,7 @@ def members(cell: Any) -> list[str]:
         for one in listed
         if not is_blank(one)
     )
-    return [text.strip()[:_LONGEST] for text in texts]
+    return [unicodedata.normalize("NFKC", text.strip()[:_LONGEST]).replace("−", "-") for text in texts]
 
 
 class Kind:
@@ -118,6 +119,7 @@ class Number(Kind):
         r"(?:\s?[^\w\s]){0,3}(?:\s[^\W\d]{1,7}\.?)?"  # A unit. Two words would be a street.
     )
     _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+    _EXPONENT = re.compile(r"[+-]?\d([.,]\d+)?[eE][+-]?\d\d?")
     _DURATION = re.compile(r"\d{1,3}(:[0-5]\d){1,2}")
 
     def __init__(self, sample: Sequence[float]) -> None:
@@ -128,6 +130,8 @@ class Number(Kind):
         """`1,200` may mean either of two numbers. A duration such as `3:45` is its seconds."""
         if cls._DURATION.fullmatch(text):
             return [sum(int(part) * 60.0**place for place, part in enumerate(reversed(text.split(":"))))]
+        if cls._EXPONENT.fullmatch(text):
+            return [float(text.replace(",", "."))]
         form = cls._FORM.fullmatch(text)
         if not form:
             return []
@@ -151,13 +155,21 @@ class Date(Kind):
         r"|.{0,16}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.{0,8}\d\d",
         re.IGNORECASE,
     )
+    _SERIAL, _COMPACT = re.compile(r"\d{5}(\.\d+)?"), re.compile(r"[12]\d{7}")
+    """A spreadsheet's count of days, and `20240201`. Either is a date only in a column of dates."""
+
+    @classmethod
+    def looks_like(cls, text: str, header: str) -> bool:
+        return bool(cls.read(text)) and not (cls._SERIAL.fullmatch(text) or cls._COMPACT.fullmatch(text))
 
     @classmethod
     def read(cls, text: str) -> list[tuple[int, ...]]:
         """`01/02/2024` may mean either of two days. A part that is not given is 0."""
         if cls._YEAR.fullmatch(text):
             return [(int(text), 0, 0)]
-        if not cls._FORM.fullmatch(text):
+        if cls._SERIAL.fullmatch(text):
+            return [(datetime(1899, 12, 30) + timedelta(float(text))).timetuple()[:3]]
+        if not (cls._FORM.fullmatch(text) or cls._COMPACT.fullmatch(text)):
             return []
         orders = [False] if cls._YEAR.match(text) else [False, True]
         return list(dict.fromkeys(filter(None, (_date_parts(text, day_first) for day_first in orders))))

@@ -160,8 +160,8 @@ def _delimited(table: Table, separator: str) -> str:
     first_made = len(table.headers) - table.made
 
     def written(column: int, cell: Any) -> Any:
-        if type(cell) in (int, float) and cell == cell:
-            return cell
+        if type(plain(cell)) in (int, float):
+            return plain(cell)
         text = _as_text(cell)
         is_kept = cells.is_only_figures(text) or (column < first_made and not cells.may_run(text))
         return text if is_kept else cells.guarded(text)

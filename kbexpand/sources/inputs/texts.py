@@ -56,6 +56,8 @@ def _mail(path: Path, encoding: str) -> dict[str, Any]:
         subject = str(message["subject"] or "")
         part = message.get_body(("plain", "html"))
         charset = part.get_content_charset(encoding) if part else encoding
+        if part and "content-transfer-encoding" in part:  # With a space after it, nothing would be decoded.
+            part.replace_header("content-transfer-encoding", part["content-transfer-encoding"].cte)
         body = part.get_payload(decode=True).decode(charset, "surrogateescape") if part else ""
     body = checked(body, str(path), charset).replace("\r\n", "\n")
     body = prose(body) if part and part.get_content_subtype() == "html" else body
