@@ -176,6 +176,7 @@ def test_require_and_pairs(kb):
     rows = pa.table({"name": [KNOWN[0]["name"]] * 3, "place": [KNOWN[0]["town"].upper(), "Ripon", None]})
     assert ids(kbexpand.match(rows, kb, pairs={"place": "town"})) == ["s0"] * 3
     assert ids(kbexpand.match(rows, kb, pairs={"place": "town"}, require=["Place"])) == ["s0", None, "s0"]
+    assert ids(kbexpand.match(rows[2:], kb, pairs={"place": "town"}, require=["Place"])) == ["s0"]
 
 
 def test_one_to_one_gives_an_entity_to_the_surest_row(kb):

@@ -106,11 +106,9 @@ def match_documents(
     top_k = max(options.top_k, _ALTERNATIVES if options.one_to_one else 2)
     options = options.model_copy(update={"weights": weights, "top_k": top_k})
     batches = in_batches(documents)
-    done = (
-        link_batches(batches, options)
-        if link_batches
-        else (engine.link(snapshot, b, options) for b in batches)
-    )
+    done: Iterable[list[Document]] = (engine.link(snapshot, batch, options) for batch in batches)
+    if link_batches:
+        done = link_batches(batches, options)
     linked: list[Document] = []
     with counting("rows", len(documents)) as advance:
         for batch in done:
@@ -157,7 +155,7 @@ def _assign(mentions: Sequence[Mention], least: float) -> None:
 def match_columns(
     documents: Sequence[Document], snapshot: Snapshot, taken: Sequence[str] = ()
 ) -> dict[str, list[Any]]:
-    """Return the columns that follow the rows' own. Their headers differ from those that are `taken`."""
+    """Return the columns that follow those of the rows. Their headers differ from those that are `taken`."""
     mentions = [document.mentions[0] if document.mentions else None for document in documents]
     links = [mention.link if mention else None for mention in mentions]
     rows = snapshot.get({link.id for link in links if link})
@@ -227,7 +225,6 @@ def catalogue_entities(
 
 
 def _read_distinct(catalogue: Path | Table, layout: Layout) -> list[Entity]:
-    is_file = isinstance(catalogue, Path)
     found: dict[str, tuple[str, Entity]] = {}
     records = (
         read_catalogue([catalogue], layout)
@@ -240,7 +237,7 @@ def _read_distinct(catalogue: Path | Table, layout: Layout) -> list[Entity]:
             if first != entity:
                 raise repeated_id(entity.id, f"{first_place} and at {place}")
     if not found:
-        name = catalogue if is_file else "the catalogue"
+        name = catalogue if isinstance(catalogue, Path) else "the catalogue"
         raise MissingColumns(f"{name} has no entity. Give rows that have a name, in the column 'name'.")
     return [entity for _, entity in found.values()]
 

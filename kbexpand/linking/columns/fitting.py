@@ -18,6 +18,7 @@ from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.records.matching import MatchOptions, Weights
+from kbexpand.sources.inputs.columns import column_key
 from kbexpand.store.view import View
 
 FITTED_ROWS, _PAIRED_ROWS = 1000, 100
@@ -37,7 +38,9 @@ def fit(model: Model, view: View, documents: Sequence[Document], options: MatchO
     view = filtered(view, options)
     catalogue = Catalogue.of(view)
     rows = [row_values(m.cells or {}) for document in documents for m in document.mentions or ()]
-    headers = list(dict.fromkeys(chain.from_iterable(rows)))
+    # A column that the user names may be empty throughout the sample.
+    named = map(column_key, (*options.pairs, *options.require))
+    headers = list(dict.fromkeys(chain(*rows, named)))
     _check_attributes(options, catalogue)
     pairs = pairs_by_header(headers, catalogue.attributes, options.pairs)
 

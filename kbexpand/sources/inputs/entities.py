@@ -16,6 +16,7 @@ from kbexpand.sources.files import JSON_LINES, kind_of, record_files
 from kbexpand.sources.inputs import cells
 from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns, distinct_keys
 from kbexpand.sources.inputs.items import TABLES, Header, Item, header_and_items, table_items
+from kbexpand.sources.inputs.synonyms import with_synonyms_joined
 from kbexpand.sources.inputs.tables import Table
 from kbexpand.text.blanks import is_blank
 
@@ -47,7 +48,7 @@ def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterat
     for path in record_files(paths, (JSON_LINES, TABLES)):
         reader = _Reader(columns, layout, is_sheet=kind_of(path) != ".parquet")
         entities = reader.entities(header_and_items(path, layout, columns, has_texts=False))
-        yield from _with_synonyms_joined(entities) if layout.join_synonyms else entities
+        yield from with_synonyms_joined(entities) if layout.join_synonyms else entities
         if reader.attributes and not layout.is_loose:
             log.info("%s: kept as attributes: %s", path, ", ".join(list(reader.attributes)[:30]))
 
@@ -57,8 +58,9 @@ def table_entities(table: Table, name: str, layout: Layout | None = None) -> Ite
     layout = layout or Layout()
     columns = _columns(layout)
     rows = [(name, table.headers), *((f"{name}[{number}]", row) for number, row in enumerate(table.rows))]
-    if columns.missing(distinct_keys(table.headers)):
-        wanted = " or ".join(map(repr, columns.missing(distinct_keys(table.headers))))
+    missing = columns.missing(distinct_keys(table.headers))
+    if missing:
+        wanted = " or ".join(map(repr, missing))
         raise MissingColumns(f"{name}: no column is headed {wanted}. Rename one of {table.headers[:30]}.")
     return _Reader(columns, layout, is_sheet=False).entities(table_items(name, iter(rows), columns, layout))
 
@@ -68,39 +70,11 @@ def _columns(layout: Layout) -> Columns:
     return Columns(_HEADERS, required, layout.columns, (*_LISTS, "description"))
 
 
-def _with_synonyms_joined(entities: Iterable[tuple[str, Entity]]) -> Iterable[tuple[str, Entity]]:
-    """One entity for each id. Its first row gives its name, and the others may fill what that lacks."""
-    joined: dict[str, tuple[str, Entity]] = {}
-    for place, entity in entities:
-        first_place, first = joined.setdefault(entity.id, (place, entity))
-        names = dict.fromkeys([first.name, *first.aliases, entity.name, *entity.aliases])
-        first.aliases = list(names)[1:]
-        for field in ("same_as", "members", "sentences"):
-            listed = getattr(first, field)
-            listed += [member for member in getattr(entity, field) if member not in listed]
-        for field in ("description", "location", "popularity", "counts"):
-            held, more = getattr(first, field), getattr(entity, field)
-            if held and more and held != more:
-                fault = f"the id {entity.id!r} has another {field} at {first_place}"
-                raise InputError(f"{place}: {fault}. Only its names and attributes may differ.")
-            setattr(first, field, held or more)
-        for key, value in entity.attributes.items():
-            first.attributes[key] = _both(first.attributes.get(key, value), value)
-    return joined.values()
-
-
-def _both(held: Any, more: Any) -> Any:
-    """An attribute that differs between an entity's rows lists its values."""
-    if held == more:
-        return held
-    values = held if isinstance(held, list) else [held]
-    return values + [value for value in (more if isinstance(more, list) else [more]) if value not in values]
-
-
 class _Reader:
     def __init__(self, columns: Columns, layout: Layout, is_sheet: bool) -> None:
-        self._columns, self._warned = columns, False
+        self._columns = columns
         self._layout = layout
+        self._warned = False
         self._is_sheet = is_sheet
         self.attributes: dict[str, None] = {}
 
