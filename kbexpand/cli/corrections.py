@@ -6,12 +6,13 @@ longer goes with what was written beside it.
 
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kbexpand.cli.feeding import Feed
 from kbexpand.kb.engine import Engine
 from kbexpand.kb.label_ids import typed_id
+from kbexpand.kb.reviewing import opinions, options_for
 from kbexpand.records.core import Document, Entity, Mention, parse
 from kbexpand.records.errors import InputError
 from kbexpand.records.options import LinkOptions
@@ -29,39 +30,59 @@ _ADDED = ("match_", "runner_up_")
 """What the headers that `match` adds begin with."""
 
 
-def corrected_matches(rows: Rows, options: Namespace, engine: Engine) -> Iterator[Document]:
-    """Yield each corrected row of a table from `match`, with its label."""
+def corrected_matches(rows: Rows, options: Namespace, engine: Engine) -> list[Document]:
+    """Return each corrected row of a table from `match`, with its label."""
     view = engine.store.snapshot()
+    table = []
+    corrected = []
     for place, row in rows.items():
+        given = {header: cell for header, cell in row.items() if not header.startswith(_ADDED)}
+        document = row_document(given, options.on, place)
+        table.append(document)
         id_ = _id(view, row, "match_id", place)
-        is_corrected = _is_renamed(view, id_, _text(row, "match_name")) or _describes_another(view, id_, row)
-        if options.all_rows or is_corrected:
-            document = row_document(
-                {k: x for k, x in row.items() if not k.startswith(_ADDED)}, options.on, place
-            )
-            if document.mentions:
-                document.mentions[0].entity = id_
-                yield document
-            elif id_:
-                raise InputError(f"{place}: it has no {options.on!r}. Name the column of names with --on.")
+        if id_ and not document.mentions:
+            raise InputError(f"{place}: it has no {options.on!r}. Name the column of names with --on.")
+        is_renamed = _is_renamed(view, id_, _text(row, "match_name"))
+        if document.mentions and (options.all_rows or is_renamed or _describes_another(view, id_, row)):
+            corrected.append(_with_fields(document, entity=id_))
+    return _with_opinions(engine, view, corrected, table)
 
 
-def corrected_links(rows: Rows, options: Namespace, engine: Engine) -> Iterator[Document]:
-    """Yield the document of each corrected row of a table from `link`, with that row's label."""
+def corrected_links(rows: Rows, options: Namespace, engine: Engine) -> list[Document]:
+    """Return the document of each corrected row of a table from `link`, with that row's label."""
     view = engine.store.snapshot()
     sources = _Sources(options)
+    corrected = []
     for place, row in rows.items():
         id_ = _id(view, row, "id", place)
-        name = _text(row, "name")
         if not (id_ or "start" in row):  # It stands for a document without mentions.
             continue
-        is_wanted = options.all_rows or _is_renamed(view, id_, name) or column_key(row.get("id")) == NO_NAME
+        name = _text(row, "name")
+        is_name = None if id_ else _IS_NAME.get(column_key(row.get("id")))
+        is_wanted = options.all_rows or is_name is not None or _is_renamed(view, id_, name)
         if is_wanted or (id_ and len(view.name_matches(name)) > 1):
             document = sources.document(row, place)
             if is_wanted or _goes_to_a_namesake(engine, view, document, id_, name):
-                label = {"entity": id_, "is_name": _IS_NAME.get(column_key(row.get("id")))}
-                document.mentions = [mention.model_copy(update=label) for mention in document.mentions or ()]
-                yield document
+                corrected.append(_with_fields(document, entity=id_, is_name=is_name))
+    return _with_opinions(engine, view, corrected, sources.documents)
+
+
+def _with_fields(document: Document, **fields: Any) -> Document:
+    mentions = [mention.model_copy(update=fields) for mention in document.mentions or ()]
+    return document.model_copy(update={"mentions": mentions})
+
+
+def _with_opinions(
+    engine: Engine, view: Snapshot, corrected: Sequence[Document], table: Sequence[Document]
+) -> list[Document]:
+    """A row is scored by the weights of its whole table's columns, which `teach` would not know."""
+    if not corrected:
+        return []
+    model = engine.installed.model(view)
+    seen = opinions(model, view, corrected, options_for(model, view, table))
+    return [
+        _with_fields(document, opinion=opinion) for document, (opinion,) in zip(corrected, seen, strict=True)
+    ]
 
 
 def _text(row: Mapping[str, Any], header: str) -> str:
@@ -109,18 +130,20 @@ class _Sources:
     """The documents that were linked, by their ids."""
 
     def __init__(self, options: Namespace) -> None:
-        self._documents = defaultdict(list)
+        self.documents: list[Document] = []
         if options.linked_from:
             given = Namespace(**vars(options) | {"documents": options.linked_from, "text": []})
-            for entry in Feed(given, LinkOptions(), numbered=True).entries():
-                if isinstance(entry, Document):
-                    self._documents[str(entry.id).lstrip("0")].append(entry)  # As a spreadsheet would.
+            entries = Feed(given, LinkOptions(), numbered=True).entries()
+            self.documents = [entry for entry in entries if isinstance(entry, Document)]
+        self._by_id = defaultdict(list)
+        for document in self.documents:
+            self._by_id[str(document.id).lstrip("0")].append(document)  # As a spreadsheet would.
 
     def document(self, row: Mapping[str, Any], place: str) -> Document:
         """Return a row's document, with the row's mention and no other."""
         span = parse(Mention, {name: _text(row, name) for name in ("start", "end")}, place)
-        documents = self._documents.get(_text(row, "document").lstrip("0"), [])
-        if not (self._documents or "text" in row):
+        documents = self._by_id.get(_text(row, "document").lstrip("0"), [])
+        if not (self.documents or "text" in row):
             raise InputError(f"{place}: the table lacks the text. Name the documents with --linked-from.")
         for document in documents or [Document(text=cells.unguarded(str(row.get("text", ""))))]:
             if column_key(document.text[span.start : span.end]) == column_key(_text(row, "mention")) != "":

@@ -35,7 +35,7 @@ def labelled_rows(path: Path, options: Namespace, engine: Engine) -> list[Docume
             rows = {item.place: item.read() for item in read_items(path, saved, AnyColumns(headers), False)}
         except MissingColumns:
             continue
-        documents = list(read(rows, options, engine))
+        documents = read(rows, options, engine)
         if not documents:
             raise InputError(
                 f"{path}: no row is corrected. Change or empty the wrong ids, and leave the names beside "

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from random import Random
 
 from kbexpand.files.progress import counting
+from kbexpand.linking.columns.fitting import fit, sample_step
 from kbexpand.linking.labels.questions import Question, check_limit, questions
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.pipeline import link, sight
@@ -12,6 +13,7 @@ from kbexpand.model.base import Model
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.labels import CHOICES, Opinion
+from kbexpand.records.matching import MatchOptions
 from kbexpand.records.mention_types import field
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.snapshot import Snapshot
@@ -20,13 +22,23 @@ _MOST_DOCUMENTS = 2000
 """Of more than these, a random sample is linked."""
 
 
-def opinions(model: Model, snapshot: Snapshot, documents: Sequence[Document]) -> list[list[Opinion]]:
+def opinions(
+    model: Model, snapshot: Snapshot, documents: Sequence[Document], options: LinkOptions | None = None
+) -> list[list[Opinion]]:
     """Return what the scorer makes of each given mention of each document."""
     return [
         [sighting.opinion(snapshot.model_id) for sighting in of_document]
         for batch in in_batches(documents)
-        for of_document in sight(model, snapshot, batch)
+        for of_document in sight(model, snapshot, batch, options)
     ]
+
+
+def options_for(model: Model, snapshot: Snapshot, documents: Sequence[Document]) -> LinkOptions:
+    """Return the options of a review. If the documents are a table's rows, its columns are weighed."""
+    options = MatchOptions(top_k=len(CHOICES))
+    if any(mention.cells for document in documents for mention in document.mentions or ()):
+        options.weights = fit(model, snapshot, documents[:: sample_step(len(documents))], options)
+    return options
 
 
 def review(model: Model, snapshot: Snapshot, documents: Iterable[Document], limit: int) -> list[Document]:
@@ -36,8 +48,8 @@ def review(model: Model, snapshot: Snapshot, documents: Iterable[Document], limi
     tell from the sentence alone what the scorer made of the mention in its document.
     """
     check_limit(limit)
-    options = LinkOptions(top_k=len(CHOICES))
     sample = _sample(documents)
+    options = options_for(model, snapshot, sample)
     linked: list[Document] = []
     with counting("documents", len(sample)) as advance:
         for batch in in_batches(sample):
@@ -45,7 +57,8 @@ def review(model: Model, snapshot: Snapshot, documents: Iterable[Document], limi
             advance(len(batch))
     asked = questions(model, snapshot, linked, limit)
     numbers = sorted({question.document for question in asked})
-    seen = dict(zip(numbers, opinions(model, snapshot, [linked[number] for number in numbers]), strict=True))
+    with_questions = [linked[number] for number in numbers]
+    seen = dict(zip(numbers, opinions(model, snapshot, with_questions, options), strict=True))
     return [_excerpt(question, linked[question.document], seen[question.document]) for question in asked]
 
 
