@@ -26,10 +26,11 @@ def opinions(
     model: Model, snapshot: Snapshot, documents: Sequence[Document], options: LinkOptions | None = None
 ) -> list[list[Opinion]]:
     """Return what the scorer makes of each given mention of each document."""
+    view = snapshot.unlabelled()
     return [
         [sighting.opinion(snapshot.model_id) for sighting in of_document]
         for batch in in_batches(documents)
-        for of_document in sight(model, snapshot, batch, options)
+        for of_document in sight(model, view, batch, options)
     ]
 
 

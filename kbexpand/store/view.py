@@ -178,6 +178,12 @@ class View:
         kept = {n: part.current & (keep(part.shard) | part.shard.marks) for n, part in self.parts.items()}
         return View({n: Part(part.shard, kept[n]) for n, part in self.parts.items()})
 
+    def unlabelled(self) -> "View":
+        """Return this view as if it had no labels."""
+        view = View(self.parts)
+        view.labelled_parts = {}
+        return view
+
     def locate(self, ids: Iterable[str]) -> dict[str, Address]:
         """The current row of each id that has one, marks included."""
         wanted = list(ids)
