@@ -5,14 +5,14 @@ Every write that could part the two goes through `with_labels_in_place`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kbexpand.kb.describing import with_survivors
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.label_ids import use_own_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
-from kbexpand.kb.reviewing import opinions
+from kbexpand.kb.reviewing import sighted
 from kbexpand.kb.writer import write
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.memory import newcomers
@@ -20,7 +20,7 @@ from kbexpand.records.core import Document, Mention, parse
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX, Label, check_entity_id
 from kbexpand.records.mention_types import field, listed_ids
-from kbexpand.store.rows import ONLINE, Row
+from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
 from kbexpand.store.upkeep import with_neighbours
@@ -67,13 +67,9 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
     written: list[Pending] = []
 
     def change(snapshot: Snapshot) -> Change:
-        news = _news(snapshot, labels)
-        _add_opinions(snapshot, installed, documents, {place: labels[place] for place in news})
-        for place, label in news.items():
-            label.opinion = labels[place].opinion
-        rows = (Row(LABEL_PREFIX + label.id, ONLINE, None, label=label) for label in news.values())
-        written.append({row.id: row for row in rows})
-        known = encoded.setdefault(snapshot.model_id, {})  # This outlives a lost race, as the opinions do.
+        known = encoded.setdefault(snapshot.model_id, {})  # This outlives a lost race.
+        rows = _rows(snapshot, installed, documents, _news(snapshot, labels), known)
+        written.append(dict(rows))
         made = to_change(snapshot, installed, with_labels_in_place(snapshot, written[-1]), known)
         known.update((row.id, row) for row in made.rows)
         return made
@@ -112,24 +108,35 @@ def _differs(snapshot: Snapshot, held: Label, label: Label) -> bool:
     return label.entity is None and bool(newcomers(snapshot, label.surface, held.namesakes or []))
 
 
-def _add_opinions(
+def _rows(
     snapshot: Snapshot,
     installed: InstalledModel,
     documents: Sequence[Document],
     labels: Mapping[_Place, Label],
-) -> None:
-    """Link the documents of the labels that came without this model's opinion."""
-    lacking = [
-        place
-        for place, label in labels.items()
-        if not label.opinion or label.opinion.model != snapshot.model_id
-    ]
+    known: dict[str, Row],
+) -> dict[str, Row]:
+    """Return the labels' rows. Those that came without this model's opinion are linked in their documents.
+
+    That gives their vectors too, so they are added to the rows that are `known`.
+    """
+    rows = {place: Row(LABEL_PREFIX + label.id, ONLINE, None, label=label) for place, label in labels.items()}
+    lacking = []
+    for place, label in labels.items():
+        earlier = known.get(rows[place].id)
+        if earlier and earlier.label:
+            label.opinion = earlier.label.opinion
+        elif not label.opinion or label.opinion.model != snapshot.model_id:
+            lacking.append(place)
     numbers = sorted({place.document for place in lacking})
     if numbers:
-        seen = opinions(installed.model(snapshot), snapshot, [documents[number] for number in numbers])
+        seen = sighted(installed.model(snapshot), snapshot, [documents[number] for number in numbers])
         by_document = dict(zip(numbers, seen, strict=True))
         for place in lacking:
-            labels[place].opinion = by_document[place.document][place.mention]
+            sighting = by_document[place.document][place.mention]
+            labels[place].opinion = sighting.opinion(snapshot.model_id)
+            vectors = Vectors(description=sighting.embedding, hyperlink=sighting.context)
+            known[rows[place].id] = replace(rows[place], vectors=vectors)
+    return {row.id: row for row in rows.values()}
 
 
 def _labels_of(document: Document) -> dict[int, Label]:

@@ -8,6 +8,7 @@ from kbexpand.files.progress import counting
 from kbexpand.linking.columns.fitting import fit, sample_step
 from kbexpand.linking.labels.questions import Question, check_limit, questions
 from kbexpand.linking.labels.sentences import sentences_around
+from kbexpand.linking.labels.sightings import Sighting
 from kbexpand.linking.pipeline import link, sight
 from kbexpand.model.base import Model
 from kbexpand.records.batches import in_batches
@@ -22,16 +23,20 @@ _MOST_DOCUMENTS = 2000
 """Of more than these, a random sample is linked."""
 
 
-def opinions(
+def sighted(
     model: Model, snapshot: Snapshot, documents: Sequence[Document], options: LinkOptions | None = None
-) -> list[list[Opinion]]:
+) -> list[list[Sighting]]:
     """Return what the scorer makes of each given mention of each document."""
     view = snapshot.unlabelled()
-    return [
-        [sighting.opinion(snapshot.model_id) for sighting in of_document]
-        for batch in in_batches(documents)
-        for of_document in sight(model, view, batch, options)
-    ]
+    return [seen for batch in in_batches(documents) for seen in sight(model, view, batch, options)]
+
+
+def opinions(
+    model: Model, snapshot: Snapshot, documents: Sequence[Document], options: LinkOptions
+) -> list[list[Opinion]]:
+    """Return what labels keep of that."""
+    seen = sighted(model, snapshot, documents, options)
+    return [[sighting.opinion(snapshot.model_id) for sighting in of_document] for of_document in seen]
 
 
 def options_for(model: Model, snapshot: Snapshot, documents: Sequence[Document]) -> LinkOptions:
