@@ -1,8 +1,9 @@
 """What labels gain and cost, and what relinking only some documents saves.
 
-    PYTHONPATH=benchmarks python -m teaching DATA COLLECTION TASK [--sets NAME...] [--quick]
+    PYTHONPATH=benchmarks python -m teaching DATA COLLECTION TASK [--sets NAME...]
 
     gains      the F1 that labels add on each catalogue
+    raw        the same in raw text
     diseases   the accuracy on NCBI Disease with all its training labels
     namesakes  the right links that stay after one correction
     estimate   how often the estimate's interval holds the true precision
@@ -21,9 +22,9 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle, islice, pairwise
 from pathlib import Path
 from statistics import fmean, median
@@ -42,6 +43,7 @@ from kbexpand.linking.labels.evidence import taught_log_odds
 from kbexpand.linking.labels.lessons import Lessons
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.pipeline import decide_read, read_mentions
+from kbexpand.linking.reading import Reading
 from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.labels import default_label_model
 from kbexpand.model.scorer.network import Scorer
@@ -54,7 +56,6 @@ from recipes.labels import episodes
 from recipes.labels.samples import KINDS, Sample, Samples
 from recipes.tasks.catalogues import answers, sample
 
-_COLUMNS = ("f1", "random", "review", "model", "mistakes", "500", "raw f1", "raw")
 _FEW, _MANY = 50, 500
 _TRIALS = 8
 
@@ -86,7 +87,12 @@ class Trial:
         view = engine.store.snapshot()
         self._known = set(view.entities("id")["id"].to_pylist())
         self._model = engine.installed.model(view)
-        self._readings = [read_mentions(self._model, view, batch) for batch in in_batches(task.documents)]
+
+    @cached_property
+    def _readings(self) -> list[list[Reading]]:
+        """Labels change nothing in how given mentions are read."""
+        view = self._engine.store.snapshot()
+        return [read_mentions(self._model, view, batch) for batch in in_batches(self._documents)]
 
     def right(self, mention: Mention) -> set[str]:
         return self._known.intersection(answers(mention))
@@ -109,12 +115,6 @@ class Trial:
                 key = hashlib.sha1(f"{document.id} {mention.start}".encode()).hexdigest()
                 keyed.append((key, Document(text=document.text, mentions=[label])))
         return [label for _, label in sorted(keyed, key=lambda pair: pair[0])]
-
-    def mistakes(self, labels: Sequence[Document]) -> list[Document]:
-        """Return the first few that the knowledge base gets wrong."""
-        linked = (self._engine.link_newest([label], LinkOptions())[0][0] for label in labels)
-        wrong = (each for each in linked for m in each.mentions if m.entity != (m.link and m.link.id))
-        return list(islice(wrong, _FEW))
 
     def reviewed(self, documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
         """Return the questions of `review` with the right answers, and with a simulated language model's."""
@@ -160,48 +160,62 @@ class Trial:
         return 200 * counts["hits"] / counts["all"]
 
 
-def _gains_of(samples: Samples, name: str, options: argparse.Namespace) -> dict[str, float]:
-    cache = samples.cache
+def _split(samples: Samples, name: str, split: str) -> list[Document]:
+    path = f"catalogues/{name}/{split}.jsonl.zst"
+    return samples.cache.documents(path) if (samples.cache.data / path).exists() else []
 
-    def documents(split: str) -> list[Document]:
-        path = f"catalogues/{name}/{split}.jsonl.zst"
-        return cache.documents(path) if (cache.data / path).exists() else []
 
-    with left_out(samples, name) as engine:
-        trial = Trial(engine, name, documents("test"))
-        labels = trial.labels(documents("dev"))
-        lessons = {"random": labels[:_FEW]}
-        if not options.quick:
-            lessons["review"], lessons["model"] = trial.reviewed(documents("dev"))
-            lessons["mistakes"] = trial.mistakes(labels)
-            labels += trial.labels(documents("train"))
-            lessons |= {"500": labels[:_MANY]} if len(labels) >= _MANY else {}
-        found = {"f1": trial.f1()}
-        if cache.catalogues[name]["form"] == "text, exhaustive":
-            found["raw f1"] = trial.raw_f1()
-            trial.teach(lessons["random"])
-            found["raw"] = trial.raw_f1() - found["raw f1"]
-        for manner, taught in lessons.items():
-            trial.teach(taught)
-            found[manner] = trial.f1() - found["f1"]
-    return found
+def _print_gains(columns: Sequence[str], rows: Iterable[tuple[str, dict[str, float]]]) -> None:
+    def line(name: str, row: dict[str, float]) -> None:
+        print(f"{name:24}" + "".join(f"{row[c]:9.1f}" if c in row else " " * 9 for c in columns), flush=True)
+
+    print(" " * 24 + "".join(f"{column:>9}" for column in columns))
+    figures = {column: [] for column in columns}
+    for name, row in rows:
+        line(name, row)
+        for column, figure in row.items():
+            figures[column].append(figure)
+    line("mean", {column: fmean(values) for column, values in figures.items() if values})
+    line("sets", {column: len(values) for column, values in figures.items()})
+    line("worse by over 1", {column: sum(x < -1 for x in values) for column, values in figures.items()})
 
 
 def gains(samples: Samples, options: argparse.Namespace) -> None:
     """Teach labels of each set's dev split, or for 500 also of its train split, and score its test split."""
 
-    def line(name: str, row: dict[str, float]) -> None:
-        print(f"{name:24}" + "".join(f"{row[c]:9.1f}" if c in row else " " * 9 for c in _COLUMNS), flush=True)
+    def of_set(name: str) -> dict[str, float]:
+        with left_out(samples, name) as engine:
+            trial = Trial(engine, name, _split(samples, name, "test"))
+            dev = _split(samples, name, "dev")
+            labels = trial.labels(dev) + trial.labels(_split(samples, name, "train"))
+            lessons = {"random": labels[:_FEW]}
+            lessons["review"], lessons["model"] = trial.reviewed(dev)
+            if len(labels) >= _MANY:
+                lessons["500"] = labels[:_MANY]
+            found = {"f1": trial.f1()}
+            for manner, taught in lessons.items():
+                trial.teach(taught)
+                found[manner] = trial.f1() - found["f1"]
+        return found
 
-    print(" " * 24 + "".join(f"{column:>9}" for column in _COLUMNS))
-    rows = []
-    for name in options.sets or samples.cache.catalogues:
-        rows.append(_gains_of(samples, name, options))
-        line(name, rows[-1])
-    columns = {column: [row[column] for row in rows if column in row] for column in _COLUMNS}
-    line("mean", {column: fmean(values) for column, values in columns.items() if values})
-    line("sets", {column: len(values) for column, values in columns.items()})
-    line("worse by over 1", {column: sum(x < -1 for x in values) for column, values in columns.items()})
+    names = options.sets or samples.cache.catalogues
+    _print_gains(("f1", "random", "review", "model", "500"), ((name, of_set(name)) for name in names))
+
+
+def raw(samples: Samples, options: argparse.Namespace) -> None:
+    """Teach 50 random labels, and link the raw text of the sets in which every mention is labelled."""
+
+    def of_set(name: str) -> dict[str, float]:
+        with left_out(samples, name) as engine:
+            trial = Trial(engine, name, _split(samples, name, "test"))
+            before = trial.raw_f1()
+            trial.teach(trial.labels(_split(samples, name, "dev"))[:_FEW])
+            return {"f1": before, "random": trial.raw_f1() - before}
+
+    exhaustive = [
+        name for name, facts in samples.cache.catalogues.items() if facts["form"] == "text, exhaustive"
+    ]
+    _print_gains(("f1", "random"), ((name, of_set(name)) for name in options.sets or exhaustive))
 
 
 def diseases(samples: Samples, options: argparse.Namespace) -> None:
@@ -343,13 +357,12 @@ def relink(samples: Samples, options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (gains, diseases, namesakes, estimate, speed, relink)}
+    tasks = {task.__name__: task for task in (gains, raw, diseases, namesakes, estimate, speed, relink)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("collection", type=Path)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
-    parser.add_argument("--quick", action="store_true", help="of the gains, only those of 50 random labels")
     parser.add_argument("--documents", type=int, default=10_000, help="to link again")
     options = parser.parse_args()
     tasks[options.task](Samples(options.data, options.collection), options)
