@@ -56,6 +56,7 @@ from recipes.labels import episodes
 from recipes.labels.samples import KINDS, Sample, Samples
 from recipes.tasks.catalogues import answers, sample
 
+_MANNERS = ("random", "review", "model", "500")
 _FEW, _MANY = 50, 500
 _TRIALS = 8
 
@@ -187,19 +188,22 @@ def gains(samples: Samples, options: argparse.Namespace) -> None:
         with left_out(samples, name) as engine:
             trial = Trial(engine, name, _split(samples, name, "test"))
             dev = _split(samples, name, "dev")
-            labels = trial.labels(dev) + trial.labels(_split(samples, name, "train"))
+            labels = trial.labels(dev)
+            if len(labels) < _MANY:
+                labels += trial.labels(_split(samples, name, "train"))
             lessons = {"random": labels[:_FEW]}
-            lessons["review"], lessons["model"] = trial.reviewed(dev)
+            if {"review", "model"}.intersection(options.labels):
+                lessons["review"], lessons["model"] = trial.reviewed(sample(dev).documents)
             if len(labels) >= _MANY:
                 lessons["500"] = labels[:_MANY]
             found = {"f1": trial.f1()}
-            for manner, taught in lessons.items():
-                trial.teach(taught)
+            for manner in filter(lessons.__contains__, options.labels):
+                trial.teach(lessons[manner])
                 found[manner] = trial.f1() - found["f1"]
         return found
 
     names = options.sets or samples.cache.catalogues
-    _print_gains(("f1", "random", "review", "model", "500"), ((name, of_set(name)) for name in names))
+    _print_gains(("f1", *options.labels), ((name, of_set(name)) for name in names))
 
 
 def raw(samples: Samples, options: argparse.Namespace) -> None:
@@ -363,6 +367,7 @@ if __name__ == "__main__":
     parser.add_argument("collection", type=Path)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
+    parser.add_argument("--labels", nargs="+", choices=_MANNERS, default=_MANNERS, help="just these gains")
     parser.add_argument("--documents", type=int, default=10_000, help="to link again")
     options = parser.parse_args()
     tasks[options.task](Samples(options.data, options.collection), options)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import document, linked_ids, quick, read_lines, write_lines
+from helpers import SAMPLE, document, linked_ids, quick, read_lines, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,6 +64,52 @@ def test_a_label_decides_its_own_sentence_wherever_that_stands(kb):
     assert linked_ids(kb, document(text, "Jaguar", candidates=["cat"])) == ["cat"]
     kb.forget(kb.labels()[0].id)
     assert linked_ids(kb, document(text, "Jaguar")) == ["cat"]
+
+
+def test_one_correction_leaves_the_namesake_its_links(kb):
+    texts = [
+        "The Jaguar hunts near the river.",
+        "A Jaguar swam across the river at night.",
+        "The Jaguar stalked a deer through the jungle.",
+        "The Jaguar is the largest cat of the Americas.",
+        "The Jaguar slept in a tree near the water.",
+        "The Jaguar broke the turtle's shell with one bite.",
+    ]
+    asked = [document(text, "Jaguar") for text in texts]
+    before = linked_ids(kb, *asked)
+    assert before.count("cat") >= 5
+    kb.teach([document("The Jaguar broke down near the river.", "Jaguar", entity="car")])
+    assert [id_ for id_, was in zip(linked_ids(kb, *asked), before, strict=True) if was == "cat"] == [
+        "cat"
+    ] * before.count("cat")
+
+
+def test_labels_of_absent_answers_lower_other_scores_until_they_are_undone(kb):
+    def score():
+        (linked,) = kb.link([document("We fly to Jupitr.", "Jupitr")], always_link=True)
+        return linked.mentions[0].link.score
+
+    names = [entity["name"] for entity in read_lines(SAMPLE / "entities.jsonl")]
+    lessons = [document(f"We saw {name}o.", f"{name}o", entity=None) for name in names if name != "Jupiter"]
+    untaught = score()
+    kb.teach(lessons[:10])
+    after_ten = score()
+    version = kb.teach(lessons[10:])
+    assert score() < after_ten < untaught
+    kb.rollback(version)
+    assert score() == after_ten
+    kb._engine.forget(*(label.id for label in kb.labels()))
+    assert score() == untaught
+
+
+def test_null_labels_of_some_names_leave_other_unknown_names_found(kb):
+    names = "Edda Thornquist", "Odo Brenwick", "Tessaly Mills"
+    kb.teach([document(f"We met {name} there.", name, entity=None) for name in names])
+    kb.teach([document("Kind Regards, Ann", "Kind Regards", entity=None, is_name=False)])
+    assert set(found(kb, "Then Corwin Ashlock wrote to Perrin Vastergaard.")) == {
+        "Corwin Ashlock",
+        "Perrin Vastergaard",
+    }
 
 
 def test_many_labels_of_one_namesake_leave_the_other_its_mentions(kb):

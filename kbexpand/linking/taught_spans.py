@@ -23,6 +23,7 @@ from kbexpand.records.labels import label_id
 from kbexpand.store.label_index import LONGEST_SURFACE
 from kbexpand.store.rows import unit
 from kbexpand.store.view import View
+from kbexpand.text.folding import stem_key
 from kbexpand.text.words import WORD
 
 _TOKEN = regex.compile(WORD.pattern + r"| \S")
@@ -44,7 +45,13 @@ def with_taught_spans(
         return dict(found)
     proposals = describe(model, view, text, sentences, found, labelled)
     evidence = span_evidence(stored.lessons, proposals, partial(stretched, kind="meaning", model=model))
-    shares = expit(proposals.log_odds + default_label_model().span_shifts(evidence))
+    shifts = default_label_model().span_shifts(evidence)
+    # Labels are mostly of names that the catalogue has. They cannot tell that a new name is unwanted.
+    is_known = [
+        bool(bearers) or stem_key(surface) in stored.lessons.by_surface
+        for surface, bearers in zip(proposals.surfaces, proposals.bearers, strict=True)
+    ]
+    shares = expit(proposals.log_odds + np.where(is_known, shifts, shifts.clip(min=0)))
     settled = _settled(view, stored, text, labelled)
     is_taken = np.zeros(len(text), bool)
     for start, end in settled:

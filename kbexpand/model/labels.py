@@ -110,7 +110,7 @@ class LabelNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.prior = CataloguePrior()
-        self.candidates = Shift(opinion=11, labels=68, width=32)
+        self.candidates = Shift(opinion=11, labels=69, width=32)
         self.spans = Shift(opinion=10, labels=22, width=16)
 
     def forward(self, evidence: Evidence) -> Tensor:

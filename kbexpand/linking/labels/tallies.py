@@ -70,6 +70,7 @@ def _shares(lessons: Lessons) -> dict[str, np.ndarray]:
         "few": len(lessons) / total,
         "many": len(lessons) / (len(lessons) + _MANY),
         "null_labels": answers.count(NONE) / total,
+        "hardly_any_null": len(lessons) / total / (1 + answers.count(NONE)),
         "repeated_entities": (len(linked) - len(set(linked))) / total,
         "repeated_names": repeats / total,
         "consistent_names": (repeats - further_senses) / (repeats + _FEW_REPEATS),
