@@ -64,6 +64,15 @@ def test_counts_addresses_and_labels_are_named_where_they_decide(sample_kb):
     assert reasons(sample_kb, "Ask Orbix.", "Orbix")[0] == ("for", "seldom", "your labels speak for it")
 
 
+def test_a_row_is_told_which_column_differs(sample_kb):
+    sample_kb.register(
+        {"id": year, "name": "Harvest Cup", "attributes": {"year": year}} for year in (1950, 2021)
+    )
+    (linked,) = sample_kb.link([document("Harvest Cup", "Harvest Cup", cells={"year": 2021})], explain=True)
+    (reason, *_) = linked.mentions[0].reasons
+    assert (reason.side, reason.id, reason.text) == ("against", "1950", "its year is “1950”, not “2021”")
+
+
 def test_the_command_line_and_the_client_give_the_same_reasons(sample_kb, sample_path, served, run, tmp_path):
     asked = document("They prayed to Mars before the battle.", "Mars")
     expected = sample_kb.link([asked], explain=True)[0].mentions[0].reasons

@@ -86,15 +86,18 @@ def topic_weights(model: Model, contest: Contest) -> dict[str, float]:
     The scorer is asked again with the two candidates' features of that topic exchanged, so a topic in which
     they are equal weighs nothing. Against "none", the first candidate's are taken away instead.
     """
+    decision = contest.decision
+    unlabelled = _margin(contest, decision.probabilities if decision.scored is None else decision.scored)
+    weights = {"labels": _margin(contest, decision.probabilities) - unlabelled}
     if not model.config.method.scorer:
-        return {"context": _margin(contest, contest.decision.probabilities)}
-    table = contest.decision.slot.features
+        return weights | {"context": unlabelled}
+    table = decision.slot.features
     altered = [_without_lead(table, contest, columns) for columns in _COLUMNS.values()]
     scored, *margins = (_margin(contest, odds) for odds in model.scorer.probabilities([table, *altered]))
     exchanges = 1 if contest.rival is None else 2
-    weights = {topic: (scored - margin) / exchanges for topic, margin in zip(_COLUMNS, margins, strict=True)}
-    # Only labels move a decision away from what the scorer makes of its features.
-    weights["labels"] = weights.get("labels", 0) + _margin(contest, contest.decision.probabilities) - scored
+    weights |= {topic: (scored - margin) / exchanges for topic, margin in zip(_COLUMNS, margins, strict=True)}
+    if contest.candidates.columns:  # A row's context is its other cells.
+        weights["columns"] = weights.pop("context") + unlabelled - scored
     return weights
 
 

@@ -74,11 +74,13 @@ def _words_around(contest: Contest) -> tuple[list[str], list[str]]:
     opening = max(cut for cut in cuts if cut <= mention.start)
     closing = min((cut for cut in cuts if cut >= mention.end), default=end)
     in_mention = set(map(word_key, WORD.findall(contest.surface(mention))))
+    # The embedding of a name that nobody knows leans somewhere by chance.
+    unknown = [each for each in contest.document.mentions or () if not each.link and start < each.end < end]
     in_sentence: dict[int, str] = {}
     farther: dict[int, str] = {}
     for found in _CONTENT_WORD.finditer(text, start, end):
         is_cut = (found.start() == start > 0) or (found.end() == end < len(text))
-        is_inside = found.start() < mention.end and mention.start < found.end()
+        is_inside = any(found.start() < each.end and each.start < found.end() for each in (mention, *unknown))
         key = word_key(found[0])
         if is_cut or is_inside or key in in_mention or found[0].lower() in word_list("en/function-words"):
             continue

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kbexpand.linking.places.clusters import Linked
+from kbexpand.linking.reasons.columns import column_claims
 from kbexpand.linking.reasons.contest import Claim, Contest, quoted, runner_up, topic_weights
 from kbexpand.linking.reasons.context import ContextWords
 from kbexpand.linking.reasons.facts import counts_fact, document_fact, geography_fact
@@ -71,20 +72,29 @@ def _topic_claims(
     """Return what is true of the text under this topic, and points the way that the topic weighs."""
     better = contest.first if favours_first else contest.rival
     worse = contest.rival if favours_first else contest.first
+    if topic == "columns":
+        return column_claims(contest, better, worse)
     if better is None:
-        return [Claim(contest.first, "against", "your labels speak against it")] if topic == "labels" else []
+        is_labels = topic == "labels"
+        return [Claim(contest.first, "against", f"{_labels(contest)} speak against it")] if is_labels else []
     if topic == "name" and worse is not None:
         return name_claims(names, better, worse)
     fact = None
     if topic == "name":
         fact = names[better].agreement()
     elif topic == "labels":
-        fact = "your labels speak for it"
+        fact = f"{_labels(contest)} speak for it"
     elif topic == "context":
         fact = words.fact(contest, better, worse)
     elif topic in _FACTS:
         fact = _FACTS[topic](contest, better, worse)
     return [Claim(better, "for", fact)] if fact else []
+
+
+def _labels(contest: Contest) -> str:
+    """Labels also adapt the whole catalogue, so they can move a name that none of them has."""
+    is_of_name = contest.decision.slot.is_labelled or contest.view.labels_of(contest.candidates.query.surface)
+    return "your labels" if is_of_name else "your labels of other names"
 
 
 def _objection(contest: Contest, names: dict[int, Comparison]) -> str | None:
