@@ -7,10 +7,11 @@ import subprocess
 import httpx
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, document
 from reconciler import reconcile
 
 from rig.processes import free_port, kill_tree, listens, wait_until
+from rig.serving import Service
 
 REFINE = ROOT / ".venv" / "openrefine"
 TOWNS = [
@@ -27,7 +28,7 @@ KITE = {
     "id": "007",
     "name": "Kite",
     "location": {"lat": 1.5, "lon": 2},
-    "attributes": {"SKU": 4471, "tags": ["a", "b"], "gone": None, "new": True, "big": 2**60, "box": {"w": 2}},
+    "attributes": {"SKU": 4471, "tags": ["a", "b"], "gone": None, "new": True, "big": 2**31, "box": {"w": 2}},
 }
 
 
@@ -45,9 +46,8 @@ def best(service, **query):
     return next(((found["id"], found["match"]) for found in answer["q"]["result"]), None)
 
 
-def test_a_name_is_a_match_only_once_nothing_else_fits(service):
+def test_types_properties_and_ids_choose_the_match(service):
     assert best(service, query="quicksilver") == ("Mercury (element)", True)
-    assert best(service, query="Paris")[1] is False
     assert best(service, query="paris", type="town") == ("p/Texas&", True)
     assert best(service, query="Paris", type=["town", "city"], type_strict="all") is None
     assert best(service, query="Paris", properties=[{"pid": "land", "v": [{"id": "FRANCE"}]}]) == (
@@ -60,6 +60,57 @@ def test_a_name_is_a_match_only_once_nothing_else_fits(service):
     assert best(service, query=" ") is None
     assert best(service, query="007") == ("007", True)
     assert best(service, query="007", type="town") != ("007", True)
+
+
+def test_references_ids_and_wikidatas_classes_tell_namesakes_apart(service, sample_kb):
+    sample_kb.register(
+        {"id": f"v{n}", "name": "Valmont", "same_as": [f"wikidata:Q{n}"], "attributes": attributes}
+        for n, attributes in (
+            (70, {"country": "Q142", "instance_of": ["Q515"]}),
+            (9513, {"country": "Q30", "instance_of": ["Q5"]}),
+        )
+    )
+    for pid, value in (
+        ("country", {"id": "Q30", "name": "United States"}),
+        ("id", "v9513"),
+        ("id", {"id": "v9513", "name": "Valmont"}),
+        ("same_as", "wikidata:Q9513"),
+        ("same_as", {"id": "Q9513", "name": "Valmont"}),
+    ):
+        for name in ("Valmont", ""):
+            assert best(service, query=name, properties=[{"pid": pid, "v": value}]) == ("v9513", True), pid
+    assert best(service, query="Valmont", type="Q515") == ("v70", True)
+
+
+def test_scores_and_matches_are_those_of_linking(service, sample_kb):
+    for name in ("Mercury", "Paris", "Coventri", "Wendel Harrowby"):
+        (mention,) = sample_kb.link([document(name, name, cells={})], top_k=3)[0].mentions
+        queries = json.dumps({"q": {"query": name, "limit": 3}})
+        found = service.post("", data={"queries": queries}).json()["q"]["result"]
+        assert [(each["id"], each["score"], each["match"]) for each in found] == [
+            (link.id, round(100 * link.score, 2), link == mention.link) for link in mention.alternatives
+        ]
+
+
+def test_no_cell_fails_its_batch(service):
+    many = [{"pid": "notes", "v": ["x" * 2000] * 150}, {"pid": "land", "v": float("nan")}]
+    cells = ["word " * 400, 1990, float("nan"), "N/A"]
+    queries = {str(n): {"query": cell, "properties": many} for n, cell in enumerate(cells)}
+    answer = service.post("", data={"queries": json.dumps(queries | {"q": {"query": "Coventry"}})})
+    assert answer.raise_for_status().json()["q"]["result"][0]["id"] == "Coventry"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Forwarded": 'for=192.0.2.1;proto=https;host="kb.example"'},
+        {"X-Forwarded-Proto": "https, http", "X-Forwarded-Host": "kb.example"},
+    ],
+)
+def test_behind_a_proxy_the_manifest_gives_the_public_addresses(service, headers):
+    manifest = service.get("", headers=headers)
+    assert manifest.json()["view"]["url"] == "https://kb.example/v1/reconcile/preview?id={{id}}"
+    assert "http://" not in manifest.text
 
 
 def test_the_manifests_addresses_complete_and_preview(service):
@@ -104,7 +155,7 @@ def test_data_extension_proposes_attributes_and_gives_their_values(service, samp
         "tags": [{"str": "a"}, {"str": "b"}],
         "gone": [],
         "new": [{"str": "true"}],
-        "big": [{"str": str(2**60)}],
+        "big": [{"str": str(2**31)}],
         "box": [{"str": '{"w": 2}'}],
         "lat": [{"float": 1.5}],
         "name": [{"str": "Kite"}],
@@ -132,7 +183,7 @@ def test_bad_queries_are_explained_and_closed_reads_need_the_token(service, serv
     many = json.dumps({n: {"query": "a"} for n in range(21)})
     for body, status in (("queries={", 400), ("{}", 400), ("queries=%ff", 400), (f"queries={many}", 413)):
         assert service.post("", content=body).status_code == status
-    assert "queries.q: query" in service.post("", content='queries={"q": {"query": 1}}').json()["detail"]
+    assert "queries.q: query" in service.post("", content='queries={"q": {"query": []}}').json()["detail"]
     closed = served(open_reads=False)
     for path in ("?queries={}", "?extend={}", "/suggest", "/properties", "/preview?id=Sun"):
         assert service.get(f"{closed}/v1/reconcile{path}").status_code == 401
@@ -152,7 +203,25 @@ def test_the_reconciler_package_reconciles_a_column(service):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not REFINE.exists(), reason="OpenRefine is not installed; run `make test-slow`")
-def test_openrefine_reconciles_and_extends_a_column(service, tmp_path):
+def test_openrefine_reconciles_and_extends_a_column(sample_kb, sample_path, tmp_path):
+    sample_kb.register(TOWNS)
+    sample_kb.edit("p/Texas&", attributes={"barcode": 4006381333931})
+    with Service(sample_path) as serving:
+        address = f"http://127.0.0.1:{serving.port}/v1/reconcile"
+        rows = in_openrefine(address, serving.client.get("reconcile").json(), tmp_path)
+    recons = [rows["pool"]["recons"][str(row["cells"][0]["r"])] for row in rows["rows"]]
+    assert [recon.get("m", {}).get("id") for recon in recons] == [
+        "p/Texas&",
+        "p/France&",
+        "Mercury (element)",
+        None,
+    ]
+    assert [row["cells"][2]["v"] for row in rows["rows"][:2]] == ["town", "city"]
+    assert rows["rows"][0]["cells"][3]["v"] == "4006381333931"
+
+
+def in_openrefine(address, manifest, tmp_path):
+    """The rows after a column is reconciled and extended. One of its cells is very long."""
     port, home = free_port(), REFINE / "opt" / "openrefine"
     command = [
         home / "refine",
@@ -170,12 +239,13 @@ def test_openrefine_reconciles_and_extends_a_column(service, tmp_path):
         wait_until(lambda: listens(port), process)
         refine = httpx.Client(base_url=f"http://127.0.0.1:{port}/command/core", trust_env=False, timeout=60)
         refine.params = {"csrf_token": refine.get("get-csrf-token").json()["token"]}
-        table = {"project-file": ("t.csv", "name,land\nParis,Texas\nParis,France\nquicksilver,\n")}
+        table = {
+            "project-file": ("t.csv", f"name,land\nParis,Texas\nParis,France\nquicksilver,\n{'x' * 1500},\n")
+        }
         made = refine.post("create-project-from-upload", files=table, data={"format": "text/line-based/*sv"})
         refine.params = refine.params.merge(httpx.URL(made.headers["location"]).params)
-        manifest = service.get("").json()
         config = {name: manifest[name] for name in ("identifierSpace", "schemaSpace")}
-        config |= {"mode": "standard-service", "service": str(service.base_url), "autoMatch": True}
+        config |= {"mode": "standard-service", "service": address, "autoMatch": True}
         config["columnDetails"] = [{"column": "land", "propertyName": "land", "propertyID": "land"}]
         refine.post("reconcile", data={"columnName": "name", "config": json.dumps(config), "engine": "{}"})
         wait_until(lambda: not refine.get("get-processes").json()["processes"], process)
@@ -186,11 +256,10 @@ def test_openrefine_reconciles_and_extends_a_column(service, tmp_path):
             "engine": "{}",
         }
         wanted |= {name: manifest[name] for name in ("identifierSpace", "schemaSpace")}
-        refine.post("extend-data", data=wanted | {"extension": '{"properties": [{"id": "kind"}]}'})
+        refine.post(
+            "extend-data", data=wanted | {"extension": '{"properties": [{"id": "kind"}, {"id": "barcode"}]}'}
+        )
         wait_until(lambda: not refine.get("get-processes").json()["processes"], process)
-        rows = refine.get("get-rows").json()
+        return refine.get("get-rows").json()
     finally:
         kill_tree(process)
-    matches = [rows["pool"]["recons"][str(row["cells"][0]["r"])]["m"]["id"] for row in rows["rows"]]
-    assert matches == ["p/Texas&", "p/France&", "Mercury (element)"]
-    assert [row["cells"][2]["v"] for row in rows["rows"][:2]] == ["town", "city"]

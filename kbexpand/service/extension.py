@@ -52,9 +52,9 @@ def _cells(value: JsonValue) -> list[dict[str, Any]]:
 def _cell(value: JsonValue) -> dict[str, Any]:
     """The specification has no cell for a boolean or an object, so they go as text.
 
-    So does an integer that JavaScript would round.
+    So does an integer of over 32 bits, of which OpenRefine would keep only the lowest 32.
     """
-    if isinstance(value, str | float) or (type(value) is int and abs(value) <= 2**53):
+    if isinstance(value, str | float) or (type(value) is int and -(2**31) <= value < 2**31):
         return {type(value).__name__: value}
     return {"str": json.dumps(value, ensure_ascii=False)}
 

@@ -108,7 +108,7 @@ class Handlers:
         return {**found._asdict(), "entities": hits, **stale}
 
     def reconcile(self, queries: bytes) -> dict[str, Any]:
-        batch = json_object(queries, '{"q0": {"query": "a name"}}')
+        batch = json_object(queries, '{"q0": {"query": "a name"}}', allow_nan=True)
         check_count("queries", batch, self._settings)
         parsed = {key: parse(Query, query, f"queries.{key[:100]}") for key, query in batch.items()}
         snapshot = self._reading()[0]

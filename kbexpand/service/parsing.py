@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from kbexpand.records.core import Document, Entity, load_object, parse, parse_all
+from kbexpand.records.core import Document, Entity, load_json, parse, parse_all
 from kbexpand.records.errors import InputError
 from kbexpand.service.operations import Body
 from kbexpand.service.replies import Refusal
@@ -30,12 +30,16 @@ def parse_body(content: bytes, body: Body, limits: Limits) -> BaseModel:
     return request
 
 
-def json_object(content: bytes, form: str) -> dict[str, Any]:
+def json_object(content: bytes, form: str, allow_nan: bool = False) -> dict[str, Any]:
     """Return the JSON object in these bytes. `form` shows the caller what to send instead."""
+    advice = f"Send {form} as UTF-8."
     try:
-        return load_object(content.removeprefix(b"\xef\xbb\xbf"), "the body", f"Send {form} as UTF-8.")
+        value = load_json(content.removeprefix(b"\xef\xbb\xbf"), "the body", advice, allow_nan)
     except InputError as error:
         raise Refusal(400, str(error)) from None
+    if not isinstance(value, dict):
+        raise Refusal(400, f"the body: not a JSON object. {advice}")
+    return value
 
 
 def check_count(field: str, values: Sized, limits: Limits) -> None:

@@ -1,6 +1,7 @@
 """The routes of the Reconciliation API 0.2, which OpenRefine speaks."""
 
 import json
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
@@ -19,6 +20,8 @@ _PATH = "/v1/reconcile"
 ANY_TYPE = {"id": "entity", "name": "Any entity"}
 _LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 _FIELDS = 20
+_BATCH = 100
+"""The most queries that a client is asked to send at once, so that it does not time out."""
 _ACTIONS = {"queries": "reconcile", "extend": "extend"}
 """A form's field, and the handler that answers it."""
 _AUTHENTICATION = {
@@ -66,8 +69,11 @@ def reconciliation_routes(gate: Gate) -> APIRouter:
         return manifest(request)
 
     def manifest(request: Request) -> Response:
-        described = _manifest(str(request.base_url).rstrip("/") + _PATH)
-        return JSONResponse(described if gate.settings.open_reads else described | _AUTHENTICATION)
+        described = _manifest(_public_address(request) + _PATH)
+        described["batchSize"] = min(_BATCH, gate.settings.max_items)
+        if not gate.settings.open_reads:
+            described |= _AUTHENTICATION
+        return JSONResponse(described, headers={"Cache-Control": "no-store"})  # It echoes request headers.
 
     @router.get("/preview", dependencies=[Depends(gate.may_read)])
     async def preview(id: str) -> Response:
@@ -76,6 +82,19 @@ def reconciliation_routes(gate: Gate) -> APIRouter:
         return render("preview.html", "style-src 'unsafe-inline'", answer.status_code, id=id, **shown)
 
     return router
+
+
+def _public_address(request: Request) -> str:
+    """Return the service's address as the client called it. A proxy tells that in one of two ways."""
+    first_hop = request.headers.get("forwarded", "").partition(",")[0]
+    forwarded = {name.lower(): value for name, value in re.findall(r'(\w+)="?([^;"]*)', first_hop)}
+
+    def told(name: str) -> str:
+        return forwarded.get(name) or request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
+
+    base = request.base_url
+    scheme = "https" if told("proto").lower() == "https" else base.scheme
+    return f"{scheme}://{told('host') or base.netloc}{told('prefix').rstrip('/')}{base.path.rstrip('/')}"
 
 
 def _manifest(address: str) -> dict[str, Any]:
