@@ -24,10 +24,23 @@ def test_a_file_is_read_as_link_reads_it_and_a_fault_names_it(review):
         ("a.jsonl", '{"text": "a"}\n{', "a.jsonl, line 2: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n' * 4, "a.jsonl: has over 3 documents"),
         ("a.jsonl", "", "a.jsonl: has no documents"),
-        ("a.txt", b"caf\xe9", "a.txt"),
+        ("a.txt", b"caf\xe9", "a.txt is not in UTF-8. Choose its encoding."),
         ("a.csv.gz", "a", "a.csv.gz: the page reads files that end in"),
     ):
         assert upload(name, content)["detail"].startswith(fault)
+
+
+def test_a_tables_faults_name_its_file_and_no_flag(review):
+    def match(rows, catalogue=None):
+        return review.post("match", json={"rows": rows, "catalogue": catalogue}).json()["detail"]
+
+    table = review.post("table", params={"name": "a.csv"}, content="id,Shop,Shop\n1,Ada,\n1,Bo,\n").json()
+    assert table["headers"] == ["id", "Shop", "Shop 2"]
+    table |= {"name": "a.csv", "on": "Shop"}
+    repeated = match(table, table)
+    assert (repeated.startswith("a.csv: "), "'1'" in repeated, "--" in repeated) == (True, True, False)
+    assert match(table | {"rows": table["rows"] * 16}).startswith("a.csv: has over 30 rows")
+    assert match(table | {"rows": [["1"]]}).startswith("a.csv: each row needs a cell")
 
 
 def test_each_write_is_listed_once_with_what_it_did(review, sample_kb):
@@ -41,13 +54,22 @@ def test_each_write_is_listed_once_with_what_it_did(review, sample_kb):
     writes = newest["writes"] + older["writes"]
     assert ([w["version"] for w in writes], older["older"]) == (list(range(first + 11, first, -1)), None)
     assert writes[-1]["changes"] == [{"change": "taught", "name": "Ada", "into": None, "is_name": None}]
-    assert {"change": "merged", "id": "Moon", "name": "Moon", "into": "Sun"} in writes[-2]["changes"]
+    assert {"change": "merged", "id": "Moon", "name": "Moon", "into": {"id": "Sun", "name": "Sun"}} in writes[
+        -2
+    ]["changes"]
 
 
 def test_they_need_the_right_to_read_and_a_token_can_be_checked(review):
     def status(route, token):
         return review.request(*route.split(), headers={"Authorization": f"Bearer {token}"}).status_code
 
-    for route in ("POST upload?name=a.txt", "POST drafts", "POST geojson", "GET writes", "GET token"):
+    for route in (
+        "POST upload?name=a.txt",
+        "POST match",
+        "POST drafts",
+        "POST geojson",
+        "GET writes",
+        "GET token",
+    ):
         assert status(route, "wrong") == 401
     assert (status("GET token", "reader"), status("GET token?writing=true", "reader")) == (200, 403)

@@ -29,12 +29,21 @@ from kbexpand.service.conditions import etag, guard
 from kbexpand.service.extension import Extension, extend, properties
 from kbexpand.service.freshness import Freshness
 from kbexpand.service.grouping import GroupedLinks, GroupedRegistrations, Linked
-from kbexpand.service.operations import OPERATIONS, Documents, LinkRequest, Registration, Registrations
+from kbexpand.service.operations import (
+    OPERATIONS,
+    Documents,
+    LinkRequest,
+    MatchRequest,
+    Registration,
+    Registrations,
+)
 from kbexpand.service.parsing import check_count, json_object, parse_body
 from kbexpand.service.reconciliation import Query, completions, reconcile
 from kbexpand.service.replies import Conditions, Refusal, Reply, problem
-from kbexpand.service.review import drafts_for, uploaded_documents, writes
+from kbexpand.service.review import drafts_for, writes
 from kbexpand.service.settings import Settings
+from kbexpand.service.table_review import match_table
+from kbexpand.service.uploads import uploaded_documents, uploaded_table
 from kbexpand.store.changes import Feed
 from kbexpand.store.history import Forgotten
 from kbexpand.store.snapshot import Snapshot
@@ -43,6 +52,7 @@ from kbexpand.store.store import Store
 log = logging.getLogger(__name__)
 
 _COMPLETIONS = 10
+_QUESTIONS = 50
 
 
 class Handlers:
@@ -130,9 +140,20 @@ class Handlers:
         found = properties(self._reading()[0], kind, prefix)[skipped : skipped + limit]
         return {"type": kind, "limit": limit, "properties": found, "result": found}
 
-    def upload(self, name: str, content: bytes) -> list[dict[str, Any]]:
-        documents = uploaded_documents(name, content, self._settings.max_items)
+    def upload(self, name: str, encoding: str, column: str, content: bytes) -> list[dict[str, Any]]:
+        documents = uploaded_documents(name, content, encoding, column, self._settings.max_items)
         return [document.model_dump(exclude_unset=True) for document in documents]
+
+    def table(self, name: str, encoding: str, content: bytes) -> dict[str, Any]:
+        table = uploaded_table(name, content, encoding)
+        return {"headers": table.headers, "rows": table.rows}
+
+    def match(self, request: MatchRequest) -> dict[str, Any]:
+        return match_table(self._engine, self._reading()[0], request, self._settings.max_items)
+
+    def questions(self, request: Documents) -> list[dict[str, Any]]:
+        asked = self._engine.questions(self._reading()[0], request.documents, _QUESTIONS)
+        return [question._asdict() for question in asked]
 
     def drafts(self, request: Documents) -> list[Entity]:
         return drafts_for(request.documents, self._reading()[0])

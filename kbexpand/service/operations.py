@@ -60,6 +60,22 @@ class Documents(Record):
     documents: list[Document]
 
 
+class NamedTable(Record):
+    """A table from the file with this name. The column `on` holds its names."""
+
+    name: str
+    headers: list[str]
+    rows: list[list[str | None]]
+    on: str
+
+
+class MatchRequest(Record):
+    rows: NamedTable
+    catalogue: NamedTable | None = None
+    decided: dict[int, str | None] = Field(default_factory=dict)
+    """By a row's number, the entity of the knowledge base that the user has chosen for it."""
+
+
 class Versioned(BaseModel):
     kb_version: int
 
@@ -134,6 +150,7 @@ _PAGE = _VERSION | {"next": None}
 _HISTORY = {"history": "18f6a1c2b7e4d309"}
 _DONE = (Versioned, _VERSION)
 _TEXT_OR_NONE = (str | None, None)
+_FILE = {"name": Short, "encoding": (Short, "utf-8")}
 PARAMETER_EXAMPLES = {"entity_id": "hubble", "q": "space telescope", "since": 0, "label_id": _LABEL["id"]}
 
 OPERATIONS = {
@@ -208,7 +225,16 @@ OPERATIONS = {
         "GET /v1/reconcile/properties", "read", "The properties of a type that begin so.",
         query={"type": (Short, ""), "prefix": (Short, ""), "limit": (Count, 100), "cursor": (Count, 0)},
     ),
-    "upload": Operation("POST /review/upload", "read", "Read a file.", request=bytes, query={"name": Short}),
+    "upload": Operation(
+        "POST /review/upload", "read", "A file's documents.",
+        request=bytes, query=_FILE | {"column": (Short, "")},
+    ),
+    "table": Operation("POST /review/table", "read", "A file's table.", request=bytes, query=_FILE),
+    "match": Operation(
+        "POST /review/match", "read", "Each row's candidates, in the knowledge base or in a `catalogue`.",
+        request=(MatchRequest, {"rows": {"name": "a.csv", "headers": ["A"], "rows": [["HST"]], "on": "A"}}),
+    ),
+    "questions": Operation("POST /review/questions", "read", "What to label.", request=(Documents, _LINKED)),
     "drafts": Operation("POST /review/drafts", "read", "Draft entities.", request=(Documents, _LINKED)),
     "geojson": Operation("POST /review/geojson", "read", "Links as GeoJSON.", request=(Documents, _LINKED)),
 }  # fmt: skip

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
 from kbexpand.service.gate import Gate
-from kbexpand.service.settings import UPLOADS
+from kbexpand.service.settings import ENCODINGS, TABLES, UPLOADS
 
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "json": "application/json"}
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
@@ -51,8 +51,8 @@ def page_routes(gate: Gate) -> APIRouter:
 
     @router.get("/")
     async def page() -> Response:
-        values: dict[str, Any] = {"settings": settings, "uploads": UPLOADS}
-        return render("index.html", f"{allowed}; frame-ancestors 'none'", **values)
+        values: dict[str, Any] = {"uploads": UPLOADS, "tables": TABLES, "encodings": ENCODINGS}
+        return render("index.html", f"{allowed}; frame-ancestors 'none'", settings=settings, **values)
 
     @router.get("/page/{name:path}")
     async def asset(name: str) -> Response:

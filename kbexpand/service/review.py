@@ -1,46 +1,16 @@
-"""What the web page needs beyond the public routes: a file's documents, drafts, and the list of writes."""
+"""What the web page needs beyond the public routes: drafts, and the list of writes."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from kbexpand.linking.suggestions import Suggestions
 from kbexpand.records.core import Document, Entity
-from kbexpand.records.errors import InputError
-from kbexpand.service.settings import UPLOADS
-from kbexpand.sources.inputs.columns import Layout
-from kbexpand.sources.inputs.documents import Reject, read_documents
 from kbexpand.store.history import at_version, committed_at, differences, kept_versions, rows_at
 from kbexpand.store.rows import Row
 from kbexpand.store.snapshot import Snapshot
 
 _VERSIONS, _NAMED, _DRAFTS = 10, 3, 200
-
-
-def uploaded_documents(name: str, content: bytes, most: int) -> list[Document]:
-    """A file's documents, as `link` reads them."""
-    if (suffix := Path(name).suffix.lower()) not in UPLOADS:
-        raise InputError(f"{name}: the page reads files that end in {', '.join(UPLOADS)}. Save it as one.")
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, f"upload{suffix}")).write_bytes(content)
-        try:
-            documents = list(map(_accepted, islice(read_documents([path], Layout()), most + 1)))
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
-    if not documents:
-        raise InputError(f"{name}: has no documents. Choose another file.")
-    if len(documents) > most:
-        raise InputError(f"{name}: has over {most:,} documents. Split it, or raise --max-items.")
-    return [d.model_copy(update={"id": name}) if d.id == str(path) else d for d in documents]
-
-
-def _accepted(item: Document | Reject) -> Document:
-    if isinstance(item, Reject):
-        raise InputError(item.error)
-    return item
 
 
 def drafts_for(linked: Iterable[Document], snapshot: Snapshot) -> list[Entity]:
@@ -71,12 +41,21 @@ def _write(snapshot: Snapshot, version: int, with_labels: bool) -> dict[str, Any
     some = changes.slice(0, _NAMED)
     was, now = rows_at(old, some["before"]), rows_at(new, some["after"])
     named = [_change(c["change"], was.get(c["id"]), now.get(c["id"]), with_labels) for c in some.to_pylist()]
+    for change in named:
+        if change and change.get("into"):
+            change["into"] = _named(snapshot, change["into"])
     return {
         "version": version,
         "time": datetime.fromtimestamp(committed_at(new), UTC),
         "count": len(changes),
         "changes": [change for change in named if change],
     }
+
+
+def _named(snapshot: Snapshot, entity_id: str) -> dict[str, str]:
+    """Return an id with the name that it has now. One that is gone has only its id."""
+    address = snapshot.resolve([entity_id]).get(entity_id)
+    return {"id": entity_id, "name": snapshot.fact(address, "name") if address else entity_id}
 
 
 def _change(kind: str | None, was: Row | None, now: Row | None, with_labels: bool) -> dict[str, Any] | None:

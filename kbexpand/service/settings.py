@@ -7,8 +7,28 @@ from pydantic import Field
 from kbexpand.records.core import Record
 
 LONGEST_QUERY = 1000
-UPLOADS = (".txt", ".md", ".html", ".csv", ".tsv", ".jsonl", ".ndjson", ".json")
+TABLES = (".csv", ".tsv")
+UPLOADS = (".txt", ".md", ".html", *TABLES, ".jsonl", ".ndjson", ".json")
 """The files that the page opens. None is packed, so the limit on a request also bounds what is read."""
+ENCODINGS = {
+    "utf-8": "UTF-8",
+    "cp1252": "Western European (Windows, Excel)",
+    "utf-16": "UTF-16",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "cp1253": "Greek",
+    "cp1254": "Turkish",
+    "cp1255": "Hebrew",
+    "cp1256": "Arabic",
+    "cp1257": "Baltic",
+    "cp874": "Thai",
+    "cp932": "Japanese (Shift JIS)",
+    "gb18030": "Simplified Chinese",
+    "cp950": "Traditional Chinese",
+    "cp949": "Korean",
+    "mac_roman": "Western European (Mac)",
+}
+"""Those that the page offers, by Python's name."""
 TILES = r"https?://[\w.:\[\]-]+/\S*\{z\}\S*\{[xy]\}\S*\{[xy]\}\S*"
 _MEGABYTE = 2**20
 

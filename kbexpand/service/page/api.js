@@ -86,6 +86,9 @@ export async function call(method, path, options = {}) {
 
 export const json = async (...request) => JSON.parse((await call(...request)).text);
 
+/** What tells one state of the knowledge base from every other, even after a restore. */
+export const stamp = ({ version, history }) => `${version} ${history}`;
+
 export const entityPath = (id) => `v1/entities/${encodeURIComponent(id)}`;
 
 /** JSON whose numbers are written back as they came: JavaScript would round a long one. */

@@ -49,3 +49,9 @@ export function card({ id, name }) {
   });
   return element;
 }
+
+/** Those of a mention's reasons that are about this candidate. */
+export function reasonsFor({ id }, reasons) {
+  const line = ({ side, text }) => html("li", {}, html("b", { class: side }, `${side}: `), text);
+  return html("ul", { class: "reasons" }, ...reasons.filter((reason) => reason.id === id).map(line));
+}

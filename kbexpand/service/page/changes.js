@@ -11,12 +11,17 @@ let first, version, history, looking;
 
 function sentence({ change, id, name, into, is_name }) {
   if (name === undefined) return [`A label ${change}`]; // Only those who may write see its words.
-  if (change === "taught") return [`“${name}” taught as ${into ?? (is_name === false ? "not a name" : "none of ours")}`];
+  const nothing = is_name === false ? "not a name" : "none of ours";
+  if (change === "taught") return [`“${name}” taught as `, ...(into ? named(into) : [nothing])];
   if (change === "forgotten") return [`A label of “${name}” forgotten`];
-  if (change === "merged") return [`${id} merged into ${into}`];
-  const subject = change === "removed" ? name : button(name, () => edit(id), { class: "plain" });
-  return [subject, id !== name && html("small", {}, ` ${id}`), ` ${change}`];
+  if (change === "merged") return [...named({ id, name }), " merged into ", ...named(into)];
+  return [...named({ id, name }, change !== "removed"), ` ${change}`];
 }
+
+const named = ({ id, name }, canEdit = false) => [
+  canEdit ? button(name, () => edit(id), { class: "plain" }) : name,
+  id !== name && html("small", {}, ` ${id}`),
+];
 
 async function undo({ version, count, changes }) {
   const isLarge = count > Math.max(changes.length, 2);
@@ -30,7 +35,9 @@ function entry(write) {
   const { version, time, count, changes } = write;
   const moment = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const note = `version ${version} · ${moment}${count > 3 ? ` · ${counted(count, "change")}` : ""}`;
-  const lines = changes.map((change) => html("div", {}, ...sentence(change)));
+  // A label also changes the row of its entity, which is no news.
+  const isNews = ({ change, id }) => change !== "changed" || !changes.some(({ into }) => into?.id === id);
+  const lines = changes.filter(isNews).map((change) => html("div", {}, ...sentence(change)));
   const action = button("Undo", () => undo(write), { "aria-label": `Undo version ${version}` });
   return html("li", {}, html("div", { class: "card" }, ...lines, html("small", {}, note)), action);
 }
@@ -53,6 +60,7 @@ async function look(quiet) {
     forgetCards();
   }
   const kb = await json("GET", "v1/kb", { quiet });
+  announce("looked", kb);
   first ??= kb.entities;
   const growth = (kb.entities - first).toLocaleString("en", { signDisplay: "always" });
   $("#size").replaceChildren(

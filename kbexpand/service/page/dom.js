@@ -14,6 +14,9 @@ export function html(tag, attributes = {}, ...children) {
 export const button = (label, action, attributes = {}) =>
   Object.assign(html("button", { type: "button", ...attributes }, label), { onclick: guarded(action) });
 
+/** An entity in words. Its id is added where that could tell it from a namesake. */
+export const called = ({ id, name }) => (id.includes(name) ? id : `${name} (${id})`);
+
 export const percent = (score) => `${Math.round(100 * score)}%`;
 
 export const counted = (count, one, many = `${one}s`) =>
@@ -48,6 +51,34 @@ export function newest() {
   };
 }
 
-/** The scripts tell each other of "written", "chosen" and "linked", so that none imports all the others. */
+/** Presses the visible button whose shortcut this key is, and tells whether there is one. */
+export function pressShortcut(key) {
+  const isMeant = (each) => each.ariaKeyShortcuts === key.toLowerCase() && each.checkVisibility();
+  const shortcut = $$("[aria-keyshortcuts]").find(isMeant);
+  shortcut?.click();
+  return Boolean(shortcut);
+}
+
+/** Whether a key is the page's to act on: not a browser's shortcut, and not a held letter or digit. */
+export const isPlainKey = (event) =>
+  !(event.ctrlKey || event.metaKey || event.altKey || (event.repeat && event.key.length === 1));
+
+// A held key, or the second click of a double one, would press whatever has come in place of the first button.
+addEventListener(
+  "keydown",
+  (event) => {
+    if (!event.repeat || event.key !== "Enter" || event.target.matches("textarea")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  true,
+);
+addEventListener(
+  "click",
+  (event) => event.detail > 1 && event.target.closest("button:not(.back, .skip)") && event.stopPropagation(),
+  true,
+);
+
+/** The scripts announce "written", "looked", "chosen" and "linked", so that none imports all the others. */
 export const announce = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
 export const on = (type, use) => document.addEventListener(type, ({ detail }) => use(detail));

@@ -1,14 +1,19 @@
 // The dialog that registers, edits and deletes an entity. Whatever the service answers, typing stays.
 
 import { entityPath, fetchEdits, fetchEntity, fetchExisting, json } from "./api.js";
-import { $, $$, announce, guarded, html, tell } from "./dom.js";
+import { $, $$, announce, called, guarded, html, tell } from "./dom.js";
 import { BLANK, applied, differences, editBetween, editedFields, valuesOf } from "./edits.js";
+import { offerMerge } from "./merging.js";
 
 const dialog = $("#editor");
 const form = $("form", dialog);
 const fields = form.elements;
 const problem = $(".problem", dialog);
 const NAMES = Object.keys(valuesOf(BLANK));
+/** The writes that a conflict can stop: what then did not happen, and how to go on. */
+const SAVE = ["Nothing was saved", "Saving on top writes only what you changed"];
+const DELETE = ["Nothing was deleted", "Press “Delete anyway” to delete it as it is now"];
+const WITHDRAW = ["Nothing was withdrawn", "Press Withdraw again if you still want to"];
 
 /**
  * One opening of the dialog, which a late answer can tell from the next. `entity` is what the service is
@@ -20,12 +25,13 @@ let session = null;
 export async function edit(id) {
   const found = await fetchExisting(id);
   open({ ...found, layer: await fetchEdits(id), exists: true });
+  if (found.entity.id !== id) tell(problem, `That entity has been merged into ${called(found.entity)}, below.`);
 }
 
-/** `decided` is the mention that the new entity is for, and `onStored` is called with its id. */
-export async function register(draft = {}, decided = null, onStored = null) {
+/** `occasion` is announced with the write, and `onStored` is called with the new entity's id. */
+export async function register(draft = {}, occasion = null, onStored = null) {
   const id = draft.name ? await freeId(draft.name) : "";
-  open({ entity: { ...BLANK, ...draft, id }, exists: false, decided, onStored });
+  open({ entity: { ...BLANK, ...draft, id }, exists: false, occasion, onStored });
   (draft.name ? fields.description : fields.name).focus();
 }
 
@@ -72,11 +78,12 @@ function showLayer() {
 }
 
 function show() {
-  const { exists, busy, conflict } = session;
+  const { exists, busy, conflict, refused } = session;
   $("#editor-title").textContent = exists ? "Edit an entity" : "Register an entity";
   fields.id.readOnly = exists || Boolean(busy);
-  fields.erase.hidden = !exists;
-  fields.save.textContent = busy ? "Saving…" : conflict ? "Save on top" : "Save";
+  fields.erase.hidden = fields.merge.hidden = !exists;
+  fields.save.textContent = busy ? "Saving…" : conflict && refused === SAVE ? "Save on top" : "Save";
+  fields.erase.textContent = conflict && refused === DELETE ? "Delete anyway" : "Delete";
   fields.save.ariaDisabled = Boolean(busy);
   tell($("#conflict"), ...(conflict ?? []).map((each) => html("li", {}, changeOf(...each))));
 }
@@ -106,13 +113,13 @@ async function store(own, typed) {
   } catch (error) {
     if (!(error.status < 500)) own.unanswered.push(stored);
     if (![404, 412].includes(error.status)) throw error;
-    await catchUp(own, becomes.id);
+    await catchUp(own, becomes.id, SAVE);
     return store(own, typed);
   }
 }
 
 /** After a refused write. It returns if that can simply be sent again, and otherwise says why not. */
-async function catchUp(own, id) {
+async function catchUp(own, id, refused) {
   const found = await fetchEntity(id);
   if (!found) {
     own.exists = false;
@@ -128,10 +135,30 @@ async function catchUp(own, id) {
   const conflict = differences(own.entity, found.entity);
   Object.assign(own, found);
   if (!conflict.length) return;
-  own.conflict = conflict;
-  throw new Error(
-    "It has changed since you opened it, as below. Saving on top writes only what you changed.",
-  );
+  const isMerged = found.entity.id !== id;
+  Object.assign(own, { conflict, refused, layer: await fetchEdits(id) });
+  if (own === session) showStored();
+  const [outcome, advice] = refused;
+  const cause = isMerged
+    ? `it has been merged into ${called(found.entity)}, which the editor now shows`
+    : "it has changed since you opened it, as below";
+  throw new Error(`${outcome}, because ${cause}. ${advice}.`);
+}
+
+/** Shows what the service now holds. A box in which the user has typed keeps the typing. */
+function showStored() {
+  const { entity, saved } = session;
+  const typed = values();
+  const isUntouched = (name) => JSON.stringify(typed[name]) === JSON.stringify(saved[name]);
+  for (const name of NAMES.filter(isUntouched)) {
+    fields[name].value = valuesOf(entity)[name];
+    saved[name] = fields[name].value;
+  }
+  if (isUntouched("sentences")) {
+    showSentences();
+    saved.sentences = session.sentences;
+  }
+  showLayer();
 }
 
 /** Runs one write at a time, and shows its outcome only in the opening that asked for it. */
@@ -141,8 +168,8 @@ async function write(action) {
   own.busy = true;
   show();
   try {
-    announce("written", { ...(await action(own)), decided: own.decided });
-    own.decided = null;
+    announce("written", { ...(await action(own)), ...own.occasion });
+    own.occasion = null;
   } catch (error) {
     if (own !== session || !dialog.open) return tell($("#problem"), `${own.entity.name}: ${error.message}`);
     if (error.field) reveal(fields[error.field]);
@@ -164,7 +191,7 @@ async function save(own) {
   return answer;
 }
 
-/** Gives a field back to the entity's source. A box in which the user has typed keeps the typing. */
+/** Gives a field back to the entity's source. */
 async function withdraw(own, key) {
   const { id } = own.entity;
   const request = { body: { withdraw: [key] }, headers: { "If-Match": own.etag ?? '"unknown"' } };
@@ -172,21 +199,11 @@ async function withdraw(own, key) {
     await json("PATCH", entityPath(id), request);
   } catch (error) {
     if (![404, 412].includes(error.status)) throw error;
-    return catchUp(own, id).then(() => withdraw(own, key));
+    return catchUp(own, id, WITHDRAW).then(() => withdraw(own, key));
   }
   Object.assign(own, await fetchExisting(id), { layer: await fetchEdits(id), conflict: null });
   if (own !== session) return;
-  const typed = values();
-  const isUntouched = (name) => JSON.stringify(typed[name]) === JSON.stringify(own.saved[name]);
-  for (const name of NAMES.filter(isUntouched)) {
-    fields[name].value = valuesOf(own.entity)[name];
-    own.saved[name] = fields[name].value;
-  }
-  if (isUntouched("sentences")) {
-    showSentences();
-    own.saved.sentences = own.sentences;
-  }
-  showLayer();
+  showStored();
   fields.save.focus();
 }
 
@@ -196,7 +213,7 @@ async function erase(own) {
     await json("DELETE", entityPath(id), { headers: { "If-Match": own.etag ?? '"unknown"' } });
   } catch (error) {
     if (![404, 412].includes(error.status)) throw error;
-    if (await fetchEntity(id)) return catchUp(own, id).then(() => erase(own));
+    if (await fetchEntity(id)) return catchUp(own, id, DELETE).then(() => erase(own));
   }
   if (own === session) dialog.close();
 }
@@ -221,6 +238,11 @@ dialog.onkeydown = (event) => event.key !== "Escape" || event.isComposing || lea
 addEventListener("beforeunload", (event) => dialog.open && isUnsaved() && event.preventDefault());
 form.addEventListener("invalid", ({ target }) => reveal(target), true);
 form.onsubmit = guarded(() => write(save), problem);
+fields.merge.onclick = guarded(() => {
+  if (isUnsaved()) throw new Error("First save what you have typed, or cancel it.");
+  dialog.close();
+  offerMerge(session.entity);
+}, problem);
 fields.erase.onclick = guarded(() => {
   const { id, name, description } = session.entity;
   return confirm(`Delete ${name}, whose id is “${id}”?\n\n${description}`) && write(erase);

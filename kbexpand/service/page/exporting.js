@@ -4,7 +4,7 @@ import { json } from "./api.js";
 import { readable } from "./cards.js";
 import { $, counted, guarded, html, on } from "./dom.js";
 import { hasFile, linkedFile } from "./queue.js";
-import { state } from "./text.js";
+import { linkedText } from "./text.js";
 
 const COLUMNS = ["document", "start", "end", "mention", "id", "name", "score", "lat", "lon"];
 const [format, status] = [$("#export select"), $("#export [role=status]")];
@@ -31,13 +31,13 @@ const WRITERS = {
 };
 
 /** As `link` writes a mention by default: without what the page asked for in order to explain it. */
-const plain = ({ alternatives, link, ...mention }) => ({
+const plain = ({ alternatives, reasons, link, ...mention }) => ({
   ...mention,
   link: link && { ...link, explanation: undefined },
 });
 
 async function take(verb, deliver) {
-  const linked = hasFile() ? await linkedFile() : [state.linked];
+  const linked = hasFile() ? await linkedFile() : [await linkedText()];
   const documents = linked.map((document) => ({ ...document, mentions: document.mentions.map(plain) }));
   await deliver(await WRITERS[format.value](documents));
   status.textContent = `${verb} the links of ${counted(documents.length, "document")}.`;
@@ -50,9 +50,9 @@ function copy(text) {
 }
 
 /** Excel reads a CSV file as UTF-8 only if it begins with a byte-order mark. */
-function download(text) {
-  const href = URL.createObjectURL(new Blob([format.value === "csv" ? "\ufeff" : "", text]));
-  html("a", { href, download: `links.${format.value}` }).click();
+export function download(text, name = `links.${format.value}`) {
+  const href = URL.createObjectURL(new Blob([name.endsWith(".csv") ? "\ufeff" : "", text]));
+  html("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 

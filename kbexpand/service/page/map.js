@@ -9,6 +9,7 @@ const tiles = frame.dataset.tiles;
 /** Closer than this, the outlines are so coarse that they would put a coastal town in the sea. */
 const CLOSEST_OUTLINES = 7;
 const STILL = { attributionControl: false, zoomAnimation: false, fadeAnimation: false };
+const SIDES = ["east", "west", "north", "south"];
 let markers = new Map();
 let map, group, overview, here;
 
@@ -17,9 +18,15 @@ function icon(className, name, count = "") {
   return L.divIcon({ className, html: content, iconSize: [24, 24] });
 }
 
-function groupIcon(cluster) {
-  const [first, ...others] = cluster.getAllChildMarkers();
-  return icon("cluster", `${first.options.title} +${others.length}`, others.length + 1);
+const groupIcon = (cluster) => icon("cluster", "", cluster.getChildCount());
+
+/** A group goes by the name of the chosen place if it holds that, and otherwise by its first. */
+function nameGroups(chosen) {
+  for (const each of [...[...markers.values()].reverse(), chosen].filter(Boolean)) {
+    const parent = !each.getElement() && group.getVisibleParent(each);
+    const label = parent?.getElement?.() && $("span", parent.getElement());
+    if (label) label.textContent = `${each.options.title} +${parent.getChildCount() - 1}`;
+  }
 }
 
 function create() {
@@ -94,6 +101,7 @@ function arrange() {
     here.setLatLng(map.getCenter());
   }
   const own = markers.get(state.chosen?.link?.id);
+  nameGroups(own);
   const chosen = own && (own.getElement() ?? group.getVisibleParent(own)?.getElement());
   const icons = $$(".marker, .cluster", frame).sort((a, b) => (b === chosen) - (a === chosen));
   const box = (element) => element.getBoundingClientRect();
@@ -104,12 +112,14 @@ function arrange() {
   for (const element of icons) {
     element.ariaPressed = element === chosen;
     const label = $("span", element);
-    const fits = (side) => {
+    const fits = (obstacles) => (side) => {
       label.className = `label ${side}`;
       const wanted = box(label);
-      return isInside(wanted) && !taken.some((other) => touch(other, wanted)) && taken.push(wanted);
+      return isInside(wanted) && !obstacles.some((other) => touch(other, wanted)) && taken.push(wanted);
     };
-    if (!["east", "west", "north", "south"].some(fits)) label.className = "label crowded";
+    if (SIDES.some(fits(taken))) continue;
+    if (element !== chosen) label.className = "label crowded";
+    else SIDES.some(fits([])); // The chosen place is named even where that covers another.
   }
 }
 

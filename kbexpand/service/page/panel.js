@@ -1,51 +1,76 @@
 // The chosen mention's candidates, and correcting its link.
 
 import { json } from "./api.js";
-import { card, entityOf, facts } from "./cards.js";
-import { $, $$, announce, button, html, on, percent, tell } from "./dom.js";
+import { card, entityOf, facts, reasonsFor } from "./cards.js";
+import { $, announce, button, called, html, isPlainKey, on, percent, pressShortcut, tell } from "./dom.js";
 import { edit, register } from "./editor.js";
 import { finder } from "./finder.js";
-import { reasons } from "./reasons.js";
-import { focusChosen, move, sentenceAround, state, surface } from "./text.js";
+import { focusChosen, move, sameSpan, sentenceAround, state, surface } from "./text.js";
 
 const panel = $("#mention");
 const others = finder($("#other"), (entity) => thisOne(entity));
 
-/** The share that the listed candidates leave. */
-export const noneShare = ({ alternatives }) =>
-  Math.max(0, 1 - alternatives.reduce((sum, { score }) => sum + score, 0));
+/** The file's item, if this mention is what it asks about. */
+const itemAt = (mention) => (sameSpan(mention, state.opened?.span) ? state.opened : {});
 
-function sendLabel(text, { start, end }, label) {
-  const body = { documents: [{ text, mentions: [{ start, end, ...label }] }] };
-  return json("POST", "v1/labels", { body });
+/** A span for each name of a draft, so that none of them is left to be drafted by itself. */
+function spansOf({ name, aliases, sentences }) {
+  const surfaceOf = ({ text, start, end }) => [...text].slice(start, end).join("");
+  const alone = (text) => ({ text, start: 0, end: [...text].length });
+  return [name, ...aliases].map((each) => sentences.find((one) => surfaceOf(one) === each) ?? alone(each));
+}
+
+/** What a decision about this mention is about: its `names`, and the `spans` that get the label. */
+function subjectOf(mention) {
+  const { draft, sampled } = itemAt(mention);
+  if (draft) return { names: [draft.name, ...draft.aliases], spans: spansOf(draft) };
+  const { start, end } = mention;
+  return { names: [surface(mention)], spans: [{ text: state.linked.text, start, end, sampled }] };
+}
+
+function sendLabels(spans, label) {
+  const documents = spans.map(({ text, ...span }) => ({ text, mentions: [{ ...span, ...label }] }));
+  return json("POST", "v1/labels", { body: { documents } });
 }
 
 /** `meaning` is the label in words. */
 async function teach(label, meaning) {
   if (panel.ariaBusy) return;
-  const { chosen, linked } = state;
-  const said = `“${surface(chosen)}” is ${meaning} here. `;
+  const decided = state.chosen;
+  const { names, spans } = subjectOf(decided);
   panel.ariaBusy = true;
-  const answer = await sendLabel(linked.text, chosen, label).finally(() => (panel.ariaBusy = null));
-  const forget = async () => announce("written", await json("DELETE", `v1/labels/${answer.labels[0]}`));
-  announce("written", { ...answer, decided: chosen });
-  tell($("#taught"), said, button("Forget it", forget));
+  const answer = await sendLabels(spans, label).finally(() => (panel.ariaBusy = null));
+  const undo = async () => {
+    announce("written", await json("POST", "v1/rollbacks", { body: { version: answer.kb_version } }));
+    focusChosen();
+  };
+  announce("written", { ...answer, decided, names });
+  tell($("#taught"), `“${names[0]}” is ${meaning}.`, button("Take it back", undo));
 }
 
-const thisOne = ({ id }, attributes = {}) =>
-  button("This one", () => teach({ entity: id }, id), { "aria-label": `This one: ${id}`, ...attributes });
-
-const rejection = (words, is_name, key, title) =>
-  button(words, () => teach({ entity: null, is_name }, words.toLowerCase()), {
-    "aria-keyshortcuts": key,
-    title,
+const thisOne = (entity, attributes = {}) =>
+  button("This one", () => teach({ entity: entity.id }, called(entity)), {
+    "aria-label": `This one: ${called(entity)}`,
+    ...attributes,
   });
 
-/** If a label has decided the mention, the new entity takes that label's place. */
+function rejections(mention) {
+  const offer = (words, key, title, is_name, meaning = words.toLowerCase()) =>
+    button(words, () => teach({ entity: null, is_name }, meaning), { "aria-keyshortcuts": key, title });
+  if (itemAt(mention).draft)
+    return [offer("Reject the draft", 0, "Do not suggest it again.", undefined, "no longer suggested")];
+  return [
+    offer("None of ours", 0, "It is a name, but of nothing in the catalogue.", true),
+    offer("Not a name", "x", "Stop marking these words.", false),
+  ];
+}
+
+/** The new entity takes the place of a label that has decided the mention, and answers a random question. */
 function registerFor(mention, draft) {
-  const { text } = state.linked;
+  const { names, spans } = subjectOf(mention);
   const isLabelled = mention.alternatives.some(({ explanation }) => "labels" in (explanation ?? {}));
-  return register(draft, mention, (id) => isLabelled && sendLabel(text, mention, { entity: id }));
+  const needsLabel = isLabelled || itemAt(mention).sampled;
+  return register(draft, { decided: mention, names }, (id) => needsLabel && sendLabels(spans, { entity: id }));
 }
 
 function row(score, won, content, ...actions) {
@@ -69,23 +94,22 @@ function show(mention) {
   panel.hidden = !mention;
   if (!mention) return;
   const [link, alternatives] = [mention.link, mention.alternatives.filter(isWorthListing)];
-  const [name, none] = [surface(mention), noneShare({ alternatives })];
+  const name = surface(mention);
   const rows = alternatives.map((other, index) => {
-    const change = button("Edit", () => edit(other.id), { "aria-label": `Edit ${other.id}`, class: "plain" });
+    const attributes = { "aria-label": `Edit ${called(other)}`, class: "plain" };
+    const change = button("Edit", () => edit(other.id), attributes);
     const pick = thisOne(other, { "aria-keyshortcuts": index + 1 });
-    return row(other.score, other.id === link?.id, card(other), pick, change);
+    const item = row(other.score, other.id === link?.id, card(other), pick, change);
+    item.append(reasonsFor(other, mention.reasons));
+    return item;
   });
-  rows[0]?.append(reasons(mention, none));
-  const rejections = [
-    rejection("None of ours", true, 0, "It is a name, but of nothing in the catalogue."),
-    rejection("Not a name", false, "x", "Stop marking these words."),
-  ];
-  rows.push(row(none, !link, html("b", { class: "card" }, "None of these"), ...rejections));
-  const draft = state.draft ?? { name, sentences: [sentenceAround(mention)] };
+  const none = Math.max(0, 1 - alternatives.reduce((sum, { score }) => sum + score, 0));
+  rows.push(row(none, !link, html("b", { class: "card" }, "None of these"), ...rejections(mention)));
+  const draft = itemAt(mention).draft ?? { name, sentences: [sentenceAround(mention)] };
   const offer = button(`Register ${draft.name}`, () => registerFor(mention, draft));
   $("#verdict").replaceChildren(heading(name, link), html("ol", { class: "entities" }, ...rows), offer);
   warnOfNamesakes(offer, draft.name, mention.alternatives);
-  others.clear();
+  others.search("");
   if (hadFocus) focusChosen();
 }
 
@@ -103,16 +127,11 @@ function press({ key, target }) {
   if (key === "Escape") return (focusChosen(), true);
   if (target.matches("input")) return false;
   if (key === "Enter" && !panel.contains(target)) return ($("#verdict button").focus(), true);
-  const shortcut = $$("[aria-keyshortcuts]").find(
-    (each) => each.ariaKeyShortcuts === key.toLowerCase() && each.offsetParent,
-  );
-  shortcut?.click();
-  return shortcut || move(key);
+  return pressShortcut(key) || move(key);
 }
 
 $("#linked").onkeydown = panel.onkeydown = (event) => {
-  const held = event.ctrlKey || event.metaKey || event.altKey || (event.repeat && event.key.length === 1);
-  if (state.chosen && !held && press(event)) event.preventDefault();
+  if (state.chosen && isPlainKey(event) && press(event)) event.preventDefault();
 };
 on("chosen", show);
 on("written", () => tell($("#taught")));

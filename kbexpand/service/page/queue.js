@@ -1,65 +1,48 @@
-// Working through a file: its least certain mentions first, or the drafts for names that link to nothing.
+// Working through a file: the mentions most worth a label, or the drafts for names that link to nothing.
 
-import { call, json, parseExactly } from "./api.js";
-import { $, counted, guarded, on } from "./dom.js";
-import { noneShare } from "./panel.js";
-import { CANDIDATES, focusChosen, openDocument, overlap, state } from "./text.js";
+import { json } from "./api.js";
+import { $, counted, guarded, on, percent, tell } from "./dom.js";
+import { OpenFile } from "./file.js";
+import { onPicked, openDocuments } from "./opening.js";
+import { steps } from "./steps.js";
+import { closeDocument, focusChosen, openDocument, overlap, state } from "./text.js";
 
-const BATCH = 20;
-const BATCH_CHARACTERS = 20000;
-/** `linked` is null when a write has outdated it. An item is a span of a document, and may be a draft's. */
 let file = null;
+/** The names that the latest correction was about. */
+let corrected = null;
+/** An item is a span of a document, and may be a draft's. */
+const queue = steps($("#queue"), show);
 
 export const hasFile = () => Boolean(file);
 
-function progress(words, value, max) {
-  $("#progress").textContent = words;
-  Object.assign($("#queue progress"), { max: max || 1, value });
+/** All the file's documents, with their present links. */
+export async function linkedFile() {
+  const asked = file;
+  const linked = await asked.linked((done, total) =>
+    queue.progress(`Linked ${done} of ${counted(total, "document")}`, done, total),
+  );
+  if (asked === file) queue.showPlace();
+  return linked;
 }
 
-function* batches(documents) {
-  let [batch, characters] = [[], 0];
-  for (const document of documents) {
-    batch.push(document);
-    characters += document.text.length;
-    if (batch.length < BATCH && characters < BATCH_CHARACTERS) continue;
-    yield batch;
-    [batch, characters] = [[], 0];
-  }
-  if (batch.length) yield batch;
+/** The linked documents with only what the service needs of them, so that they fit in a request. */
+async function brief(withAlternatives) {
+  const short = ({ id, name, score }) => ({ id, name, score });
+  const mention = ({ start, end, type, link, alternatives }) => ({
+    ...{ start, end, type, link: link && short(link) },
+    ...(withAlternatives && { alternatives: alternatives.map(short) }),
+  });
+  const linked = await linkedFile();
+  return { documents: linked.map(({ text, mentions }) => ({ text, mentions: mentions.map(mention) })) };
 }
 
-/** All the file's documents, linked with every correction so far. */
-export async function linkedFile(own = file) {
-  if (own.linked) return own.linked;
-  const [linked, total] = [[], own.documents.length];
-  for (const documents of batches(own.documents)) {
-    if (own !== file) break;
-    progress(`Linked ${linked.length} of ${counted(total, "document")}`, linked.length, total);
-    const { text } = await call("POST", "v1/link", { body: { documents, top_k: CANDIDATES } });
-    const [answer, exact] = [JSON.parse(text), parseExactly(text)];
-    const { kb_version } = answer;
-    linked.push(
-      ...answer.documents.map(({ mentions }, n) => ({ ...exact.documents[n], mentions, kb_version })),
-    );
-  }
-  if (own === file) showProgress();
-  return (own.linked = linked);
+async function questions({ documents }) {
+  const asked = await json("POST", "review/questions", { body: await brief(true) });
+  return asked.map(({ document, sampled, ...span }) => ({ document: documents[document], span, sampled }));
 }
 
-async function leastCertain(own) {
-  const certainty = ({ span }) => span.link?.score ?? noneShare(span);
-  return (await linkedFile(own))
-    .flatMap(({ mentions }, n) => mentions.map((span) => ({ document: own.documents[n], span })))
-    .sort((a, b) => certainty(a) - certainty(b));
-}
-
-async function drafts(own) {
-  const documents = (await linkedFile(own)).map(({ text, mentions }) => ({
-    text,
-    mentions: mentions.map(({ alternatives, ...mention }) => mention),
-  }));
-  return (await json("POST", "review/drafts", { body: { documents } })).map((draft) => {
+async function drafts() {
+  return (await json("POST", "review/drafts", { body: await brief(false) })).map((draft) => {
     const [{ text, ...span }] = draft.sentences;
     const count = Object.values(draft.counts.suggest).reduce((sum, times) => sum + times);
     const id = `the draft “${draft.name}”, with ${counted(count, "mention")}`;
@@ -68,60 +51,70 @@ async function drafts(own) {
 }
 
 async function start(list, noun) {
-  const own = file;
-  const items = await list(own);
-  if (own !== file) return;
-  $("#to-mentions").ariaPressed = list === leastCertain;
+  const asked = file;
+  const items = await list(file);
+  if (asked !== file) return;
+  $("#to-mentions").ariaPressed = list === questions;
   $("#to-drafts").ariaPressed = list === drafts;
-  Object.assign(file, { items, noun });
-  await go(0);
+  await queue.start(items, noun);
+  if (!items.length && !state.opened) await show({ document: file.documents[0] });
 }
 
-function showProgress() {
-  const { items, at, noun } = file;
-  const done = items.filter((item) => item.done).length;
-  const place = items[at] ? `${at + 1} of ${counted(items.length, noun)}` : `No more ${noun}s`;
-  progress(`${place}, ${done} decided`, at, items.length);
-  $("#back").disabled = !at;
-  $("#skip").disabled = !items[at];
-}
-
-async function go(at, afterWrite = false) {
-  file.at = at;
-  showProgress();
-  const item = file.items[at];
+async function show(item) {
   if (!item) return false;
   // Until the next mention shows, a quick second key would relabel the one before.
   $("#mention").ariaBusy = true;
-  await openDocument(item, afterWrite).finally(() => ($("#mention").ariaBusy = null));
+  await openDocument(item).finally(() => ($("#mention").ariaBusy = null));
   focusChosen();
   return true;
 }
 
 /** Moves on if the mention that was just decided is the one in turn. Tells whether another is now shown. */
 export async function advance(decided) {
-  const item = file?.items[file.at];
-  if (!item || item.document.text !== state.linked.text || !overlap(decided, item.span)) return false;
-  item.done = true;
-  return go(file.at + 1, true);
+  const item = file && queue.current();
+  const isInTurn = item && item.document.text === state.linked.text && overlap(decided, item.span);
+  return isInTurn && queue.decide();
 }
 
-async function open(chosen) {
-  const most = Number(document.body.dataset.mostBytes);
-  if (chosen.size > most) throw new Error(`${chosen.name} has over ${counted(most, "byte")}. Split it.`);
-  const path = `review/upload?${new URLSearchParams({ name: chosen.name })}`;
-  const documents = parseExactly((await call("POST", path, { body: chosen })).text);
-  file = { documents, linked: null, items: [], at: 0, noun: "mention" };
-  $("#file-name").textContent = chosen.name;
+/** Says how many links of the corrected names a write has changed. An undo has no names of its own. */
+export async function showEffect(names = corrected) {
+  const asked = file;
+  corrected = names;
+  if (!file || !names) return;
+  const { changed, total } = await file.changes(names);
+  if (asked !== file || corrected !== names) return;
+  tell($("#effect"), `Links of “${names[0]}” changed in the file: ${changed} of ${total}.`);
+}
+
+function showEstimate({ labels }) {
+  const { precision, sampled } = labels?.estimate ?? {};
+  $("#estimate").textContent = precision
+    ? `About ${percent(precision.value)} of links are right (${percent(precision.low)} to ` +
+      `${percent(precision.high)}), by ${counted(sampled, "random label")}.`
+    : "A few more labels will tell how many links are right.";
+}
+
+function close() {
+  if (file) file.isClosed = true;
+  [file, corrected] = [null, null];
+  $("#queue").hidden = true;
+  tell($("#effect"));
+}
+
+async function open(picked) {
+  const documents = await openDocuments(picked);
+  if (!documents) return;
+  close();
+  file = new OpenFile(documents);
+  state.opened = null;
+  $("#file-name").textContent = picked.name;
   $("#queue").hidden = false;
-  await start(leastCertain, "mention");
+  await queue.start([], "mention");
+  await start(questions, "mention");
 }
 
-$("#open").onclick = () => $("#file").click();
-$("#file").onchange = guarded(({ target }) => open(target.files[0]).finally(() => (target.value = "")));
-$("#to-mentions").onclick = guarded(() => start(leastCertain, "mention"));
+onPicked($("#open"), $("#file"), open);
+$("#to-mentions").onclick = guarded(() => start(questions, "mention"));
 $("#to-drafts").onclick = guarded(() => start(drafts, "draft"));
-$("#back").onclick = guarded(() => go(file.at - 1));
-$("#skip").onclick = guarded(() => go(file.at + 1));
-$("#close-file").onclick = () => ([file, $("#queue").hidden] = [null, true]);
-on("written", () => file && (file.linked = null));
+$("#close-file").onclick = guarded(() => (close(), closeDocument()));
+on("looked", showEstimate);

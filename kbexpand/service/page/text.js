@@ -1,43 +1,54 @@
 // The text with its links, and moving between its mentions.
 
 import { json } from "./api.js";
-import { $, announce, button, counted, guarded, html, newest, percent } from "./dom.js";
+import { $, announce, button, counted, guarded, html, newest, on, percent } from "./dom.js";
 
 export const CANDIDATES = 5;
 const CONTEXT = 200;
 const [input, shown] = [$("#text"), $("#linked")];
 const latest = newest();
 const buttons = new Map();
-/** A file's document, and how the text box holds it: that changes its line ends. */
-let opened = null;
+/** The user's own text, while the box shows a file. */
+let typed = "";
 let linkedValue = null;
+/** Whether nothing has been written since the text was linked. */
+let isCurrent = false;
 // The service counts code points, and JavaScript's strings do not.
 let characters = [];
 
-export const state = { linked: null, chosen: null, draft: null };
+/** `opened` is the item of a file that the text box shows in place of the user's own text. */
+export const state = { linked: null, chosen: null, opened: null };
 export const surface = ({ start, end }) => characters.slice(start, end).join("");
 export const overlap = (a, b) => Boolean(a && b) && a.start < b.end && b.start < a.end;
+export const sameSpan = (a, b) => Boolean(a && b) && a.start === b.start && a.end === b.end;
 export const isStale = () => linkedValue !== null && input.value !== linkedValue;
 
+/** The linked document and its version. `span` is among its mentions, even if it would not be found. */
+async function linkedWith(source, span) {
+  const ask = (document) =>
+    json("POST", "v1/link", { body: { documents: [document], top_k: CANDIDATES, explain: true } });
+  const { documents, kb_version } = await ask(source);
+  let { mentions } = documents[0];
+  if (span && !mentions.some((mention) => sameSpan(mention, span))) {
+    const extra = await ask({ text: source.text, mentions: [{ start: span.start, end: span.end }] });
+    mentions = [...mentions.filter((mention) => !overlap(mention, span)), ...extra.documents[0].mentions];
+  }
+  return { ...documents[0], mentions: mentions.sort((a, b) => a.start - b.start), kb_version };
+}
+
 /**
- * Links what the text box holds, and chooses the mention at `span`. If `forced`, that span becomes one.
- * Without a span the choice stays where it is when the answer comes, since the user may have moved on.
+ * Links what the text box holds, and makes `span` the chosen mention. Without a span the choice stays where
+ * it is when the answer comes, since the user may have moved on.
  */
-export async function link(span = null, forced = false) {
+export async function link(span = null) {
   const value = input.value;
-  const own = opened?.value === value ? opened : null;
-  const source = own?.document ?? { text: value.toWellFormed() };
-  const given = forced ? [{ text: source.text, mentions: [{ start: span.start, end: span.end }] }] : [];
-  const body = { documents: [source, ...given], top_k: CANDIDATES, explain: true };
+  const source = state.opened?.document ?? { text: value.toWellFormed() };
   $("#summary").textContent = "Linking…";
   $("#stale").hidden = true;
   try {
-    await latest(json("POST", "v1/link", { body }), ({ documents: [linked, extra], kb_version }) => {
-      if (extra) linked.mentions = [...linked.mentions.filter((m) => !overlap(m, span)), ...extra.mentions];
-      linked.mentions.sort((a, b) => a.start - b.start);
+    await latest(linkedWith(source, span), (linked) => {
       span ??= value === linkedValue ? state.chosen : null;
-      [linkedValue, characters] = [value, [...linked.text]];
-      Object.assign(state, { linked: { ...linked, kb_version }, draft: own?.draft });
+      [state.linked, linkedValue, characters, isCurrent] = [linked, value, [...linked.text], true];
       show();
       chooseNear(span);
     });
@@ -57,14 +68,32 @@ function chooseNear(span) {
 
 export const linkAgain = () => state.linked && !isStale() && link();
 
+/** The text's links, made again if anyone has written since. */
+export async function linkedText() {
+  const { version } = await json("GET", "v1/kb");
+  if (version !== state.linked.kb_version) await link();
+  return state.linked;
+}
+
 /** Shows a document of a file, or the sentence of a draft, at one of its spans. */
-export async function openDocument({ document, span, draft }, afterWrite) {
-  const isShown = opened?.document === document && opened.value === linkedValue && !isStale();
-  if (isShown && !afterWrite) return chooseNear(span);
-  input.value = document.text;
-  opened = { document, draft, value: input.value };
-  noteText();
-  return link(span);
+export async function openDocument(item) {
+  const isShown = isCurrent && state.opened?.document === item.document;
+  const mention = isShown && state.linked.mentions.find((each) => sameSpan(each, item.span));
+  if (!input.readOnly) typed = input.value;
+  state.opened = item;
+  input.readOnly = true;
+  input.value = item.document.text;
+  showStaleness();
+  return mention ? choose(mention) : link(item.span);
+}
+
+/** Brings back the text that the box held before the file. */
+export function closeDocument() {
+  if (!input.readOnly) return;
+  state.opened = null;
+  input.readOnly = false;
+  input.value = typed;
+  return link();
 }
 
 function show() {
@@ -135,13 +164,18 @@ function noteText() {
   }
 }
 
+/** The service's offset for a place in the text box, which has made each CR LF of a file one character. */
+function offsetOf(place) {
+  const pieces = (state.opened?.document.text ?? input.value).match(/\r\n|./gs);
+  return [...pieces.slice(0, place).join("")].length;
+}
+
 async function linkSelection() {
   const selected = input.value.slice(input.selectionStart, input.selectionEnd);
   const name = selected.trim();
   if (!name) throw new Error("First select a name in the text box.");
-  const start = [...input.value.slice(0, input.selectionStart + selected.indexOf(name))].length;
-  opened = null; // The offsets are those of the text box.
-  await link({ start, end: start + [...name].length }, true);
+  const first = input.selectionStart + selected.indexOf(name);
+  await link({ start: offsetOf(first), end: offsetOf(first + name.length) });
   focusChosen();
 }
 
@@ -168,4 +202,5 @@ $("#linking").onsubmit = guarded(async () => {
   await link();
   if (!isStale() && $("#linking").contains(document.activeElement)) focusChosen();
 });
+on("written", () => (isCurrent = false));
 $("#review-selection").onclick = guarded(linkSelection);
