@@ -1,9 +1,10 @@
 # The model that weighs labels. README.md beside this file gives the command.
-steps: 900
+steps: 700
 learning_rate: 1.0e-2
-weight_decay: 0.1
+weight_decay: 0.2
 episodes: 70
 batch: 6
 f1_weight: 3
+harm_weight: 15
 namesakes_weight: 0.2
 stay_weight: 5

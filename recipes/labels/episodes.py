@@ -19,6 +19,8 @@ Random = np.random.Generator
 
 _WRONG_BY_MODEL = 0.1
 """The share of a simulated language model's answers that are wrong."""
+_OTHER_SUBJECTS = 0.1
+"""The share of episodes that ask only about entities which no label has, as next month's documents may."""
 _SIZES = (1, 4, 12, 30, 50, 50, 50, 80, 200, 500)
 _ASKED, _HELD_BACK, _ASKED_SPANS = 96, 250, 400
 _WIDTH = 12
@@ -56,6 +58,9 @@ def of_catalogue(samples: Sequence[Sample], random: Random) -> Episode:
         taught = [sample for sample, _ in reviewed(pool, size, random)]
     else:
         taught = drawn(pool, size, random)
+    if random.random() < _OTHER_SUBJECTS:
+        labelled = {id_ for sample in taught for id_ in sample.ids}
+        asked = [sample for sample in asked if labelled.isdisjoint(sample.ids)] or asked
     asked = drawn(asked, _ASKED, random)
     return episode(taught, asked, np.ones(len(asked)), random if manner == "model" else None)
 

@@ -31,6 +31,8 @@ class Settings(Record):
     """The episodes of catalogues in one step of one member."""
     f1_weight: float = Field(ge=0)
     """Of a smooth F1 at the scorer's threshold, beside the log loss."""
+    harm_weight: float = Field(ge=0)
+    """What it costs besides, where an episode's labels lower that F1."""
     namesakes_weight: float = Field(ge=0)
     stay_weight: float = Field(ge=1)
     """What a right link weighs, if only its namesake was taught."""
@@ -80,26 +82,24 @@ class LabelObjective(Objective[Draw]):
         return torch.stack([self._loss(self.part.member(number), drawn) for number, drawn in examples]).sum()
 
     def _loss(self, network: LabelNetwork, drawn: Episodes) -> Tensor:
-        of_catalogues = [self._of_links(network, each, self._settings.f1_weight) for each in drawn.catalogues]
-        of_namesakes = [self._of_links(network, each, 0) for each in drawn.namesakes]
-        of_spans = [_of_spans(network, each) for each in drawn.spans]
-        catalogues, namesakes, spans = (
-            torch.stack(x).mean() for x in (of_catalogues, of_namesakes, of_spans)
-        )
-        return catalogues + self._settings.namesakes_weight * namesakes + spans
+        catalogues = torch.stack([self._of_catalogue(network, each) for each in drawn.catalogues])
+        namesakes = torch.stack([_log_loss(each, _taught(network, each)) for each in drawn.namesakes])
+        spans = torch.stack([_of_spans(network, each) for each in drawn.spans])
+        return catalogues.mean() + self._settings.namesakes_weight * namesakes.mean() + spans.mean()
 
-    def _of_links(self, network: LabelNetwork, episode: Episode, f1_weight: float) -> Tensor:
-        """Return the mean log loss of an episode's mentions, less `f1_weight` times their smooth F1."""
-        weights = torch.from_numpy(episode.weights).float()
-        right = torch.from_numpy(episode.right)
-        log_odds = torch.from_numpy(episode.evidence.log_odds) + network(episode.evidence)
-        log_shares = F.pad(log_odds, (0, 1)).log_softmax(dim=1)
-        is_wanted = torch.cat([right, ~right.any(dim=1, keepdim=True)], dim=1)
-        log_loss = -log_shares.masked_fill(~is_wanted, -1e4).logsumexp(dim=1) @ weights / (weights.sum() + 1)
-        links = torch.sigmoid(_SHARPNESS * (log_shares[:, :-1].exp().logit(1e-6) - self._threshold))
-        links = links * weights[:, None]
-        f1 = 2 * (links * right).sum() / (links.sum() + episode.has_answer @ episode.weights + 1)
-        return log_loss - f1_weight * f1
+    def _of_catalogue(self, network: LabelNetwork, episode: Episode) -> Tensor:
+        settings = self._settings
+        taught = _taught(network, episode)
+        gain = self._f1(episode, taught) - self._f1(episode, torch.from_numpy(episode.evidence.log_odds))
+        return _log_loss(episode, taught) - settings.f1_weight * gain + settings.harm_weight * F.relu(-gain)
+
+    def _f1(self, episode: Episode, log_odds: Tensor) -> Tensor:
+        """Return the F1 of an episode's links, made smooth."""
+        shares = F.pad(log_odds, (0, 1)).softmax(dim=1)[:, :-1]
+        links = torch.sigmoid(_SHARPNESS * (shares.logit(1e-6) - self._threshold))
+        links = links * torch.from_numpy(episode.weights).float()[:, None]
+        hits = (links * torch.from_numpy(episode.right)).sum()
+        return 2 * hits / (links.sum() + episode.has_answer @ episode.weights + 1)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Only matrices decay."""
@@ -109,6 +109,18 @@ class LabelObjective(Objective[Draw]):
             | {"weight_decay": is_matrix * self._settings.weight_decay}
             for is_matrix in (True, False)
         ]
+
+
+def _taught(network: LabelNetwork, episode: Episode) -> Tensor:
+    return torch.from_numpy(episode.evidence.log_odds) + network(episode.evidence)
+
+
+def _log_loss(episode: Episode, log_odds: Tensor) -> Tensor:
+    weights = torch.from_numpy(episode.weights).float()
+    right = torch.from_numpy(episode.right)
+    is_wanted = torch.cat([right, ~right.any(dim=1, keepdim=True)], dim=1)
+    log_shares = F.pad(log_odds, (0, 1)).log_softmax(dim=1)
+    return -log_shares.masked_fill(~is_wanted, -1e4).logsumexp(dim=1) @ weights / (weights.sum() + 1)
 
 
 def _of_spans(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
