@@ -133,4 +133,4 @@ def test_one_table_is_matched_against_another_with_its_other_columns_as_context(
     flags = "--column", "mention=name", "--always-link", "--format", "csv"
     status, out, _ = run("link", rows, "--kb", kb._engine.store.path, *flags)
     found = [(row["document"], row["id"]) for row in csv.DictReader(io.StringIO(out))]
-    assert (status, found) == (0, [("1", "Duluth"), ("3", "Leeds")])
+    assert (status, found) == (0, [("1", "Duluth"), ("2", ""), ("3", "Leeds")])
