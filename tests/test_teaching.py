@@ -179,7 +179,9 @@ def test_a_null_label_does_not_block_an_entity_that_gets_the_name_later(kb, why)
     kb.register([{"id": "zq", "name": "Zorvan Quillfeather", "description": "A person."}])
     assert [found(kb, text).get("Zorvan Quillfeather") for text in texts] == ["zq", "zq"]
     kb.teach(lesson)
-    assert [found(kb, text).get("Zorvan Quillfeather") for text in texts] == [None, None]
+    assert found(kb, text).get("Zorvan Quillfeather") is None
+    (alike,) = kb.link([document(texts[1], "Zorvan Quillfeather")], always_link=True, explain=True)
+    assert alike.mentions[0].link.explanation["labels"] < -3
 
 
 def test_a_null_label_goes_on_ruling_out_the_entity_that_it_was_taught_against(kb):
