@@ -138,13 +138,11 @@ class QuantisedIndex:
         lists = max(1, min(round(_LISTS * math.sqrt(rows)), rows // 40))
         parts = width if width % 2 else width // 2
         index = faiss.index_factory(width, f"IVF{lists},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
-        if faiss.get_num_gpus():
-            index.clustering_index = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(width))
         first = embeddings[:: max(1, rows // _BLOCK)]
         moments = np.array([first.mean(axis=0), first.var(axis=0)])
         np.save(folder / f"{embeddings.label}-cone.npy", moments)
         cone = _Cone(moments)
-        index.train(np.concatenate(list(map(cone.rows, embeddings.blocks(max(1, rows // (40 * lists)))))))
+        _train(index, np.concatenate(list(map(cone.rows, embeddings.blocks(max(1, rows // (40 * lists)))))))
         for block in embeddings.blocks():
             index.add(cone.rows(block))
         faiss.write_index(index, str(_lists_file(folder, embeddings)))
@@ -183,6 +181,16 @@ def load_index(folder: Path, embeddings: Embeddings) -> VectorIndex:
     if _lists_file(folder, embeddings).exists():
         return QuantisedIndex(folder, embeddings)
     return ExactIndex.load(folder, embeddings.label)
+
+
+def _train(index: faiss.IndexIVF, sample: np.ndarray) -> None:
+    """Find the centres of the lists, on the GPUs if FAISS has any."""
+    if faiss.get_num_gpus():
+        clustering = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(index.d))
+        index.clustering_index = clustering
+        clustering.thisown = True  # The assignment leaves it to the index, which never frees it.
+    index.train(sample)
+    index.clustering_index = None
 
 
 def _lists_file(folder: Path, embeddings: Embeddings) -> Path:
