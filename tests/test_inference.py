@@ -1,5 +1,7 @@
 """The faster forms in which a model links and makes rows."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -12,13 +14,18 @@ from kbexpand.linking.pipeline import link
 from kbexpand.linking.sentences import embed, read_sentences
 from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
+from kbexpand.model.bfloat16 import Bfloat16Layer
 from kbexpand.model.config import Method
-from kbexpand.model.inference import Inference
+from kbexpand.model.inference import Inference, _works
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.transformer import SlotEmbedding
 
+PRIVATE_OPERATORS = {
+    "onednn": ("qlinear_prepack", "qlinear_pointwise"),
+    "mkldnn": ("_reorder_linear_weight", "_linear_pointwise"),
+}
 needs_int8 = pytest.mark.skipif(
     not wants_int8(torch.device("cpu"), 384), reason="int8 needs an x86 processor"
 )
@@ -54,7 +61,10 @@ def test_rows_from_packed_weights_are_nearly_those_of_float32_whatever_the_paddi
         Passage([model.tokenizer.cls, *tokens.ids, model.tokenizer.sep], [(1, 2)] * (name == "hyperlink"))
         for tokens in model.tokenizer.encode([text[:7], text[:30], text, text * 6])
     ]
-    rows = Inference(model).for_rows(encoder := getattr(model, name)).estimate(passages)
+    encoder = getattr(model, name)
+    packed = Inference(model).for_rows(encoder)
+    assert isinstance(packed.transformer.layers[0], Bfloat16Layer)
+    rows = packed.estimate(passages)
     monkeypatch.setenv("KBEXPAND_PRECISION", "float32")
     exact = encoder.estimate(passages)
     assert torch.cosine_similarity(rows, exact).min() > 0.9998
@@ -69,6 +79,43 @@ def test_only_parts_with_the_same_weights_share_their_int8_copy(model):
     other.ed.transformer.token_type = torch.nn.Parameter(other.ed.transformer.token_type + 1)
     linker = Inference(other).for_linking
     assert not linker.ed.transformer.token_type.equal(linker.description.transformer.token_type)
+
+
+@pytest.fixture(params=["missing", "changed"])
+def spoil(request, monkeypatch):
+    """Take one of torch's private operators away, or give it other arguments."""
+
+    def spoil(library, name):
+        operators = {each: getattr(getattr(torch.ops, library), each) for each in PRIVATE_OPERATORS[library]}
+        del operators[name]
+        if request.param == "changed":
+            operators[name] = torch.ops.aten.eye
+        monkeypatch.setattr(torch.ops, library, SimpleNamespace(**operators))
+
+    _works.cache_clear()
+    yield spoil
+    _works.cache_clear()
+
+
+@needs_int8
+@pytest.mark.parametrize("name", PRIVATE_OPERATORS["onednn"])
+def test_without_an_int8_operator_linking_is_in_float32(model, spoil, name, caplog):
+    spoil("onednn", name)
+    batch = Batch.of([Passage([model.tokenizer.cls, 2000, 2001, model.tokenizer.sep], [(1, 2)])])
+    assert Inference(model).for_linking.ed(batch).words.equal(model.ed(batch).words)
+    assert caplog.text.count("lacks a fast operator") == 1
+
+
+@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="the processor lacks bfloat16")
+@pytest.mark.parametrize("name", PRIVATE_OPERATORS["mkldnn"])
+def test_without_a_bfloat16_operator_rows_are_made_by_autocast(model, spoil, name, caplog):
+    passages = [Passage([model.tokenizer.cls, 2000, 2001, model.tokenizer.sep], [])]
+    packed = Inference(model).for_rows(model.description).estimate(passages)
+    _works.cache_clear()
+    spoil("mkldnn", name)
+    rows = Inference(model).for_rows(model.description).estimate(passages)
+    assert torch.cosine_similarity(rows, packed).min() > 0.999
+    assert caplog.text.count("lacks a fast operator") == 1
 
 
 @pytest.mark.parametrize(("adapter", "passes"), [(True, 0), (False, 1)])

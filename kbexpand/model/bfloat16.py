@@ -6,18 +6,29 @@ from torch import Tensor, nn
 from kbexpand.model.transformer import Layer, Transformer
 
 
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16())
+
+
+def _multiply(states: Tensor, packed: Tensor, bias: Tensor, then: str) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(states.bfloat16(), packed, bias, then, [], "none")
+
+
+def try_bfloat16() -> None:
+    """Call the private operators of torch that this module needs."""
+    _multiply(torch.ones(1, 2), _pack(torch.ones(2, 2)), torch.ones(2).bfloat16(), "gelu")
+
+
 class PackedLinear(nn.Module):
     """Autocast would round and rearrange the weights again for every batch."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().bfloat16())
+        self._packed = _pack(linear.weight.detach())
         self._bias = linear.bias.detach().bfloat16()
 
     def forward(self, states: Tensor, then: str = "none") -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(
-            states.bfloat16(), self._packed, self._bias, then, [], "none"
-        )
+        return _multiply(states, self._packed, self._bias, then)
 
 
 class Bfloat16Layer(Layer):

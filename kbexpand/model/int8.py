@@ -15,6 +15,21 @@ _LARGEST_PAIR = 127
 _SAMPLE_LENGTHS = (4, 4, 8, 8, 16, 16, 32, 32, 32, 32)
 
 
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), None)
+
+
+def _multiply(codes: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor, bias: Tensor) -> Tensor:
+    inputs = codes, 1.0, 0, packed, scales, zeros, bias
+    return torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, torch.float32, "none", [], "")
+
+
+def try_int8() -> None:
+    """Call the private operators of torch that this module needs."""
+    codes, zeros = torch.ones(1, 2, dtype=torch.uint8), torch.zeros(2, dtype=torch.long)
+    _multiply(codes, _pack(torch.ones(2, 2)), torch.ones(2), zeros, torch.ones(2))
+
+
 class Int8Linear(nn.Module):
     """Each token has its own scale, so that the rest of its batch does not set its precision."""
 
@@ -32,7 +47,7 @@ class Int8Linear(nn.Module):
         pairs = wide.unflatten(1, (-1, 2)).sum(dim=2).abs().amax(1)
         self._scales = torch.maximum(wide.abs().amax(1) / 127, pairs / _LARGEST_PAIR).clamp(min=1e-12)
         rounded = (wide / self._scales[:, None]).round()
-        self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self._packed = _pack(rounded)
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         # The kernel takes unsigned inputs. This takes their offset out again.
         offset, self._levels = (0, 255) if after_gelu else (128, 127)
@@ -55,8 +70,7 @@ class Int8Linear(nn.Module):
         # NumPy's cast is three times as fast as torch's. Adding a half makes it round.
         scaled = torch.addcmul(self._rounding, states, step.reciprocal(), out=states)
         codes = torch.from_numpy(scaled.numpy().astype("uint8"))
-        inputs = codes, 1.0, 0, self._packed, self._scales, self._zeros, self._less_offset
-        sums = torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, torch.float32, "none", [], "")
+        sums = _multiply(codes, self._packed, self._scales, self._zeros, self._less_offset)
         return torch.addcmul(self._bias, sums, step, out=sums)
 
 
