@@ -1,4 +1,5 @@
-# A cluster of CPUs. Every request needs a token. Set KBEXPAND_TOKEN on each node before `ray start`, then:
+# A cluster of CPUs. Every request needs a token.
+# Set KBEXPAND_TOKEN and RAY_AUTH_TOKEN on each node before `ray start`, then:
 #   serve deploy serve_configs/cluster.yaml
 proxy_location: EveryNode
 http_options:

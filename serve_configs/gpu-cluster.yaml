@@ -1,4 +1,5 @@
-# UNTESTED on GPUs. Every request needs a token. Set KBEXPAND_TOKEN on each node before `ray start`, then:
+# UNTESTED on GPUs. Every request needs a token.
+# Set KBEXPAND_TOKEN and RAY_AUTH_TOKEN on each node before `ray start`, then:
 #   serve deploy serve_configs/gpu-cluster.yaml
 proxy_location: EveryNode
 http_options:

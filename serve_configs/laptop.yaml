@@ -1,4 +1,4 @@
-# One machine, reachable only from itself. Set KBEXPAND_TOKEN before `ray start`, then:
+# One machine, reachable only from itself. Set KBEXPAND_TOKEN and RAY_AUTH_TOKEN before `ray start`, then:
 #   serve deploy serve_configs/laptop.yaml
 http_options:
   host: 127.0.0.1

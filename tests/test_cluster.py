@@ -69,6 +69,18 @@ def test_the_command_line_submits_follows_and_stops_a_job(cluster, kb, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("token", ["wrong", ""])
+def test_a_wrong_or_missing_ray_token_is_named_as_the_cause(cluster, token, tmp_path):
+    listing = cluster.run("kbexpand", "job", "list", RAY_AUTH_TOKEN=token)
+    ingest = "ingest", "records", "--entities", SAMPLE / "entities.jsonl", "--out", tmp_path / "corpus"
+    joining = cluster.run("kbexpand", *ingest, RAY_AUTH_TOKEN=token, RAY_ADDRESS=cluster.node_address)
+    for result in (listing, joining):
+        assert result.returncode == 2
+        assert "needs the right Ray token" in result.stderr
+        assert "Set RAY_AUTH_TOKEN" in result.stderr
+
+
+@pytest.mark.slow
 def test_two_linkers_answer_freshly_and_scale_apart_from_the_registrar(cluster, kb):
     with cluster.deployed("laptop", kb, **replicas.QUICK) as client:
         assert client.get("/kb", headers={"Host": "evil.example"}).status_code == 421

@@ -39,15 +39,17 @@ class Cluster:
             "HOME": home,
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "KBEXPAND_TOKEN": TOKEN,
+            "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": TOKEN.encode().hex(),
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",  # Each checkpoint waits for one.
         }
         self.address = f"http://127.0.0.1:{self._dashboard}"
+        self.node_address = f"127.0.0.1:{self._gcs}"
 
     def add_node(self, cpus: int, gpus: int = 0) -> subprocess.Popen:
         """The first is the head. Each has its own cache. GPUs are only counted: none need be there."""
         head = ["--head", f"--port={self._gcs}", f"--dashboard-port={self._dashboard}"]
-        role = [f"--address=127.0.0.1:{self._gcs}"] if self.nodes else [*head, f"--temp-dir={self._home}/ray"]
+        role = [f"--address={self.node_address}"] if self.nodes else [*head, f"--temp-dir={self._home}/ray"]
         sizes = [f"--num-cpus={cpus}", f"--num-gpus={gpus}", "--object-store-memory=500000000"]
         ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if self.nodes else ["ray"]
         command = [*ray, "start", "--block", *role, *sizes, *(f"--{n}={free_port()}" for n in _NODE_PORTS)]
@@ -60,11 +62,12 @@ class Cluster:
     def cache(self, node: int) -> Path:
         return Path(self._home, f"cache{node}")
 
-    def run(self, *command: object) -> subprocess.CompletedProcess:
-        """One of Ray's programs, or ours, against the head."""
+    def run(self, *command: object, **variables: str) -> subprocess.CompletedProcess:
+        """One of Ray's programs, or ours, against the head, with these variables changed."""
         address = dict.fromkeys(("RAY_DASHBOARD_ADDRESS", "RAY_API_SERVER_ADDRESS"), self.address)
-        options = {"env": self.environment | address, "cwd": ROOT, "capture_output": True, "text": True}
-        return subprocess.run(list(map(str, command)), **options)
+        environment = self.environment | address | variables
+        words = list(map(str, command))
+        return subprocess.run(words, env=environment, cwd=ROOT, capture_output=True, text=True)
 
     def ask(self, method: str, path: str) -> httpx.Response:
         """The head's own HTTP interface, which answers sooner than Ray's programs start."""

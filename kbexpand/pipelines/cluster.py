@@ -13,7 +13,9 @@ from kbexpand.records.errors import ClusterError
 
 # isort: split
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import AuthenticationError, RayError, RayTaskError
+
+from kbexpand.pipelines.ray_token import token_error
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,8 @@ def connected(cpus: int = 0) -> Iterator[None]:
 def _joined() -> Iterator[None]:
     try:
         ray.init(logging_level=logging.ERROR, log_to_driver=False)
+    except AuthenticationError as error:
+        raise token_error(os.environ["RAY_ADDRESS"], error) from None
     except ConnectionError as error:
         raise ClusterError(f"no Ray answers at {os.environ['RAY_ADDRESS']}. Check RAY_ADDRESS.") from error
     try:

@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
+from kbexpand.pipelines.ray_token import token_error
 from kbexpand.records.errors import InputError
 
 
@@ -26,6 +28,8 @@ class Jobs:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except AuthenticationError as error:
+            raise token_error(self.address, error) from None
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"the cluster at {self.address} said: {error} Check the address, and `kbexpand job list`."
