@@ -25,6 +25,8 @@ RUN pip wheel --no-deps --wheel-dir /wheel . \
 
 FROM python:3.11-slim-bookworm
 # osmium links to libexpat. KubeRay's probes run wget, and it may start Ray in a login shell, which resets PATH.
+# Debian's versions are not pinned, since it withdraws old ones, and $PATH is for that shell to expand.
+# hadolint ignore=DL3008,SC2016
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends libexpat1 wget \
  && rm -rf /var/lib/apt/lists/* \

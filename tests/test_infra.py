@@ -62,6 +62,8 @@ def check_policy(policy):
 
 def check_ray(resource):
     assert list(found(resource, "rayVersion")) == [version("ray")]
+    cluster = resource["spec"]["rayClusterConfig" if resource["kind"] == "RayService" else "rayClusterSpec"]
+    assert cluster.get("authOptions") == {"mode": "token"}
     guarded = yaml.safe_load(read("kuberay/network-policy.yaml"))["spec"]["podSelector"]["matchLabels"]
     assert len(pod_templates(resource)) >= 2
     for template in pod_templates(resource):
@@ -72,6 +74,8 @@ def check_ray(resource):
         assert not [each for each in variables if SECRET.search(each["name"]) and "value" in each]
     if resource["kind"] == "RayService":
         check_serve(yaml.safe_load(resource["spec"]["serveConfigV2"]))
+        head, *_ = found(cluster["headGroupSpec"], "containers")
+        assert cluster["autoscalerOptions"]["securityContext"] == head[0]["securityContext"]
         secrets = {"kbexpand-s3", "kbexpand-tokens"}
     else:
         program, *arguments = shlex.split(resource["spec"]["entrypoint"])
@@ -124,6 +128,8 @@ INLINE = "env: [{name: KBEXPAND_TOKEN, value: abc}]\n              resources:"
         ("kuberay/service.yaml", "num_cpus", "num_cpu", ValueError),
         ("kuberay/service.yaml", "upscale_delay_s", "upscale_delay", ValueError),
         ("kuberay/service.yaml", "kb: s3", "kbs: s3", ValueError),
+        ("kuberay/service.yaml", "mode: token", "mode: disabled", AssertionError),
+        ("kuberay/expand.yaml", "authOptions", "authOption", AssertionError),
         ("kuberay/expand.yaml", "restartPolicy", "restartPolcy", jsonschema.ValidationError),
         ("kuberay/expand.yaml", "part-of", "part_of", AssertionError),
         ("kuberay/expand.yaml", "--workers", "--worker", SystemExit),

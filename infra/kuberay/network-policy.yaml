@@ -1,5 +1,5 @@
 # UNTESTED on Kubernetes. See docs/containers.md.
-# Ray's own ports let anyone run code, so only kbexpand's pods and KubeRay's operator may reach them.
+# Ray's own ports run code for whoever has its token, so only kbexpand's pods and KubeRay's operator may reach them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -31,7 +31,10 @@ spec:
               downscale_delay_s: 300
   rayClusterConfig:
     rayVersion: 2.61.0
+    authOptions: {mode: token} # Ray does not start without a token, which this makes KubeRay supply.
     enableInTreeAutoscaling: true
+    autoscalerOptions: # For the container that KubeRay adds to the head's pod.
+      securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
@@ -42,7 +45,7 @@ spec:
           containers:
             - name: ray
               image: &image kbexpand:cpu
-              securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+              securityContext: *unprivileged
               envFrom: &secrets
                 - secretRef: {name: kbexpand-tokens}
                 - secretRef: {name: kbexpand-s3}

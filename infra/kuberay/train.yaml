@@ -11,6 +11,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
+    authOptions: {mode: token} # Ray does not start without a token, which this makes KubeRay supply.
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
