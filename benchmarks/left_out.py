@@ -12,6 +12,9 @@ The scorer's card names the sets that every network's starting weights had learn
     f1       the F1 of all the links
     sure     of the links that score 0.9 or more, those that are right
     often    of the right links, those that score 0.9 or more
+    raw      the F1 of the links in raw text, where every mention is labelled; a link must overlap its label
+
+On the test split, the last two columns are the F1 of the plain method, and of a dictionary in raw text.
 """
 
 import argparse
@@ -19,15 +22,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+from kbexpand import Document
+from kbexpand.evaluation.answers import Answers
 from kbexpand.evaluation.outcomes import Outcome, outcomes
+from kbexpand.linking.pipeline import link
 from kbexpand.model.base import Model
+from kbexpand.records.batches import in_batches
 from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.view import View
 from kbexpand.training.scorer.collection import Collection
 from kbexpand.training.scorer.tasks import TaskLinker
 from recipes.knowledge_bases import Cache
 from recipes.tasks.catalogues import sample
 
-COLUMNS = ("first", "linked", "absent", "f1", "sure", "often")
+COLUMNS = ("first", "linked", "absent", "f1", "sure", "often", "raw")
+_BASELINES = ("plain", "words")
 _SURE = 0.9
 
 
@@ -36,7 +45,33 @@ def catalogue_figures(
 ) -> dict[str, float]:
     """Return the percentages that have something to count."""
     task = sample(cache.documents(f"catalogues/{name}/{split}.jsonl.zst"))
-    return _figures(list(outcomes(model, TaskLinker(model, snapshot).view(task), task.documents)))
+    view = TaskLinker(model, snapshot).view(task)
+    figures = _figures(list(outcomes(model, view, task.documents)))
+    if cache.catalogues[name]["form"] == "text, exhaustive":
+        figures["raw"] = _raw_f1(model, view, task.documents)
+    return figures
+
+
+def _raw_f1(model: Model, view: View, documents: Sequence[Document]) -> float:
+    """A label counts for one link only."""
+    answers = Answers(view, documents)
+    batches = in_batches(Document(text=document.text) for document in documents)
+    linked = (document for batch in batches for document in link(model, view, batch))
+    hits = 0
+    total = 0
+    for document, found in zip(documents, linked, strict=True):
+        labels = [(m.start, m.end, {view.fact(a, "id") for a in answers.of(m)}) for m in document.mentions]
+        labels = [label for label in labels if label[2]]
+        links = [mention for mention in found.mentions if mention.link]
+        total += len(labels) + len(links)
+        for made in links:
+            met = [
+                (a, b, ids) for a, b, ids in labels if a < made.end and made.start < b and made.link.id in ids
+            ]
+            if met:
+                labels.remove(met[0])
+                hits += 1
+    return 200 * hits / total
 
 
 def _figures(found: Sequence[Outcome]) -> dict[str, float]:
@@ -57,7 +92,7 @@ def _figures(found: Sequence[Outcome]) -> dict[str, float]:
 
 
 def _line(name: str, figures: dict[str, float]) -> str:
-    cells = (f"{figures[column]:8.1f}" if column in figures else " " * 8 for column in (*COLUMNS, "plain f1"))
+    cells = (f"{figures[column]:8.1f}" if column in figures else " " * 8 for column in COLUMNS + _BASELINES)
     return f"{name:24}{''.join(cells)}"
 
 
@@ -71,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     collection = Collection(options.collection)
     cache = Cache(options.data, options.collection / "kbs")
-    print(f"{'':24}{''.join(f'{column:>8}' for column in (*COLUMNS, 'plain'))}")
+    print(f"{'':24}{''.join(f'{column:>8}' for column in COLUMNS + _BASELINES)}")
     rows = []
     for name in options.sets or cache.catalogues:
         facts = cache.catalogues[name]
@@ -80,7 +115,8 @@ def main() -> None:
             model.scorer = model.scorer.member(collection.fold_of(facts["family"], len(model.scorer.members)))
         rows.append(catalogue_figures(cache, name, options.split, model, snapshot))
         if options.split == "test":
-            rows[-1]["plain f1"] = facts["plain"]["f1"]
+            rows[-1]["plain"] = facts["plain"]["f1"]
+            rows[-1] |= {"words": facts["dictionary"]} if "raw" in rows[-1] else {}
         print(_line(name, rows[-1]), flush=True)
     columns = dict.fromkeys(column for row in rows for column in row)
     print(_line("mean", {column: fmean(row[column] for row in rows if column in row) for column in columns}))

@@ -6,11 +6,13 @@ word or a few letters, are not.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
 
+import mmh3
 import numpy as np
+from rapidfuzz import fuzz, process
 
 from kbexpand.sources.files import read_lines
 from kbexpand.text.folding import fold, stems
@@ -24,6 +26,9 @@ _TITLES = 60_000
 """The titles that also stand as mentions of their own siblings."""
 _MISSPELT = 20_000
 """The titles that also stand beside a typo of themselves. Wikipedia's links have next to none."""
+_WITHHELD = 12
+_COMPARED, _NEARLY = 1000, 78
+"""So many titles are compared with each other, and so many of two titles' letters in a hundred must agree."""
 _ENDS = 5
 """One-word names are alike if they share so many first or last letters."""
 
@@ -45,12 +50,18 @@ def name_pairs(wikipedia: Path) -> list[NamePair]:
             pairs += siblings.of(text, titles, random)
     for title in random.sample(siblings.titles, _TITLES):
         pairs += siblings.of(title, [title, *targets.get(title, ())], random)
+    pairs += siblings.nearest(targets)
     slips = np.random.default_rng(0)
     for title in map(unqualified, random.sample(siblings.titles, _MISSPELT)):
         typed = with_typo(title, slips)
         if typed:
             pairs.append(NamePair(mention=typed, name=title, same=True))
     return pairs
+
+
+def is_withheld(pair: NamePair) -> bool:
+    """Return whether the model of differences is kept from this pair, so that it can teach the scorer."""
+    return mmh3.hash(pair.name) % _WITHHELD == 0
 
 
 def _link_targets(wikipedia: Path) -> dict[str, list[str]]:
@@ -96,6 +107,22 @@ class _Siblings:
             title = random.choice(group)
             if stems(unqualified(title)) not in taken:
                 yield NamePair(mention=name, name=title, same=False)
+
+    def nearest(self, targets: Mapping[str, Sequence[str]]) -> Iterator[NamePair]:
+        """Yield each title beside the one that is spelt most like it, where that is nearly the same."""
+        found: dict[str, tuple[float, str]] = {}
+        for group in self._by_key.values():
+            names = sorted(set(map(unqualified, group)))
+            for start in range(0, len(names) - 1, _COMPARED):
+                some = names[start : start + _COMPARED]
+                likeness = process.cdist(some, some, scorer=fuzz.ratio, processor=str.lower)
+                likeness[likeness == 100] = 0
+                for name, row in zip(some, likeness, strict=True):
+                    found[name] = max(found.get(name, (0, "")), (row.max(), some[row.argmax()]))
+        for name, (likeness, other) in found.items():
+            is_linked = other in targets.get(name, ()) or name in targets.get(other, ())
+            if likeness >= _NEARLY and stems(name) != stems(other) and not is_linked:
+                yield NamePair(mention=name, name=other, same=False)
 
 
 def _keys(name: str) -> list[str]:

@@ -9,6 +9,7 @@ import argparse
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache as remembered
+from itertools import filterfalse
 from pathlib import Path
 
 import mmh3
@@ -17,13 +18,16 @@ import numpy as np
 from kbexpand import Document
 from kbexpand.files.folders import whole_file
 from kbexpand.records.core import Record
+from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.training.scorer.collection import COLLECTION, TaskSet
+from kbexpand.training.scorer.differences import NamePair
 from kbexpand.training.scorer.pages import retell
 from kbexpand.training.scorer.tasks import Task
 from recipes.knowledge_bases import Cache
-from recipes.name_pairs import name_pairs
-from recipes.tasks import catalogues, link_texts, namesakes, places, wikipedia
+from recipes.name_pairs import is_withheld, name_pairs
+from recipes.tasks import catalogues, link_texts, namesakes, places, raw_text, wikipedia
+from recipes.tasks.look_alikes import look_alikes
 
 log = logging.getLogger("recipes")
 
@@ -32,10 +36,22 @@ Maker = Callable[[Snapshot, Random], Iterable[Task]]
 
 ONLY_SCORED = {"autofj", "dblp-scholar", "esco-skills", "gsc-phenotypes", "oaei-anatomy"}
 """The families whose terms of use are unknown or unconfirmed. Nothing of them enters the fit."""
+_IMPLIED = "attack-techniques"
+"""Its mentions are whole phrases that describe an entity, so its raw text would teach that names are none."""
+_OF_RELATIVES = "mitford-people"
+"""Its diary calls each of several relatives by their surname. That teaches to link a stranger who has one."""
+_WIKIPEDIA_SHARES = {"look-alikes": 15, "bystanders": 22}
+"""These weigh more, since a wrong link costs more than a missing one."""
 _VARIED = ("abt-buy", "football-clubs", "melo-en", "ncbi-disease", "ror-affiliations", "somesci-software")
 """The catalogues whose names are also misspelt, shortened and renumbered."""
 _WITH_ALIASES = ("epa-substances", "melo-de", "melo-en", "ncbi-disease", "ror-affiliations")
 _WITH_SIBLINGS = (*_WITH_ALIASES, "craft-anatomy", "football-clubs", "humboldt-people", "naics-index")
+
+
+@remembered
+def all_pairs(data: Path) -> list[NamePair]:
+    """Return Wikipedia's pairs of names."""
+    return name_pairs(data / "wiki")
 
 
 def catalogue_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
@@ -46,7 +62,7 @@ def catalogue_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
 
 def _of_catalogue(cache: Cache, name: str, family: str) -> Iterator[tuple[TaskSet, Maker]]:
     def listed(suffix: str, share: float) -> TaskSet:
-        share = 0 if family in ONLY_SCORED else share
+        share = 0 if family in ONLY_SCORED or name == _OF_RELATIVES else share
         return TaskSet(
             name=name + suffix, kb=name, family=family, share=share, chooses=suffix in ("", ".train")
         )
@@ -73,6 +89,14 @@ def _of_catalogue(cache: Cache, name: str, family: str) -> Iterator[tuple[TaskSe
         yield listed(".varied", 1.5), lambda view, random: catalogues.varied_names(view, 40, random)
 
 
+def small(made: Callable, count: int) -> Maker:
+    """Return a maker of so many tasks, each of one document and a catalogue of its own."""
+    return lambda view, random: (
+        Task(documents=[document], added=entities, alone=True)
+        for entities, document in made(view, count, random)
+    )
+
+
 def wikipedia_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
     """Yield the sets of running text, and of Wikipedia's entities in small catalogues."""
 
@@ -88,12 +112,6 @@ def wikipedia_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
 
     def with_lists(documents: Iterable[Document], view: Snapshot, random: Random) -> Iterator[Task]:
         return wikipedia.with_lists(documents, cache.open("wiki").installed.model(view), view, random)
-
-    def small(made: Callable, count: int) -> Maker:
-        return lambda view, random: (
-            Task(documents=[document], added=entities, alone=True)
-            for entities, document in made(view, count, random)
-        )
 
     makers: dict[str, Maker] = {
         "pages": lambda view, random: [catalogues.incomplete(retold(view, random)[::2], one_in=10)],
@@ -111,9 +129,20 @@ def wikipedia_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
         "shortened": small(namesakes.shortened, 1000),
         "bystanders": small(namesakes.bystanders, 500),
         "varied": lambda view, random: catalogues.varied_names(view, 80, random),
+        "look-alikes": lambda _, random: look_alikes(
+            all_pairs(cache.data), cache.data / "wiki", 3000, random
+        ),
     }
     for name, maker in makers.items():
-        yield TaskSet(name=f"wiki.{name}", kb="wiki", family=None, share=3), maker
+        yield (
+            TaskSet(
+                name=f"wiki.{name}",
+                kb="wiki",
+                family=None,
+                share=_WIKIPEDIA_SHARES.get(name, 3),
+            ),
+            maker,
+        )
 
 
 def place_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
@@ -137,18 +166,61 @@ def place_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
         yield TaskSet(name=name, kb=kb, family=None, share=2), maker
 
 
+def raw_text_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
+    """Yield the sets in which every mention is labelled."""
+    for name, facts in cache.catalogues.items():
+        if facts["form"] == "text, exhaustive" and facts["family"] not in ONLY_SCORED and name != _IMPLIED:
+            yield from _raw_catalogue(cache, name, facts["family"])
+
+    @remembered
+    def names(view: Snapshot) -> list[Document]:
+        return raw_text.of_names(wikipedia.named_things(cache), view)
+
+    def japanese() -> list[Document]:
+        archives = [cache.data / "japanese/stockmark-ner.tar.xz"]
+        return [document for _, document in read_labelled(archives, "train")]
+
+    news = "geo/geonames/geowebnews.jsonl"
+    makers: dict[str, tuple[float, Maker]] = {
+        "wiki.raw": (2, lambda view, _: [catalogues.incomplete(names(view)[::2], one_in=20)]),
+        "wiki.raw-small": (3, lambda view, random: raw_text.small_catalogues(names(view), view, 300, random)),
+        "wiki.raw-topical": (2, lambda view, random: raw_text.topical_catalogues(view, 150, random)),
+        "wiki.raw-link-texts": (1.5, small(link_texts.link_texts, 600)),
+        "wiki.raw-varied": (1.5, lambda view, random: catalogues.varied_names(view, 40, random)),
+        "wiki.raw-bystanders": (1, small(namesakes.bystanders, 400)),
+        "geonames.raw": (1, lambda *_: [Task(documents=cache.documents(news)[::4])]),
+        "japan.raw": (1, lambda _, random: raw_text.gazetteers(japanese(), 150, random)),
+    }
+    for name, (share, maker) in makers.items():
+        yield TaskSet(name=name, kb=name.partition(".")[0], family=None, share=share, raw=True), maker
+
+
+def _raw_catalogue(cache: Cache, name: str, family: str) -> Iterator[tuple[TaskSet, Maker]]:
+    def listed(suffix: str, share: float) -> TaskSet:
+        return TaskSet(name=f"{name}.raw{suffix}", kb=name, family=family, share=share, raw=True)
+
+    def documents(split: str) -> list[Document]:
+        return cache.documents(f"catalogues/{name}/{split}.jsonl.zst")
+
+    yield listed("", 0.7), lambda *_: [catalogues.sample(documents("dev"))]
+    yield (
+        listed("-small", 0.3),
+        lambda view, random: raw_text.small_catalogues(documents("dev"), view, 40, random),
+    )
+
+
 def prepare(data: Path, folder: Path) -> None:
     """Write whatever the collection in `folder` still lacks."""
     cache = Cache(data, folder / "kbs")
     (folder / "tasks").mkdir(exist_ok=True)
-    sets = [*catalogue_sets(cache), *wikipedia_sets(cache), *place_sets(cache)]
+    sets = [*catalogue_sets(cache), *wikipedia_sets(cache), *place_sets(cache), *raw_text_sets(cache)]
     for listed, make in sets:
         path = folder / "tasks" / f"{listed.name}.jsonl"
         if not path.exists():
             random = np.random.default_rng(mmh3.hash(listed.name, signed=False))
             _write(path, make(cache.open(listed.kb).store.snapshot(), random))
     if not (folder / "name-pairs.jsonl").exists():
-        _write(folder / "name-pairs.jsonl", name_pairs(data / "wiki"))
+        _write(folder / "name-pairs.jsonl", filterfalse(is_withheld, all_pairs(data)))
     COLLECTION.write(folder, sets=[listed.model_dump() for listed, _ in sets])
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kbexpand.linking.features.alignment import Match, WordAlignment
 from kbexpand.linking.features.differences import difference_costs
 from kbexpand.model.scorer.network import Scorer
+from kbexpand.text.lexicon import lexicon_of
 
 NAMES = st.text("abn 1-,(É東", max_size=20)
 
@@ -19,7 +20,7 @@ def cost():
 
     def of_pairs(mentions, names):
         alignment = WordAlignment(mentions, names)
-        of_mentions, of_names = difference_costs(model, alignment)
+        of_mentions, of_names = difference_costs(model, alignment, lexicon_of("en"))
         return alignment.mention.sum_per_pair(of_mentions) + alignment.name.sum_per_pair(of_names)
 
     return of_pairs

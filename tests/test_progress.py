@@ -73,6 +73,14 @@ def test_a_change_reaches_only_names_that_stand_together_and_mentions_without_an
     assert [reach.is_settled(*mention) for mention in mentions] == [True, False, False]
 
 
+def test_a_change_reaches_a_text_that_has_only_an_irregular_form_of_the_name(sample_kb):
+    engine = sample_kb._engine
+    since = sample_kb.info()["version"]
+    sample_kb.register([{"id": "new", "name": "Goose"}])
+    reach = Reach(engine.installed, engine.store.snapshot(), since)
+    assert [reach.is_named_in(text) for text in ("two geese", "two ducks")] == [True, False]
+
+
 def test_diff_tells_a_changed_link_and_refuses_what_is_not_linked(run, tmp_path):
     def linked(name, *ids):
         links = [id_ and {"id": id_, "name": id_, "score": 1} for id_ in ids]

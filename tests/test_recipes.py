@@ -15,6 +15,8 @@ from kbexpand.training.worker import lone_worker
 
 ENTITIES = [{"id": name, "name": name} for name in NAMES]
 SHARES = {"birds": 1, "fish": 1, "only-scored": 0}
+RAW = [document(f"{a} filler0 filler1 x-{b}", a, entity=a) for a, b in zip(NAMES, NAMES[::-1], strict=True)]
+"""Here a name after a hyphen is never a mention."""
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +36,16 @@ def fitted(tmp_path_factory, tiny_base):
     ]
     write_lines(folder / "name-pairs.jsonl", pairs)
     sets = [{"name": n, "kb": "names", "family": n, "share": s, "chooses": True} for n, s in SHARES.items()]
+    write_lines(folder / "tasks" / "raw.jsonl", [{"documents": RAW}])
+    sets.append({"name": "raw", "kb": "names", "family": None, "share": 1, "raw": True})
     COLLECTION.write(folder, sets=sets)
     recipe = load_recipe(str(ROOT / "recipes" / "scorer.yaml"))
     settings = recipe.scorer_fit
-    settings.members, settings.first.steps = 2, 2
-    settings.final = settings.first.model_copy(update={"steps": 40})
+    settings.members = 2
+    settings.start = None
+    settings.networks.steps = 40
+    settings.networks.learning_rate = 3e-3
+    settings.mentions.steps = 40
     (folder / "run").mkdir()
     with lone_worker(untrained_model(tiny_base), recipe, folder=RunFolder(folder / "run")) as worker:
         fit_on_collection(folder, settings, worker)
@@ -53,9 +60,15 @@ def test_a_scorer_that_is_fitted_afresh_links_what_is_present_and_not_what_is_ab
     assert linked_ids(kb, *(document(f"filler1 {name}", name) for name in NAMES)) == NAMES[:6] + [None] * 6
 
 
+def test_the_mention_model_learns_which_matches_are_no_mentions(fitted, tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb", fitted[1])
+    kb.register(ENTITIES)
+    assert list(filter(None, linked_ids(kb, {"text": "name2 filler0 filler1 x-name5"}))) == ["name2"]
+
+
 def test_each_family_has_a_fold_and_a_set_with_no_share_stays_out_of_the_fit(fitted):
     collection = fitted[0]
-    examples, folds, _ = mixture(collection, "final", members=2, general_weight=1)
+    examples, folds, _ = mixture(collection, members=2, general_weight=1)
     assert folds.tolist() == [0] * len(NAMES) + [1] * len(NAMES)
     assert np.bincount(folds, examples.weights) == pytest.approx([1, 1])
-    assert not collection.examples("final", collection.sets[2]).exists()
+    assert not collection.examples(collection.sets[2]).exists()

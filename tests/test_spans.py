@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from kbexpand import Document, Entity, KnowledgeBase
 from kbexpand.kb.row_encoder import RowEncoder
-from kbexpand.linking import spans
-from kbexpand.linking.detect import is_borne_out
-from kbexpand.linking.name_matching import NameMatcher
+from kbexpand.linking.mentions import finding, spans
+from kbexpand.linking.mentions.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
@@ -40,14 +39,14 @@ def entities(*lines):
     ]
 
 
-def found(text, *catalogue, base=ENGLISH_BASE, least=0.5):
+def found(text, *catalogue, base=ENGLISH_BASE):
     model, listed = model_of(base), entities(*catalogue)
     rows = [
         Row(e.id, ONLINE, e, own) for e, own in zip(listed, RowEncoder(model).encode(listed), strict=True)
     ]
     view = View.of([Shard.build(rows, model.config.shape.width)])
-    (own,) = spans.find_spans(model, view, [text], read_sentences(model, [Document(text=text)]), least)
-    return [text[start:end] for start, end in own]
+    (own,) = finding.find_spans(model, view, [text], read_sentences(model, [Document(text=text)]))
+    return [text[slice(*span)] for span in finding.likeliest(own) if own[span].probability > 0.5]
 
 
 def matched(text, *names):
@@ -186,8 +185,3 @@ def test_the_multilingual_default_types_unknown_places_and_leaves_links_alone(tm
         ("奈良市", "LOC_NAME", 0, None),
     ]
     assert english == [("Ines Moreau", None, None, None), ("hay fever", None, None, "h")]
-
-
-def test_a_doubtful_span_is_kept_only_for_a_likely_link():
-    assert is_borne_out(0.6, link=0) and is_borne_out(0.3, link=0.9)
-    assert not is_borne_out(0.45, link=0) and not is_borne_out(0.45, link=0.3)

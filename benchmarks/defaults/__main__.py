@@ -1,4 +1,4 @@
-"""Rebuild the span model, the adapters and the labels' numbers, in the order in which each needs the others.
+"""Rebuild the span model and the adapters, in the order in which each needs the others.
 
     PYTHONPATH=benchmarks python -m defaults DATA CACHE
 
@@ -9,8 +9,6 @@ import argparse
 import subprocess
 import sys
 from pathlib import Path
-
-from kbexpand.model.shipped import DEFAULTS
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -26,5 +24,3 @@ if __name__ == "__main__":
     }
     for stage, folder in stages.items():
         subprocess.run([sys.executable, "-m", f"defaults.{stage}", options.data, folder], check=True)
-    labels = subprocess.check_output([sys.executable, "-m", "teaching", options.data, options.cache, "fit"])
-    (DEFAULTS / "labels.json").write_bytes(labels)

@@ -22,8 +22,11 @@ def link(options: Namespace) -> None:
     from kbexpand.cli.feeding import Feed
     from kbexpand.cli.long_run import link_to_file
     from kbexpand.cli.rejects import rejects_path, without_rejects
+    from kbexpand.sources.files import read_text
 
     flags = {name: getattr(options, name) for name in LinkOptions.model_fields} | {"where": where(options)}
+    lines = read_text(options.ignore).splitlines() if options.ignore else []
+    flags["ignore"] = [line.strip() for line in lines if line.strip()]
     wanted = parse(LinkOptions, flags, "the flags")
     ending = options.out.suffix.lower() if options.out else ""
     form = options.format or {".csv": "csv", ".geojson": "geojson"}.get(ending, "jsonl")

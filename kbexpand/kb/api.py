@@ -61,6 +61,8 @@ class KnowledgeBase:
         bbox: Sequence[float] | None = None,
         near: Location | Mapping[str, float] | None = None,
         always_link: bool = False,
+        every_name: bool = False,
+        ignore: Sequence[str] = (),
     ) -> list[Document]:
         """Copies of the documents in which every mention has its `link`, or None. A string is a text.
 
@@ -68,12 +70,15 @@ class KnowledgeBase:
         names attributes, or `same_as`, for each link to carry. `top_k` gives each mention `alternatives`,
         and `explain` gives each link an `explanation`. Places in `bbox` (west, south, east, north), or
         `near` a point, are preferred. With `always_link`, a mention that has a candidate is never None.
+        `every_name` links every occurrence of a name in raw text, and `ignore` lists surfaces never to link.
         """
         filters = {
             "sources": sources,
             "where": where or {},
             "min_score": min_score,
             "always_link": always_link,
+            "every_name": every_name,
+            "ignore": ignore,
         }
         details = {"include": include, "top_k": top_k, "explain": explain}
         options = parse(LinkOptions, filters | details | {"bbox": bbox, "near": near}, "link")

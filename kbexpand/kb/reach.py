@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kbexpand.kb.install import InstalledModel
+from kbexpand.linking.catalogue import lexicon_for
 from kbexpand.linking.features.cosines import stretched
 from kbexpand.records.core import names_of, surface_counts
 from kbexpand.records.errors import InputError
@@ -51,6 +52,11 @@ class Reach:
         """Words as they were written, which are known to lead to no name in `_by_word`."""
 
     def is_named_in(self, text: str) -> bool:
+        """Return whether a changed name may stand in it, as it is written or in its words' lemmas."""
+        lexicon = lexicon_for(self._installed.model(self._now), self._now, text)
+        return self._has_name(text) or self._has_name(lexicon.lemmas(text))
+
+    def _has_name(self, text: str) -> bool:
         """Whether the words of a changed name stand close together in it. An acronym needs its capitals."""
         if not self._acronyms.isdisjoint(written := WORD.findall(text)):
             return True

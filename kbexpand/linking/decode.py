@@ -21,7 +21,7 @@ from kbexpand.store.rows import unit
 from kbexpand.store.view import StoredEntity
 
 MENTION_COLUMNS = [COLUMN[name] for name in MENTION_FEATURES]
-_LEAST, _LEAST_NONE = 1e-16, 1e-8
+_LEAST, LEAST_NONE = 1e-16, 1e-8
 """Probabilities are raised to these, so that log odds are finite."""
 
 
@@ -39,6 +39,13 @@ class Slot:
     """[candidates]: what labels add to each one's log odds."""
     is_labelled: bool = False
     """Whether a person has labelled this very span of this sentence. Its `evidence` is then overwhelming."""
+    doubt: float = 0.0
+    """What it adds to every candidate's log odds that the span was found, and may be no mention at all."""
+
+    def without_candidates(self) -> "Slot":
+        """Return the slot of a mention that must not be linked."""
+        nobody = Candidates(self.candidates.query, [], [], [])
+        return Slot(self.mention, nobody, self.features[:0], self.reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +115,14 @@ def weigh(model: Model, slots: Sequence[Slot]) -> list[Decision]:
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
     """Return each candidate's log odds against "none", which the paper's model never answers."""
-    return np.log(probabilities[:-1].astype(float).clip(min=_LEAST) / max(probabilities[-1], _LEAST_NONE))
+    return np.log(probabilities[:-1].astype(float).clip(min=_LEAST) / max(probabilities[-1], LEAST_NONE))
 
 
 def _with_evidence(slot: Slot, scored: np.ndarray) -> Decision:
     if slot.candidates.columns:
         scored = slot.candidates.columns.probabilities(scored)
+    if slot.doubt:
+        scored = softmax(np.append(log_odds(scored) + slot.doubt, 0))
     if slot.evidence is None:
         return Decision(slot, scored)
     return Decision(slot, softmax(np.append(log_odds(scored) + slot.evidence, 0)), scored=scored)

@@ -6,18 +6,19 @@ Labels add to the log odds of spans and of candidates, before either is decided.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
-
-from kbexpand.linking.decode import Decision, Slot, Window, decode
-from kbexpand.linking.detect import Detected, detect, is_borne_out
+from kbexpand.linking.decode import Slot, decode
+from kbexpand.linking.detect import found_mentions, given_mentions
 from kbexpand.linking.features.table import Table, features
 from kbexpand.linking.filters import filtered, unless_left_out
 from kbexpand.linking.labels.sightings import Sighting
 from kbexpand.linking.labels.weighing import sightings, with_evidence
+from kbexpand.linking.mentions.choosing import mentions_among
+from kbexpand.linking.mentions.finding import find_spans
+from kbexpand.linking.mentions.taught import taught
 from kbexpand.linking.places.clusters import Linked, in_clusters
+from kbexpand.linking.prepared import Prepared, with_doubts, with_slots, without_ignored
 from kbexpand.linking.reading import Reading, read
 from kbexpand.linking.reasons.stating import add_reasons
 from kbexpand.linking.results import answer
@@ -25,23 +26,12 @@ from kbexpand.linking.retrieve.by_labels import retrievers
 from kbexpand.linking.retrieve.candidates import retrieve
 from kbexpand.linking.retrieve.queries import make_queries
 from kbexpand.linking.score import in_documents
-from kbexpand.linking.sentences import Sentences, read_sentences
-from kbexpand.linking.taught_spans import with_taught_spans
+from kbexpand.linking.sentences import read_sentences
 from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.base import Model
-from kbexpand.model.spans.network import likeliest
-from kbexpand.records.core import Document, Mention
+from kbexpand.records.core import Document
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """A document that is ready to be decoded."""
-
-    detected: Detected
-    slots: list[Slot]
-    windows: list[Window]
 
 
 @single_threaded_blas()
@@ -50,7 +40,8 @@ def link(
 ) -> list[Document]:
     """Copies of the documents in which every mention has its `link`."""
     options = options or LinkOptions()
-    readings = read_mentions(model, kept := filtered(view, options), documents)
+    kept = filtered(view, options)
+    readings = read_mentions(model, kept, documents, every_name=options.every_name)
     decided = decide_read(model, kept, readings, options)
     if kept is not view and not options.always_link:
         for own, others in zip(decided, decide_read(model, view, readings, options), strict=True):
@@ -87,22 +78,9 @@ def decide_read(
     """Return what `decide` does, of mentions that `read_mentions` has read."""
     prepared = prepare(model, readings, tabulate(model, view, readings, options))
     if view.labelled_parts:
-        prepared = _with_evidence(model, view, readings, prepared)
+        slots = [document.slots for document in prepared]
+        prepared = with_slots(prepared, with_evidence(model, view, readings, slots))
     return conclude(model, prepared, options)
-
-
-def _with_evidence(
-    model: Model, view: View, readings: Sequence[Reading], prepared: Sequence[Prepared]
-) -> list[Prepared]:
-    slots = with_evidence(model, view, readings, [document.slots for document in prepared])
-    return [
-        Prepared(
-            document.detected,
-            [slots[slot] for slot in document.slots],
-            [(passage, [slots[slot] for slot in of_window]) for passage, of_window in document.windows],
-        )
-        for document in prepared
-    ]
 
 
 @single_threaded_blas()
@@ -131,30 +109,22 @@ def tabulate(model: Model, view: View, readings: Sequence[Reading], options: Lin
 
 
 def read_mentions(
-    model: Model, view: View, documents: Sequence[Document], trusted: bool = False
+    model: Model, view: View, documents: Sequence[Document], trusted: bool = False, every_name: bool = False
 ) -> list[Reading]:
+    """Return each document's mentions, given or found, with what the transformers make of them."""
     sentences = read_sentences(model, documents)
-    detected = detect(model, view, documents, sentences, trusted)
-    if view.labelled_parts:
-        for number in (number for number, document in enumerate(documents) if document.mentions is None):
-            detected[number] = _with_taught_spans(model, view, detected[number], sentences[number])
-    return read(model, detected, sentences)
-
-
-def _with_taught_spans(model: Model, view: View, detected: Detected, sentences: Sentences) -> Detected:
-    found = dict(zip(detected.spans, detected.probabilities, strict=True))
-    shares = with_taught_spans(model, view, detected.text, sentences, found)
-    picked = likeliest(np.array(list(shares), int).reshape(-1, 2), np.array(list(shares.values())), 0.25)
-    spans = sorted({(start, end) for start, end, _ in picked} | {s for s in shares if shares[s] == 1})
-    before = {span: number for number, span in enumerate(detected.spans)}
-    moved: dict[int | None, int] = {before[span]: n for n, span in enumerate(spans) if span in before}
-    return replace(
-        detected,
-        mentions=[Mention(start=start, end=end) for start, end in spans],
-        probabilities=[shares[span] for span in spans],
-        types=[detected.types[before[span]] if span in before else None for span in spans],
-        antecedents=[moved.get(detected.antecedents[before[s]]) if s in before else None for s in spans],
-    )
+    raw = [number for number, document in enumerate(documents) if document.mentions is None]
+    found = find_spans(model, view, [documents[n].text for n in raw], [sentences[n] for n in raw])
+    detected = {}
+    for number, spans in zip(raw, found, strict=True):
+        text = documents[number].text
+        if view.labelled_parts:
+            spans = taught(model, view, text, sentences[number], spans)
+        detected[number] = found_mentions(model, view, text, sentences[number], spans, every_name)
+    ordered = [
+        detected.get(n) or given_mentions(model, document, trusted) for n, document in enumerate(documents)
+    ]
+    return read(model, ordered, sentences)
 
 
 def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Prepared]:
@@ -177,20 +147,13 @@ def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) 
 
 
 def conclude(model: Model, documents: Sequence[Prepared], options: LinkOptions) -> list[list[Linked]]:
-    """The last stage."""
+    """Decide every link, and return each document's mentions without the spans that turned out to be none."""
+    documents = with_doubts(model, without_ignored(documents, options.ignore))
+    decided = decode(model, [window for document in documents for window in document.windows], options)
     concluded = []
-    for document, decisions in zip(documents, _decode(model, documents, options), strict=True):
-        pairs = zip(in_clusters(document.detected, decisions), document.detected.probabilities, strict=True)
-        concluded.append([each for each, odds in pairs if _stays(each, odds)])
+    for document in documents:
+        decisions = dict(enumerate(decided[slot] for slot in document.slots))
+        if document.detected.found:
+            decisions = mentions_among(model, document.detected, list(decisions.values()), options)
+        concluded.append(in_clusters(document.detected.only(list(decisions)), list(decisions.values())))
     return concluded
-
-
-def _decode(model: Model, documents: Sequence[Prepared], options: LinkOptions) -> list[list[Decision]]:
-    windows = [window for document in documents for window in document.windows]
-    decided = decode(model, windows, options)
-    return [[decided[slot] for slot in document.slots] for document in documents]
-
-
-def _stays(linked: Linked, probability: float) -> bool:
-    winner = linked.decision.winner
-    return is_borne_out(probability, 0 if winner is None else linked.decision.probabilities[winner])

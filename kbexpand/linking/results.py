@@ -81,6 +81,9 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
         names.append("columns")
         moved = log_odds(slot.candidates.columns.probabilities(scored)) - log_odds(scored)
         terms = np.column_stack([terms, moved]).tolist()
+    if slot.doubt:
+        names.append("span")
+        terms = [[*row, slot.doubt] for row in terms]
     if slot.evidence is not None:
         names.append("labels")
         terms = np.column_stack([terms, slot.evidence]).tolist()

@@ -45,9 +45,8 @@ def in_documents(scorer: Scorer, readings: Sequence[Reading], tables: Sequence[T
         result[number] = result[number].with_columns(columns)
     wanted = [n for n in wanted if counts[tables[n].candidates.query.document] > 1]
     for round_ in range(_PLACE_ROUNDS):
-        guesses = dict(
-            zip(wanted, odds(scorer, [result[n].values.mean(axis=0) for n in wanted]), strict=True)
-        )
+        scored = odds(scorer, [result[n].values.mean(axis=0) for n in wanted])
+        guesses = {n: _guess(readings, tables[n], each) for n, each in zip(wanted, scored, strict=True)}
         again = []
         for document, group in groupby(wanted, key=lambda n: tables[n].candidates.query.document):
             stop_if_abandoned()
@@ -72,3 +71,14 @@ def in_documents(scorer: Scorer, readings: Sequence[Reading], tables: Sequence[T
                 again += places
         wanted = again
     return result
+
+
+def _guess(readings: Sequence[Reading], table: Table, probabilities: np.ndarray) -> np.ndarray:
+    """A span that was found tells of the others only as far as it is likely to be a mention."""
+    query = table.candidates.query
+    detected = readings[query.document].detected
+    if not detected.found:
+        return probabilities
+    mentions = (detected.mentions[number] for number in query.mentions)
+    share = max(detected.found[mention.start, mention.end].probability for mention in mentions)
+    return np.append(share * probabilities[:-1], 1 - share * (1 - probabilities[-1]))

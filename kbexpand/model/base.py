@@ -17,6 +17,7 @@ from kbexpand.model.config import ModelConfig
 from kbexpand.model.device import best_device
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
 from kbexpand.model.places.heads import PlaceHeads
+from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.shipped import default_id
 from kbexpand.model.spans.default import default_span_model
@@ -103,6 +104,11 @@ class Model(nn.Module, ABC):
     def adapter(self) -> EDAdapter | None:
         """The adapter whose `m` the scorer is told of, if there is one."""
         return self.trained_adapter and self._on_device(self.trained_adapter)
+
+    @property
+    def mentions(self) -> MentionModel | None:
+        """What says whether a span of raw text is a mention. It needs the scorer that it was fitted with."""
+        return self.scorer.mentions if self.config.method.scorer else None
 
     @property
     def spans(self) -> SpanModel:

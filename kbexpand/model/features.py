@@ -18,7 +18,9 @@ GROUPS = {
         mention_matched name_matched head_matched unmatched_mention_head unmatched_name_head
         unmatched_known unmatched_capital substituted substituted_number rival_word inexact_known
         mention_difference name_difference worst_mention_word worst_name_word
-        rare_difference worst_respelling unsaid_difference head_difference""",
+        rare_difference worst_respelling unsaid_difference head_difference
+        another_word misspelt_word unmatched_proper missing_proper unmatched_unknown known_surface
+        mention_meant name_meant worst_meant""",
     "counts": """
         surface_links prior exact_prior usual_surface links popularity prior_unknown name_links
         static described sentences evidence names""",
@@ -28,7 +30,7 @@ GROUPS = {
         window window_hyperlink topic topic_hyperlink description_words description_words_near sentence_words
         sentence_words_near word_before word_after attribute_in_text attribute_compared attribute_gap""",
     "document": """
-        compared long_form other_long_form elsewhere coherence coherence_near closest""",
+        compared long_form other_long_form long_form_differs elsewhere coherence coherence_near closest""",
     "geography": """
         place population aliases country region county town station unsaid_stop named_spot around_town respelt
         own_place demonym abbreviation reworded designated after_owner after_words before_words address

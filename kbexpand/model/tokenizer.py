@@ -37,9 +37,13 @@ class Tokenizer:
         self.cls, self.sep = self._backend.encode("").ids
         self._commonest = self._backend.encode("the", add_special_tokens=False).ids[0]
         self.rarity = lru_cache(maxsize=20_000)(self._rarity)
+        self.word_tokens = lru_cache(maxsize=50_000)(self._word_tokens)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Tokenizer, (self.definition,)
+
+    def _word_tokens(self, word: str) -> list[int]:
+        return self._backend.encode(word, add_special_tokens=False).ids or [self.sep]
 
     def _rarity(self, word: str) -> float:
         """From 0 to 1, by a word's place in the vocabulary, which is roughly in order of frequency.

@@ -42,6 +42,10 @@ class LinkOptions(Record):
     """Prefer places near this point."""
     always_link: bool = False
     """Link the likeliest candidate even where "none" is likelier."""
+    every_name: bool = False
+    """Link every occurrence of a name or an alias in raw text, however unlikely it is to be a mention."""
+    ignore: Names = Field(default_factory=list)
+    """Surfaces that are never linked, in any letter case."""
 
 
 class LinkKeywords(TypedDict, total=False):
@@ -56,6 +60,8 @@ class LinkKeywords(TypedDict, total=False):
     bbox: Sequence[float] | None
     near: Location | Mapping[str, float] | None
     always_link: bool
+    every_name: bool
+    ignore: Sequence[str]
 
 
 def _withdrawable(name: str) -> str:

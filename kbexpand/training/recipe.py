@@ -66,20 +66,13 @@ class Pretraining(Record):
 
 
 class ScorerRound(Record):
-    """One training of the scorer's networks."""
+    """The training of several small networks."""
 
-    start: str | None = None
-    """A scorer's file in the collection, whose networks learn onward. Otherwise they start at random."""
     steps: int = Field(ge=1)
     learning_rate: float = Field(gt=0)
     weight_decay: float = Field(ge=0)
     dropout: float = Field(ge=0, lt=1)
     """The share of a mention's features that are hidden at each reading."""
-    general_weight: float = Field(default=1, gt=0)
-    """It multiplies the shares of the sets that have no family, such as Wikipedia's.
-
-    Those need many steps, and a catalogue that is read too often is learned by heart.
-    """
 
 
 class ScorerFit(Record):
@@ -88,9 +81,16 @@ class ScorerFit(Record):
     differences: Stage
     members: int = Field(ge=2)
     """Its networks. The families of sets are dealt among them, and each never sees those that it is dealt."""
-    first: ScorerRound
-    """The first scorer only makes the guesses that the mentions of a document compare."""
-    final: ScorerRound
+    start: str | None = None
+    """A scorer's file in the collection, whose networks learn onward. Otherwise they start at random."""
+    networks: ScorerRound
+    general_weight: float = Field(default=1, gt=0)
+    """It multiplies the shares of the sets that have no family, such as Wikipedia's.
+
+    Those need many steps, and a catalogue that is read too often is learned by heart.
+    """
+    mentions: ScorerRound
+    """The mention model's."""
     recall_weight: float = Field(gt=0)
     """The β of the F-measure that chooses the threshold. Below 1, a wrong link costs more than a miss."""
 

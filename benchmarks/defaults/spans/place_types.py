@@ -19,8 +19,8 @@ from defaults.spans.labels import JAPANESE, japanese_documents
 from defaults.spans.teacher import records
 from kbexpand.evaluation.places.spans import span_figures
 from kbexpand.files.folders import whole_file
+from kbexpand.linking.mentions.finding import find_spans, likeliest
 from kbexpand.linking.sentences import read_sentences
-from kbexpand.linking.spans import find_spans
 from kbexpand.model.base import Model
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.pretrained import MULTILINGUAL_BASE
@@ -54,8 +54,9 @@ def read(model: Model, documents: list[Document]) -> Iterator[Read]:
     for batch in in_batches(document for document in documents if document.mentions):
         texts = [document.text for document in batch]
         sentences = read_sentences(model, [Document(text=text) for text in texts])
-        each = find_spans(model, View.of([]), texts, sentences, 0.5)
-        for document, own, found in zip(batch, sentences, each, strict=True):
+        each = find_spans(model, View.of([]), texts, sentences)
+        for document, own, proposed in zip(batch, sentences, each, strict=True):
+            found = [span for span in likeliest(proposed) if proposed[span].probability > 0.5]
             spans = sorted({*found, *((m.start, m.end) for m in document.mentions)})
             table = SpanTable.of(document.text, own.tokens, own.states, spans)
             yield document, spans, [span in found for span in spans], table

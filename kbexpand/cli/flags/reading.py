@@ -72,6 +72,8 @@ def add_link(commands: Any) -> None:
     add_filters(choosing)
     add = choosing.add_argument
     add("--always-link", action="store_true", help="link every mention that has a candidate")
+    add("--every-name", action="store_true", help="link every occurrence of a name or alias in raw text")
+    add("--ignore", type=Path, metavar="FILE", help="never link the surfaces that it lists, one a line")
     add("--include", metavar="NAME", help="add this attribute, or same_as, to links; may repeat", **REPEATED)
     add("--top-k", type=int, default=0, metavar="K", help="list each mention's K likeliest alternatives")
     add("--explain", action="store_true", help="show what each feature added to a link's log odds")

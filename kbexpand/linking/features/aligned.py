@@ -6,12 +6,15 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
+from kbexpand.linking.catalogue import lexicon_for
 from kbexpand.linking.features.alignment import Match, Side, WordAlignment
 from kbexpand.linking.features.differences import difference_costs
 from kbexpand.linking.features.pairs import Columns, Pairs, spread
 from kbexpand.linking.features.shared_words import DocumentWords
 from kbexpand.linking.features.spelling import BestNames
-from kbexpand.model.scorer.differences import DifferenceModel
+from kbexpand.linking.features.vocabulary import dictionary_features, synonym_features
+from kbexpand.model.base import Model
+from kbexpand.model.scorer.earlier import default_scorer
 from kbexpand.store.likeness import rarity, term_counts
 from kbexpand.store.view import View
 from kbexpand.text.folding import stem
@@ -19,19 +22,26 @@ from kbexpand.text.grams import word_terms
 
 
 def aligned_features(
-    pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords], view: View, model: DifferenceModel
+    pairs: Pairs, best: BestNames, texts: Sequence[DocumentWords], view: View, model: Model
 ) -> Columns:
     """Return a value for each pair. `texts` has each query's document."""
     mentions = spread([query.name for query in pairs.queries], pairs.query)
     alignment = WordAlignment(mentions, best.texts)
     terms = word_terms([word or "-" for word in alignment.vocabulary])
     rarities = rarity(view, terms)
+    lexicon = lexicon_for(model, view)
+    # An earlier release's scorer has no differences, and may leave places to the default.
+    differences = model.scorer.differences or default_scorer().differences
+    assert differences is not None
+    costs = difference_costs(differences, alignment, lexicon)
     return {
         "written": process.cpdist(mentions, best.texts, scorer=Indel.normalized_similarity),
         "sibling_letters": _sibling_letters(pairs, best),
         **_unmatched(alignment, rarities),
         **_telling_apart(alignment, rarities, term_counts(view, terms) > 0, pairs),
-        **_costs(alignment, rarities, model, _is_in_document(alignment, pairs, texts)),
+        **_costs(alignment, rarities, costs, _is_in_document(alignment, pairs, texts)),
+        **dictionary_features(alignment, lexicon),
+        **synonym_features(alignment, rarities, model),
     }
 
 
@@ -78,12 +88,12 @@ def _telling_apart(
 
 
 def _costs(
-    alignment: WordAlignment, rarities: np.ndarray, model: DifferenceModel, said: np.ndarray
+    alignment: WordAlignment, rarities: np.ndarray, costs: list[np.ndarray], said: np.ndarray
 ) -> Columns:
     """`said` marks the names' words that the document has."""
     mention = alignment.mention
     name = alignment.name
-    mention_costs, name_costs = difference_costs(model, alignment)
+    mention_costs, name_costs = costs
     rare_mention_costs = mention_costs * rarities[mention.words]
     rare_name_costs = name_costs * rarities[name.words]
     respelt_in_mention = mention.max_per_pair(mention_costs * ~mention.unmatched)

@@ -5,13 +5,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from kbexpand.linking.detect import detect
+from kbexpand.linking.detect import given_mentions
 from kbexpand.linking.reading import read
 from kbexpand.linking.sentences import embed, read_sentences
 from kbexpand.model.base import Model
 from kbexpand.records.core import Document, Mention
 from kbexpand.store.rows import unit
-from kbexpand.store.view import View
 
 KINDS = {
     "meaning": ("meaning", "meaning_mean", "meaning_description", "meaning_name"),
@@ -47,7 +46,7 @@ def _ranges(model: Model) -> dict[str, tuple[float, float]]:
     """For each kind, the mean cosine of a name to the unrelated ones, and to itself."""
     documents = [Document(text=name, mentions=[Mention(start=0, end=len(name))]) for name in _UNRELATED]
     sentences = read_sentences(model, documents)
-    readings = read(model, detect(model, View({}), documents, sentences, False), sentences)
+    readings = read(model, [given_mentions(model, document, False) for document in documents], sentences)
     names, same, ranges = embed(model, _UNRELATED), np.eye(len(_UNRELATED), dtype=bool), {}
     probes = {
         "meaning": names,

@@ -10,6 +10,7 @@ from rapidfuzz.distance import Postfix, Prefix
 from kbexpand.linking.features.alignment import Match, Side, WordAlignment
 from kbexpand.model.scorer.differences import BUCKETS, DifferenceModel
 from kbexpand.text.folding import stem, without_legal_form
+from kbexpand.text.lexicon import Lexicon
 from kbexpand.text.word_lists import word_list
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -24,19 +25,21 @@ class Differences(NamedTuple):
     """[words, traits]: the model's bucket for each thing that is true of a word."""
 
 
-def differences(alignment: WordAlignment) -> tuple[Differences, Differences]:
+def differences(alignment: WordAlignment, lexicon: Lexicon) -> tuple[Differences, Differences]:
     """Return those of the mentions, and those of the names."""
-    facts = np.array(list(map(_facts, alignment.vocabulary)), np.uint64).T
+    facts = np.array([(*_facts(word), lexicon.kind(word)) for word in alignment.vocabulary], np.uint64).T
     return (
         _differences(alignment, alignment.mention, alignment.name, 0, facts),
         _differences(alignment, alignment.name, alignment.mention, 1, facts),
     )
 
 
-def difference_costs(model: DifferenceModel, alignment: WordAlignment) -> list[np.ndarray]:
+def difference_costs(model: DifferenceModel, alignment: WordAlignment, lexicon: Lexicon) -> list[np.ndarray]:
     """Return how much each word of the mentions, and of the names, tells against their being the same."""
     found = []
-    for side, differing in zip((alignment.mention, alignment.name), differences(alignment), strict=True):
+    for side, differing in zip(
+        (alignment.mention, alignment.name), differences(alignment, lexicon), strict=True
+    ):
         costs = np.zeros(len(side.words), np.float32)
         costs[differing.places] = model.costs(differing.traits)
         found.append(costs)
@@ -51,8 +54,8 @@ def _differences(
     match = side.match[places]
     partner = np.where(match == Match.NONE, _replacements(other)[pair], side.partner[places])
     has_partner = partner >= 0
-    word, ending, shape = facts[:, side.words[places]]
-    partner_word, _, partner_shape = facts[:, partner] * has_partner
+    word, ending, shape, kind = facts[:, side.words[places]]
+    partner_word, _, partner_shape, partner_kind = facts[:, partner] * has_partner
     role = number + 2 * has_partner + 4 * match
     position = (side.position[places] == 0) + 2 * (side.position[places] == side.sizes[pair] - 1)
     setting = position + 4 * side.in_head[places]
@@ -72,6 +75,8 @@ def _differences(
         (word + partner_word,),
         (match, change[0]),
         (match, change[1]),
+        (role, kind, partner_kind, setting),
+        (match, kind, partner_kind, change[1]),
     ]
     return Differences(places, np.stack([_bucket(n, *parts) for n, parts in enumerate(traits)], axis=1))
 

@@ -70,8 +70,10 @@ def _agreement(
     # A long form that is no mention has no guess, and counts as likely for each entity that has it.
     unguessed = 0.8 * spelt_out * (not long_forms.issubset(guessed))
     is_short = any(form.endswith(key) or query.surface.isupper() for form in long_forms)
+    is_guessed = any(form.endswith(key) for form in long_forms.intersection(guessed))
     return {
         "elsewhere": elsewhere,
         "long_form": np.maximum(as_long_form, unguessed),
         "other_long_form": is_short & ~spelt_out,
+        "long_form_differs": is_guessed * (1 - as_long_form),
     }

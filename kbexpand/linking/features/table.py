@@ -89,8 +89,7 @@ def _values(
     of_pairs |= (
         code_features(pairs, best, texts) | count_features(pairs, view) | attribute_features(pairs, texts)
     )
-    if model.scorer.differences:
-        of_pairs |= aligned_features(pairs, best, texts, view, model.scorer.differences)
+    of_pairs |= aligned_features(pairs, best, texts, view, model)
     columns = {name: column[pairs.cell_pair] for name, column in of_pairs.items()}
     columns |= (
         context_features(model, pairs, texts)

@@ -1,7 +1,7 @@
 """Mentions of one place. A cluster takes the link of its longest name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from kbexpand.linking.decode import Decision, Slot
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.places.site import in_gazetteer, site
-from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.model.features import COLUMN
 from kbexpand.records.core import Mention
 from kbexpand.records.mention_types import NOMINALS
@@ -70,8 +69,7 @@ def _unless_nominal(decision: Decision, kind: str | None) -> Decision:
         return decision
     if slot.is_labelled:
         return decision
-    nobody = Candidates(slot.candidates.query, [], [], [])
-    return Decision(replace(slot, candidates=nobody, features=slot.features[:0], evidence=None), np.ones(1))
+    return Decision(slot.without_candidates(), np.ones(1))
 
 
 def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[int]:

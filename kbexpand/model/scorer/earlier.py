@@ -1,4 +1,4 @@
-"""The scorer of a model of format 1 to 3 that its user trained. It goes on scoring as it learned to."""
+"""The scorers that users trained with earlier releases. They go on scoring as they learned to."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -18,7 +18,15 @@ FEATURES_OF_FORMAT_1 = """
     topic_hyperlink static described sentences capitalised surface_words rivals given"""
 """Its manifest does not list them."""
 _UNTRAINED_NONE = torch.tensor(6.7)
-_default = cache(Scorer.default)
+DOUBTFUL_SPAN = 0.25
+"""With no mention model, a span that is less likely than this is not linked."""
+_SPAN_WITH_LINK = 0.2
+default_scorer = cache(Scorer.default)
+
+
+def keeps_span(probability: float, score: float) -> bool:
+    """Return whether a span is a mention where there is no mention model. `score` is its link's, or 0."""
+    return probability > 0.5 or probability * score > _SPAN_WITH_LINK
 
 
 def was_trained(none: Tensor) -> bool:
@@ -27,7 +35,7 @@ def was_trained(none: Tensor) -> bool:
 
 
 class EarlierScorer(Scorer):
-    """A weighted sum plus one layer's correction. Format 3 also stored a plain sum for gazetteers' places."""
+    """Of formats 1 to 3: a weighted sum plus one layer's correction, and in 3 a plain sum for places."""
 
     stretches_cosines = False
     hidden: nn.Linear
@@ -52,7 +60,7 @@ class EarlierScorer(Scorer):
         logits, places = super().forward(table, present), table[..., COLUMN["place"]] > 0
         if self.place_weights is not None or not places.any():
             return logits
-        default = _default()(table, present)
+        default = default_scorer()(table, present)
         return torch.where(F.pad(places, (0, 1)), default - default[:, -1:] + self.none, logits)
 
     def _logits(self, own: Tensor, rivals: Tensor, present: Tensor) -> Tensor:

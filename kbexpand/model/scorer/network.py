@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from kbexpand.model.features import COLUMN
 from kbexpand.model.scorer.differences import DifferenceModel
+from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.shipped import DEFAULTS
 from kbexpand.records.errors import InputError
 
@@ -48,6 +49,8 @@ class Scorer(nn.Module):
         self.members = nn.ModuleList(_Network(len(features)) for _ in range(members))
         self.differences: DifferenceModel | None = None
         """What gives it the features of differing words, if it reads those."""
+        self.mentions: MentionModel | None = None
+        """What says whether a span of raw text is a mention. Earlier releases' scorers have none."""
         self.register_buffer("means", torch.zeros(len(features)))
         self.register_buffer("scales", torch.ones(len(features)))
         self.register_buffer("threshold", None)
@@ -57,6 +60,7 @@ class Scorer(nn.Module):
         """Return the scorer that has this `state_dict`, and reads these features."""
         with torch.device("meta"):
             scorer = cls(features, sum(name.endswith(".out.weight") for name in state))
+            scorer.mentions = MentionModel.shaped_like(state)
             scorer.differences = DifferenceModel() if "differences.weights" in state else None
             scorer.threshold = torch.empty(()) if "threshold" in state else None
         scorer.load_state_dict(
@@ -73,20 +77,29 @@ class Scorer(nn.Module):
     def load(cls, path: Path) -> Self:
         """Return the scorer in a file that a release shipped."""
         with safe_open(path, "pt") as file:
-            return cls.restored(load_file(path), file.metadata()["features"].split())
+            return cls.restored(file.get_tensors(), file.metadata()["features"].split())
 
     @torch.no_grad()
-    def start_from(self, earlier: "Scorer") -> None:
-        """Score as one with fewer features does. The others have no weight until they are trained."""
-        shared = [self.features.index(name) for name in earlier.features]
-        self.means[shared] = earlier.means
-        self.scales[shared] = earlier.scales
-        inputs = shared + [len(self.features) + column for column in shared]
-        for member, old in zip(self.members, earlier.members, strict=True):
-            state = old.state_dict()
-            widened = torch.zeros_like(member.get_parameter("first.weight"))
-            widened[:, inputs] = state["first.weight"]
-            member.load_state_dict(state | {"first.weight": widened})
+    def widened(self, features: Sequence[str], means: Tensor, scales: Tensor) -> "Scorer":
+        """Return one that scores as it does, but also reads more features, which have no weight yet.
+
+        `means` and `scales` are [FEATURES]. Those of the features that it reads already stay as they are.
+        """
+        with torch.random.fork_rng(devices=[]):
+            wider = Scorer(features, len(self.members)).eval()
+        wider.differences = self.differences
+        wider.means = means[wider.columns]
+        wider.scales = scales[wider.columns]
+        shared = [wider.features.index(name) for name in self.features]
+        for name in ("means", "scales", "weights"):
+            getattr(wider, name)[shared] = getattr(self, name)
+        wider.none.copy_(self.none)
+        inputs = shared + [len(features) + column for column in shared]
+        for member, narrower in zip(wider.members, self.members, strict=True):
+            first = torch.zeros_like(member.get_parameter("first.weight"))
+            first[:, inputs] = narrower.get_parameter("first.weight")
+            member.load_state_dict(narrower.state_dict() | {"first.weight": first})
+        return wider
 
     def is_default(self) -> bool:
         """Return whether it is the one that the package ships."""
@@ -103,6 +116,9 @@ class Scorer(nn.Module):
         """Return a scorer of just one of the networks, which shares its weights with this one."""
         alone = copy.copy(self)
         alone._modules = self._modules | {"members": self.members[number : number + 1]}
+        if self.mentions:
+            alone.mentions = copy.copy(self.mentions)
+            alone.mentions._modules = {"members": self.mentions.members[number : number + 1]}
         return alone
 
     @torch.no_grad()

@@ -23,7 +23,7 @@ MATCH_FEATURES = {
     "characters": 8,
     "defined": 3,
 }
-"""How many values each feature has. `linking.name_matching` says what they are."""
+"""How many values each feature has. `linking.mentions.name_matching` says what they are."""
 WORD_COUNTS = 4
 """The values of how many names hold a unit."""
 TOKEN_FITS = 16

@@ -60,7 +60,7 @@ _KINDS = (
 _KIND = regex.compile("|".join(f"({kind})" for kind in _KINDS), regex.DOTALL)
 LOWER, CAPITALISED, UPPER = 0, 1, 2
 _FIRST_UNCASED, _FIRST_MARK, _URL = 7, 15, len(_KINDS)
-_GLUED, _SPACE, _SPACES, _SHORT_LINE, _LONG_LINE, BREAK = range(6)
+GLUED, _SPACE, _SPACES, _SHORT_LINE, _LONG_LINE, BREAK = range(6)
 """What stands before a unit. No mention crosses a `BREAK`: a tab, an empty line, or the text's start."""
 _SHORT_LINE_LENGTH, _NEARBY = 35, 10
 HASHES = 8192

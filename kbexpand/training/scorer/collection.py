@@ -35,6 +35,8 @@ class TaskSet(Record):
     """What its examples weigh in all. A set with no share is only scored."""
     chooses: bool = False
     """Whether it is like what users bring, so that the threshold is chosen on it."""
+    raw: bool = False
+    """Whether every mention is labelled. Such a set teaches the mention model, and not the scorer."""
 
 
 class Collection:
@@ -54,10 +56,10 @@ class Collection:
         """Yield one set's tasks."""
         return (task for _, task in read_records(Task, [self.path / "tasks" / f"{name}.jsonl"]))
 
-    def examples(self, round_: str, listed: TaskSet) -> Path:
+    def examples(self, listed: TaskSet) -> Path:
         """Return the file that keeps a set's examples."""
-        folder = self.path / "examples" / round_
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = self.path / "examples"
+        folder.mkdir(exist_ok=True)
         return folder / f"{listed.name}.npz"
 
     def fold_of(self, family: str, folds: int) -> int:

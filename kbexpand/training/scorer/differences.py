@@ -13,6 +13,7 @@ from kbexpand.linking.features.alignment import WordAlignment
 from kbexpand.linking.features.differences import differences
 from kbexpand.model.scorer.differences import DifferenceModel
 from kbexpand.records.core import Record
+from kbexpand.text.lexicon import lexicon_of
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
 
@@ -24,7 +25,7 @@ _PULL = 0.01
 
 
 class NamePair(Record):
-    """A mention and a name, and whether they mean the same entity."""
+    """An English mention and a name, and whether they mean the same entity."""
 
     mention: str
     name: str
@@ -78,7 +79,7 @@ class DifferenceObjective(Objective[Block]):
 
 def _block(pairs: Sequence[NamePair]) -> Block:
     alignment = WordAlignment([pair.mention for pair in pairs], [pair.name for pair in pairs])
-    of_mentions, of_names = differences(alignment)
+    of_mentions, of_names = differences(alignment, lexicon_of("en"))
     return Block(
         traits=np.concatenate([of_mentions.traits, of_names.traits]).astype(np.int32),
         pairs=np.concatenate(

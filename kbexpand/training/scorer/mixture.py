@@ -7,6 +7,7 @@ import numpy as np
 
 from kbexpand.training.scorer.collection import Collection
 from kbexpand.training.scorer.examples import Examples
+from kbexpand.training.scorer.mentions import SpanExamples
 
 _MOST_MENTIONS = 3000
 """Of one set."""
@@ -22,14 +23,14 @@ class Mixture(NamedTuple):
     """Which mentions choose the threshold."""
 
 
-def mixture(collection: Collection, round_: str, members: int, general_weight: float) -> Mixture:
-    """Return one round's examples, with a fold for each of so many members."""
+def mixture(collection: Collection, members: int, general_weight: float) -> Mixture:
+    """Return the examples of given mentions, with a fold for each of so many members."""
     random = np.random.default_rng(0)
     parts = []
     folds = []
     choosing = []
-    for listed in (listed for listed in collection.sets if listed.share):
-        examples = Examples.load(collection.examples(round_, listed))
+    for listed in (listed for listed in collection.sets if listed.share and not listed.raw):
+        examples = Examples.load(collection.examples(listed))
         examples = examples.take(np.sort(random.permutation(len(examples))[:_MOST_MENTIONS]))
         share = listed.share * (1 if listed.family else general_weight)
         weights = np.full(len(examples), share / max(1, len(examples)))
@@ -40,3 +41,16 @@ def mixture(collection: Collection, round_: str, members: int, general_weight: f
         else:
             folds.append(np.full(len(examples), collection.fold_of(listed.family, members)))
     return Mixture(Examples.joined(parts), np.concatenate(folds), np.concatenate(choosing))
+
+
+def span_mixture(collection: Collection, members: int) -> tuple[SpanExamples, np.ndarray]:
+    """Return the examples of raw text, and their weights [members, examples]. A member's fold has none."""
+    parts = []
+    weights = []
+    for listed in (listed for listed in collection.sets if listed.share and listed.raw):
+        examples = SpanExamples.load(collection.examples(listed))
+        parts.append(examples)
+        weights.append(np.tile(examples.weights(listed.share), (members, 1)))
+        if listed.family:
+            weights[-1][collection.fold_of(listed.family, members)] = 0
+    return SpanExamples.joined(parts), np.concatenate(weights, axis=1)

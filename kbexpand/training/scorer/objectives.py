@@ -54,8 +54,8 @@ class _ScorerObjective(Objective[Draw]):
         super().__init__(model.scorer, stage, recipe, np.ones(stage.batch))
         self._model = [model]  # In a list, so that it is not a submodule.
         self._examples = examples
-        if self.part.differences:
-            self.part.differences.requires_grad_(False)
+        for fitted_apart in filter(None, (self.part.differences, self.part.mentions)):
+            fitted_apart.requires_grad_(False)
 
     def _draw(self, number: int, weights: np.ndarray, size: int, random: np.random.Generator) -> Draw:
         mentions = random.choice(len(weights), size, p=weights / weights.sum())

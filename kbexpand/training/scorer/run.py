@@ -1,10 +1,10 @@
-"""The run that fits a scorer afresh on a collection: the differences, the examples, and the networks.
+"""The run that fits a scorer afresh on a collection: the differences, the networks, and the mention model.
 
-A mention's features depend on the guesses at its document's other mentions. So a first scorer is fitted on a
-sample in which nothing is guessed, and makes the guesses for the examples of the real one.
+A mention's features depend on the guesses at its document's other mentions. The scorer that the run starts
+from makes those.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,95 +14,112 @@ import torch
 
 from kbexpand.model.features import DEFAULT_FEATURES
 from kbexpand.model.scorer.differences import DifferenceModel
+from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.training.loop import optimise
 from kbexpand.training.recipe import ScorerFit
 from kbexpand.training.scorer.collection import Collection, TaskSet
 from kbexpand.training.scorer.differences import DifferenceObjective
 from kbexpand.training.scorer.examples import Examples
-from kbexpand.training.scorer.mixture import mixture
+from kbexpand.training.scorer.mentions import MentionObjective, SpanExamples, fitted_floors
+from kbexpand.training.scorer.mixture import mixture, span_mixture
 from kbexpand.training.scorer.objectives import ScorerPretraining
-from kbexpand.training.scorer.tasks import Task, TaskLinker
+from kbexpand.training.scorer.tasks import TaskLinker
 from kbexpand.training.scorer.threshold import best_threshold
 from kbexpand.training.worker import Step, Worker
 
-_SAMPLE = 8
-"""The first scorer learns from one in so many of the tasks, or of a large task's documents."""
-_SURE_OF_NONE = 30.0
-"""With this logit, a scorer finds no candidate likely, so that no mention tells anything of another."""
+_LEAST_SCALE = 0.2
+"""Of a feature. One that is seldom on would else be huge where it is."""
 
 
 def fit_on_collection(path: Path, settings: ScorerFit, worker: Worker) -> None:
     """Continue from the worker's position. The first worker leaves the model in the run's folder."""
     collection = Collection(path)
-    steps = [partial(_train_differences, worker, collection, settings)]
-    for round_ in ("first", "final"):
-        steps.append(partial(_make_examples, worker, collection, round_))
-        steps.append(partial(_train_networks, worker, collection, round_, settings))
-    worker.run([Step(1, step) for step in steps])
+    steps = _train_differences, _make_examples, _train_networks, _make_span_examples, _train_mentions
+    worker.run([Step(1, partial(step, worker, collection, settings)) for step in steps])
 
 
 def _train_differences(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
-    """It leaves the model with a scorer that has the differences, and makes no guesses."""
+    """It leaves the model with the scorer to start from, which has the differences."""
     if worker.position.step == 0:
-        worker.model.scorer = _blank_scorer(settings, DifferenceModel(), worker.recipe.seed)
-        torch.nn.init.constant_(worker.model.scorer.none, _SURE_OF_NONE)
+        worker.model.scorer = _first_scorer(collection, settings, worker.recipe.seed)
+        worker.model.scorer.differences = DifferenceModel()
     differences = worker.model.scorer.differences
     assert differences is not None
-    pairs = collection.name_pairs()
-    optimise(
-        worker, DifferenceObjective(differences, settings.differences, worker.recipe, pairs), "differences"
-    )
+    objective = DifferenceObjective(differences, settings.differences, worker.recipe, collection.name_pairs())
+    optimise(worker, objective, "differences")
 
 
-def _make_examples(worker: Worker, collection: Collection, round_: str) -> None:
-    sets = [listed for listed in collection.sets if listed.share]
-    for done, listed in islice(enumerate(sets, 1), worker.rank, None, worker.peers):
-        path = collection.examples(round_, listed)
-        if not path.exists():
-            _examples(collection, listed, worker.model.scorer, round_ == "first").save(path)
-        worker.note(stage=f"{round_} examples", done=done, of=len(sets))
-    worker.gather(None)
+def _make_examples(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
+    for listed, path in _without_examples(worker, collection, raw=False):
+        model, snapshot = collection.open(listed.kb)
+        model.scorer = worker.model.scorer
+        linker = TaskLinker(model, snapshot)
+        Examples.joined(list(map(linker.examples, collection.tasks(listed.name)))).save(path)
 
 
-def _train_networks(worker: Worker, collection: Collection, round_: str, settings: ScorerFit) -> None:
+def _train_networks(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
     model = worker.model
-    training = settings.first if round_ == "first" else settings.final
-    examples, folds, choosing = mixture(collection, round_, settings.members, training.general_weight)
+    examples, folds, choosing = mixture(collection, settings.members, settings.general_weight)
     if worker.position.step == 0:
-        model.scorer = _blank_scorer(settings, model.scorer.differences, worker.recipe.seed)
         drawn = np.random.default_rng(0).integers(len(examples.features), size=100_000)
-        sample = torch.from_numpy(examples.features[drawn][:, model.scorer.columns]).float()
-        model.scorer.means = sample.mean(dim=0)
-        model.scorer.scales = sample.std(dim=0).clamp(min=0.2)
-        if training.start:
-            model.scorer.start_from(Scorer.load(collection.path / training.start))
-    objective = ScorerPretraining(model, examples, folds, worker.recipe, training)
-    optimise(worker, objective, f"{round_} scorer")
-    threshold = best_threshold(
-        model.scorer, examples.take(np.flatnonzero(choosing)), folds[choosing], settings.recall_weight
-    )
+        sample = torch.from_numpy(examples.features[drawn]).float()
+        model.scorer = model.scorer.widened(
+            DEFAULT_FEATURES, sample.mean(dim=0), sample.std(dim=0).clamp(min=_LEAST_SCALE)
+        )
+    optimise(worker, ScorerPretraining(model, examples, folds, worker.recipe, settings.networks), "scorer")
+    chosen = examples.take(np.flatnonzero(choosing))
+    threshold = best_threshold(model.scorer, chosen, folds[choosing], settings.recall_weight)
     model.scorer.threshold = torch.tensor(threshold)
-    worker.note(stage=f"{round_} scorer", threshold=threshold)
+    worker.note(stage="scorer", threshold=threshold)
 
 
-def _blank_scorer(settings: ScorerFit, differences: DifferenceModel | None, seed: int) -> Scorer:
+def _make_span_examples(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
+    """A set is linked by the network that never saw its family, as a user's catalogue is."""
+    scorer = worker.model.scorer
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(worker.recipe.seed)
+        scorer.mentions = MentionModel(settings.members)
+    for listed, path in _without_examples(worker, collection, raw=True):
+        model, snapshot = collection.open(listed.kb)
+        model.scorer = scorer
+        if listed.family:
+            model.scorer = scorer.member(collection.fold_of(listed.family, settings.members))
+        linker = TaskLinker(model, snapshot)
+        parts: list[SpanExamples] = []
+        for task in collection.tasks(listed.name):
+            parts += SpanExamples.of(model, linker.view(task), task.documents)
+        SpanExamples.joined(parts).save(path)
+
+
+def _train_mentions(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
+    scorer = worker.model.scorer
+    assert scorer.mentions is not None and scorer.threshold is not None
+    examples, weights = span_mixture(collection, settings.members)
+    if worker.position.step == 0:
+        known = np.ma.masked_invalid(examples.features)
+        scorer.mentions.means = torch.from_numpy(known.mean(axis=0).filled(0)).float()
+        scorer.mentions.scales = torch.from_numpy(known.std(axis=0).filled(1)).float().clamp(min=_LEAST_SCALE)
+    objective = MentionObjective(scorer.mentions, examples, weights, worker.recipe, settings.mentions)
+    optimise(worker, objective, "mention model")
+    floors = fitted_floors(scorer.mentions, examples, weights.max(axis=0), float(scorer.threshold))
+    scorer.mentions.floors = floors
+    worker.note(stage="mention model", floors=floors.tolist())
+
+
+def _first_scorer(collection: Collection, settings: ScorerFit, seed: int) -> Scorer:
+    if settings.start:
+        return Scorer.load(collection.path / settings.start)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        scorer = Scorer(DEFAULT_FEATURES, settings.members)
-    scorer.differences = differences
-    return scorer.eval()
+        return Scorer(DEFAULT_FEATURES, settings.members).eval()
 
 
-def _examples(collection: Collection, listed: TaskSet, guesser: Scorer, only_a_sample: bool) -> Examples:
-    model, snapshot = collection.open(listed.kb)
-    model.scorer = guesser
-    linker = TaskLinker(model, snapshot)
-    tasks = list(collection.tasks(listed.name))
-    return Examples.joined([linker.examples(task) for task in (_sample(tasks) if only_a_sample else tasks)])
-
-
-def _sample(tasks: Sequence[Task]) -> Iterator[Task]:
-    if len(tasks) >= _SAMPLE:
-        return iter(tasks[::_SAMPLE])
-    return (task.model_copy(update={"documents": task.documents[::_SAMPLE]}) for task in tasks)
+def _without_examples(worker: Worker, collection: Collection, raw: bool) -> Iterator[tuple[TaskSet, Path]]:
+    """Yield this worker's share of the sets that have no examples yet, and then wait for the others."""
+    sets = [listed for listed in collection.sets if listed.share and listed.raw == raw]
+    for done, listed in islice(enumerate(sets, 1), worker.rank, None, worker.peers):
+        if not collection.examples(listed).exists():
+            yield listed, collection.examples(listed)
+        worker.note(stage="span examples" if raw else "examples", done=done, of=len(sets))
+    worker.gather(None)

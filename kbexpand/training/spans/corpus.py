@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from kbexpand.linking.name_matching import NameMatcher
+from kbexpand.linking.mentions.name_matching import NameMatcher
 from kbexpand.model.passages import description_text
 from kbexpand.model.spans.units import Units
 from kbexpand.records.core import Entity

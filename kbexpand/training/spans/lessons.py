@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from kbexpand.linking.name_matching import NameMatcher
+from kbexpand.linking.mentions.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.base import Model
 from kbexpand.model.passages import description_passages
@@ -64,8 +64,12 @@ class Lesson:
     def of(text: Labelled, view: View, matcher: NameMatcher | None = None) -> "Lesson":
         """An entity's id in this view is the text that its embedding is to be made from."""
         units = Units.of(text.text)
-        matches, compared = (matcher or NameMatcher(view)).find(text.text, units)
-        about = [(n, view.fact(own.address, "id")) for n, names in enumerate(compared) for own in names]
+        matches, matched = (matcher or NameMatcher(view)).find(text.text, units)
+        about = [
+            (number, view.fact(name.address, "id"))
+            for number, match in enumerate(matched)
+            for name in match.uncounted
+        ]
         return Lesson(text.text, SpanInput(units, matches, None), Targets.of(text, units), about)
 
 

@@ -21,6 +21,7 @@ from kbexpand.store.name_index import NameMatch
 from kbexpand.store.view import Address, View
 from kbexpand.text.folding import fold, folded_key, stem_key, stems
 from kbexpand.text.grams import word_terms
+from kbexpand.text.lexicon import Lexicon
 from kbexpand.text.names import unqualified
 from kbexpand.text.short_forms import definitions
 from kbexpand.text.word_lists import word_list
@@ -53,27 +54,46 @@ class Name(NamedTuple):
     """Among its entity's names. The first is the entity's own, and the others are aliases."""
 
 
-class _Match(NamedTuple):
+class Match(NamedTuple):
+    """What the knowledge base has under one surface."""
+
     features: tuple[int, ...]
     """Those that its surface alone decides."""
     exact: int
     """How many names and links are spelt exactly so."""
     uncounted: list[Name]
     """The names that it matches of entities without counts, if it may as well be ordinary words."""
+    closest: Name | None
+    """The name that it is most like, unless only links are spelt so."""
+    has_capital: bool
+    """Whether that name has one."""
+    links: int
+    """How often it was linked, on a coarse scale."""
+    form: str | None = None
+    """The surface's dictionary form, if only that matched."""
 
 
 class NameMatcher:
-    def __init__(self, view: View) -> None:
-        self._view, self._match = view, cache(self._look_up)
+    """It finds the names of one view in texts of one language, and remembers each surface."""
 
-    def find(self, text: str, units: Units) -> tuple[Matches, list[list[Name]]]:
-        """The matches, and for each the names, if any, to compare its meaning with."""
-        word_counts, offsets = self._word_counts(units), units.offsets.tolist()
-        found = dict(self._with_marks(text, units, *each) for each in self._walk(text, units, word_counts))
+    def __init__(self, view: View, lexicon: Lexicon | None = None) -> None:
+        """With no lexicon, words match by their stems but not by their lemmas."""
+        self._view = view
+        self.lexicon = lexicon
+        self.match = cache(self._match)
+
+    def find(self, text: str, units: Units) -> tuple[Matches, list[Match]]:
+        """Return the matches as the span model reads them, and what each one matched."""
+        offsets = units.offsets.tolist()
+        word_counts = self._word_counts(units.texts) * units.is_word
+        in_names = word_counts > 0
+        if self.lexicon:
+            in_names |= self._word_counts(list(map(self.lexicon.lemma, units.texts))) > 0
+        found = dict(self._with_marks(text, units, *each) for each in self._walk(text, units, in_names))
         defined = definitions(text, ((offsets[first][0], offsets[last][1]) for first, last in found))
         meanings = dict[Span, int]()
         for span, long_form in _abbreviations(text, units, defined):
-            meanings[span] = _OF_A_NAME if (match := self._match(long_form, True)) else _OF_NO_NAME
+            meanings[span] = _OF_A_NAME if (match := self.match(long_form, True)) else _OF_NO_NAME
             found |= {span: match} if match and span not in found else {}
         features = [
             (
@@ -86,11 +106,9 @@ class NameMatcher:
         ]
         spans = np.array([(first, last + 1) for first, last in found], np.int32).reshape(-1, 2)
         table = np.array(features, np.int8).reshape(-1, len(MATCH_FEATURES))
-        return Matches(spans, table, word_counts), [match.uncounted for match in found.values()]
+        return Matches(spans, table, word_counts), list(found.values())
 
-    def _with_marks(
-        self, text: str, units: Units, first: int, last: int, match: _Match
-    ) -> tuple[Span, _Match]:
+    def _with_marks(self, text: str, units: Units, first: int, last: int, match: Match) -> tuple[Span, Match]:
         """A match takes in a mark beside it if more names and links are spelt with it than without."""
         for left, right, marks in ((1, 0, _OPENING), (0, 1, _CLOSING)):
             beside = first - 1 if left else last + 1
@@ -99,17 +117,17 @@ class NameMatcher:
                 and units.texts[beside] in marks
                 and not units.gaps[first if left else beside]
             ):
-                marked = self._match(
+                marked = self.match(
                     text[units.offsets[first - left, 0] : units.offsets[last + right, 1]], False
                 )
                 if marked and marked.exact > match.exact:
                     first, last, match = first - left, last + right, marked
         return (first, last), match
 
-    def _walk(self, text: str, units: Units, word_counts: np.ndarray) -> Iterator[tuple[int, int, _Match]]:
+    def _walk(self, text: str, units: Units, in_names: np.ndarray) -> Iterator[tuple[int, int, Match]]:
         """The first and last unit of each match. A span grows for as long as it may still become a name."""
         offsets, gaps, is_word = units.offsets.tolist(), units.gaps.tolist(), units.is_word.tolist()
-        closed, in_names = ((units.gaps == BREAK) | units.is_url).tolist(), (word_counts > 0).tolist()
+        closed = ((units.gaps == BREAK) | units.is_url).tolist()
         slight = [len(unit) <= 3 and unit in word_list("en/function-words") for unit in units.texts]
         for first in np.flatnonzero(units.is_word).tolist():
             stop_if_abandoned()
@@ -124,20 +142,34 @@ class NameMatcher:
                 begins = began and self._view.begins_a_name(surface)
                 loosely = words == 1 or not (slight[first] or slight[last])
                 if (begins or (loosely and (began or reorderable))) and (
-                    match := self._match(surface, loosely)
+                    match := self.match(surface, loosely)
                 ):
                     yield first, last, match
-                reorderable &= in_names[last] and words < _LONGEST_REORDERED and len(units.texts[last]) > 1
+                reorderable &= (
+                    bool(in_names[last]) and words < _LONGEST_REORDERED and len(units.texts[last]) > 1
+                )
                 if not ((began := begins) or reorderable):
                     break
 
-    def _look_up(self, surface: str, loosely: bool) -> _Match | None:
+    def _match(self, surface: str, loosely: bool) -> Match | None:
+        """With `loosely`, 'mice' matches 'mouse'. To the span model, that is a match of the stems."""
+        match = self._look_up(surface, loosely)
+        if match or not loosely or not self.lexicon:
+            return match
+        form = self.lexicon.lemmas(surface)
+        match = self._look_up(form, True) if form != surface else None
+        if match is None or match.closest is None:
+            return None
+        return match._replace(features=(max(_SAME_STEMS, match.features[0]), *match.features[1:]), form=form)
+
+    def _look_up(self, surface: str, loosely: bool) -> Match | None:
         """With `loosely`, a name with the same stems will do where no name is equal once folded."""
         folded = self._view.name_matches(surface)
         named = {address: match for address, match in folded.items() if match.named}
         stemmed = self._view.stem_matches(surface) if loosely and not named else {}
         named = named or {address: match for address, match in stemmed.items() if match.named}
-        if not (matches := folded or stemmed):
+        matches = folded or stemmed
+        if not matches:
             return None
         best = sorted(named, key=lambda address: _precedence(named[address]))[:_READ]
         spellings = [self._closest_name(surface, address) for address in best]
@@ -147,18 +179,26 @@ class NameMatcher:
         uncounted = [own for _, _, own in spellings if self._view.fact(own.address, "links") is None]
         exact_links = sum(match.exact_links for match in folded.values())
         weight = max(match.weight for match in matches.values())
+        links = bisect_left(_COUNTS, sum(match.links for match in matches.values()))
         features = (
             closeness,
             6 * _case(name) + _case(surface),
             2 + max(-2, min(2, len(fold(surface)) - len(fold(name)))),
-            bisect_left(_COUNTS, sum(match.links for match in matches.values())),
+            links,
             bisect_left(_COUNTS, exact_links),
             0 if weight < 0 else 1 + bisect_left(_COUNTS, weight),
             min(3, (len(matches) - 1).bit_length()),
             2 * bool(uncounted) + bool(closest and self._view.fact(closest.address, "is_place")),
         )
         is_plain = " " not in surface or not any(map(str.isupper, surface[1:]))
-        return _Match(features, exact_links + (closeness == _SAME), uncounted if is_plain else [])
+        return Match(
+            features=features,
+            exact=exact_links + (closeness == _SAME),
+            uncounted=uncounted if is_plain else [],
+            closest=closest,
+            has_capital=name != name.lower(),
+            links=links,
+        )
 
     def _closest_name(self, surface: str, address: Address) -> tuple[int, str, Name]:
         table = self._view.parts[address.part].shard.name_table
@@ -167,11 +207,9 @@ class NameMatcher:
         (closeness, name), number = min((_closeness(surface, name), number) for number, name in numbered)
         return closeness, name, Name(address, number)
 
-    def _word_counts(self, units: Units) -> np.ndarray:
+    def _word_counts(self, units: list[str]) -> np.ndarray:
         """How many names hold each unit as one of their words, on a coarse scale."""
-        texts = dict.fromkeys(
-            text for text, is_word in zip(units.texts, units.is_word, strict=True) if is_word
-        )
+        texts = dict.fromkeys(units)
         words = list(dict.fromkeys(word for text in texts for word in fold(text)))
         hashes, counts = word_terms(words), np.zeros(len(words))
         for part in self._view.parts.values():
@@ -181,7 +219,7 @@ class NameMatcher:
             counts += np.bincount(np.repeat(np.arange(len(words)), sizes), is_live, len(words))
         steps = dict(zip(words, np.searchsorted(_WORD_COUNTS, counts).tolist(), strict=True))
         least = {text: min((steps[word] for word in fold(text)), default=0) for text in texts}
-        return np.array([least.get(text, 0) for text in units.texts], np.int8)
+        return np.array([least[text] for text in units], np.int8)
 
 
 def _abbreviations(text: str, units: Units, defined: dict[str, str]) -> Iterator[tuple[Span, str]]:

@@ -1,0 +1,99 @@
+"""What speaks for and against each proposal being a mention, before it has any candidate."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from kbexpand.linking.catalogue import Catalogue
+from kbexpand.linking.mentions.name_matching import Name
+from kbexpand.linking.mentions.overlaps import Overlaps
+from kbexpand.linking.mentions.proposals import Proposal
+from kbexpand.linking.mentions.spans import RawText
+from kbexpand.model.base import Model
+from kbexpand.model.spans.units import GLUED
+from kbexpand.store.rows import unit
+from kbexpand.store.view import View
+from kbexpand.text.lexicon import Lexicon, WordKind
+
+Columns = dict[str, np.ndarray]
+"""By a feature's name, its value for each span."""
+
+_LEAST_LOGIT = -8.0
+_HYPHENS = frozenset("-‐‑")
+
+
+def proposal_features(model: Model, view: View, text: RawText, proposals: Sequence[Proposal]) -> Columns:
+    """Return the features of a text's proposals, of which there is at least one."""
+    lexicon = text.matcher.lexicon
+    assert lexicon is not None
+    spans = np.array([text.characters(proposal.units) for proposal in proposals])
+    surfaces = [text.text[start:end] for start, end in spans.tolist()]
+    overlaps = Overlaps(spans)
+    catalogue = Catalogue.of(view, model.config.shape.width)
+    is_name = np.array([proposal.is_name for proposal in proposals])
+    is_lower = np.array([surface.islower() for surface in surfaces])
+    matches = [proposal.match for proposal in proposals]
+    has_capital = np.array([bool(match and match.has_capital) for match in matches])
+    return {
+        "characters": np.log(overlaps.lengths),
+        "lower": is_lower,
+        "lost_capital": is_lower * has_capital * (1 - catalogue.ordinary_share(lexicon)),
+        "in_longer_match": overlaps.most(is_name, overlaps.is_longer),
+        "match_links": np.array([match.links if match else 0 for match in matches]),
+        **_of_span_model(proposals, surfaces, overlaps),
+        **_of_words(text, proposals, lexicon),
+        **(_to_catalogue(view, proposals, catalogue) if model.spans.reader else {}),
+    }
+
+
+def _of_span_model(proposals: Sequence[Proposal], surfaces: Sequence[str], overlaps: Overlaps) -> Columns:
+    logits = np.array([proposal.logit for proposal in proposals]).clip(min=_LEAST_LOGIT)
+    probabilities = expit(logits)
+    uses = defaultdict(list)
+    for surface, logit in zip(surfaces, logits.tolist(), strict=True):
+        uses[surface].append(logit)
+    best_use = {surface: max(found) for surface, found in uses.items()}
+    mean_use = {surface: sum(found) / len(found) for surface, found in uses.items()}
+    return {
+        "span": logits,
+        "span_probability": probabilities,
+        "span_best_use": np.array([best_use[surface] for surface in surfaces]),
+        "span_mean_use": np.array([mean_use[surface] for surface in surfaces]),
+        "span_behind": (overlaps.most(probabilities) - probabilities).clip(min=0),
+        "inside_span": overlaps.most(probabilities, overlaps.is_around),
+    }
+
+
+def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) -> Columns:
+    units = text.units
+    is_word = units.is_word.tolist()
+    is_glued = (units.gaps == GLUED).tolist()
+    rows = []
+    for first, end in (proposal.units for proposal in proposals):
+        words = [units.texts[at] for at in range(first, end) if is_word[at]]
+        follows_mark = first > 1 and is_glued[first] and is_glued[first - 1] and not is_word[first - 1]
+        follows_hyphen = follows_mark and units.texts[first - 1] in _HYPHENS
+        commonness = min(map(lexicon.commonness, words), default=0)
+        is_ordinary = all(lexicon.kind(word) == WordKind.ORDINARY for word in words)
+        is_joined = follows_mark and not follows_hyphen and is_word[first - 2]
+        rows.append((commonness, is_ordinary, follows_hyphen, is_joined))
+    return dict(
+        zip(("commonness", "ordinary", "hyphen_before", "joined_before"), np.array(rows).T, strict=True)
+    )
+
+
+def _to_catalogue(view: View, proposals: Sequence[Proposal], catalogue: Catalogue) -> Columns:
+    """A name by itself is near a catalogue of its kind: 'apple' is near fruits, but not near firms."""
+
+    @cache
+    def cosine(name: Name) -> float:
+        table = view.parts[name.address.part].shard.name_table
+        return float(
+            unit(table.embeddings.codes[table.starts[name.address.row] + name.number]) @ catalogue.centre
+        )
+
+    names = [proposal.match and proposal.match.closest for proposal in proposals]
+    return {"name_to_catalogue": np.array([cosine(name) if name else 0 for name in names])}
