@@ -16,10 +16,6 @@ FLOORS = {
 MOST_ABSENT = {"autofj-sport-teams": 30, "oaei-anatomy": 51}
 
 
-def below(floors, figures):
-    return {figure: figures[figure] for figure, floor in floors.items() if figures[figure] < floor}
-
-
 @pytest.mark.parametrize("name", FLOORS)
 def test_a_catalogue_that_the_scorer_never_saw_is_linked_as_well_as_before(tmp_path, name):
     cache = Cache(shared_data("catalogues").parent, tmp_path)
@@ -27,7 +23,8 @@ def test_a_catalogue_that_the_scorer_never_saw_is_linked_as_well_as_before(tmp_p
     engine = cache.open(name)
     snapshot = engine.store.snapshot()
     figures = catalogue_figures(cache, name, "dev", engine.installed.model(snapshot), snapshot)
-    assert below(FLOORS[name], figures) == {}
+    for figure, floor in FLOORS[name].items():
+        assert figures[figure] >= floor, figure
     assert figures["absent"] < MOST_ABSENT[name]
 
 
