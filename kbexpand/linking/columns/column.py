@@ -82,7 +82,7 @@ class Catalogue:
     @staticmethod
     def of(view: View) -> "Catalogue":
         """Return that of this view, which is made once."""
-        key = "catalogue", ""
+        key = "columns", ""
         catalogue = view.remembered.get(key) or Catalogue(view)
         view.remembered[key] = catalogue
         return catalogue
