@@ -7,4 +7,4 @@ batch: 6
 f1_weight: 3
 harm_weight: 15
 namesakes_weight: 0.2
-stay_weight: 5
+stay_weights: {counted: 8, described: 16, bare: 8, alone: 3}

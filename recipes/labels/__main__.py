@@ -34,7 +34,7 @@ def simulate(samples: Samples, settings: Settings) -> dict[int, Episodes]:
     random = np.random.default_rng(0)
     turns = range(settings.episodes)
     namesakes = [
-        episodes.of_namesakes(group[kind], settings.stay_weight, random)
+        episodes.of_namesakes(group[kind], settings.stay_weights[kind], random)
         for group in samples.of_namesakes()[::2]
         for kind in KINDS * 3
     ]

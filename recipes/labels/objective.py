@@ -34,8 +34,8 @@ class Settings(Record):
     harm_weight: float = Field(ge=0)
     """What it costs besides, where an episode's labels lower that F1."""
     namesakes_weight: float = Field(ge=0)
-    stay_weight: float = Field(ge=1)
-    """What a right link weighs, if only its namesake was taught."""
+    stay_weights: dict[str, float]
+    """What a right link weighs if only its namesake was taught, in each kind of catalogue."""
 
 
 class Episodes(NamedTuple):

@@ -77,6 +77,9 @@ def _of_surfaces(lessons: Lessons, proposals: Proposals, stretch: Stretch) -> Co
             cosines = stretch(lessons.contexts[labels] @ proposals.embeddings[number, 1])
             counts[:, number] = holds[:, labels].sum(axis=1)
             likest[:, number] = (holds[:, labels] * cosines).max(axis=1)
+            if proposals.bearers[number]:  # An entity's name is refused only as far as the sentences agree.
+                counts[-1, number] *= likest[-1, number].clip(min=0) ** 2
+                likest[-1, number] = likest[-1, number].clip(min=0) ** 2
             exact[number] = sum(lessons.is_name[n] and lessons.surfaces[n] == surface for n in labels)
     lengths = np.diff(proposals.spans)[:, 0]
     is_labelled = counts[:2].sum(axis=0) > 0
