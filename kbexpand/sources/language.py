@@ -3,11 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
-
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from kbexpand.records.core import Entity
+from kbexpand.text.language import identifier
 
 _MOST_ENTITIES, _MOST_CHARACTERS = 500, 300
 _NO_LANGUAGE = "zxx"
@@ -26,7 +24,7 @@ def is_english(entities: Sequence[Entity], texts: Sequence[str] = ()) -> bool:
     others: Counter[str] = Counter()
     surely_other = 0
     for sample in samples:
-        probabilities = dict(_identifier().rank(sample[:_MOST_CHARACTERS].lower()))
+        probabilities = dict(identifier().rank(sample[:_MOST_CHARACTERS].lower()))
         del probabilities[_NO_LANGUAGE]
         english += probabilities.pop("en")
         others.update(probabilities)
@@ -40,8 +38,3 @@ def _wording(entity: Entity) -> str:
     """What the encoder reads of an entity, less the headers, which are English in many a foreign table."""
     values = (value for value in entity.attributes.values() if isinstance(value, str))
     return f"{entity.name} {entity.description or ' '.join(values)}"
-
-
-@cache
-def _identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
