@@ -103,6 +103,16 @@ def test_a_found_span_scores_less_than_a_given_one_and_the_threshold_holds_for_t
     assert links(kb, text, every_name=True, min_score=found.link.score + 0.01) == []
 
 
+def test_labels_of_other_names_leave_a_plain_link_nearly_as_sure(sample_kb):
+    def score():
+        return sample_kb.link(["They flew to Brazil."])[0].mentions[0].link.score
+
+    before = score()
+    names = "Tessaly Mills", "Odo Brenwick"
+    sample_kb.teach([document(f"We met {name} there.", name, entity=None) for name in names])
+    assert score() > before - 0.05
+
+
 def test_every_name_is_every_occurrence_with_its_entity(kb):
     text = "It missed the target, so it went to Lower Austria with Ines Moreau."
     assert links(kb, text) == [("Lower Austria", "lower")]

@@ -21,7 +21,7 @@ from kbexpand.text.lexicon import Lexicon, WordKind
 Columns = dict[str, np.ndarray]
 """By a feature's name, its value for each span."""
 
-_LEAST_LOGIT = -8.0
+LEAST_LOGIT = -8.0
 _HYPHENS = frozenset("-‐‑")
 
 
@@ -50,7 +50,7 @@ def proposal_features(model: Model, view: View, text: RawText, proposals: Sequen
 
 
 def _of_span_model(proposals: Sequence[Proposal], surfaces: Sequence[str], overlaps: Overlaps) -> Columns:
-    logits = np.array([proposal.logit for proposal in proposals]).clip(min=_LEAST_LOGIT)
+    logits = np.array([proposal.logit for proposal in proposals]).clip(min=LEAST_LOGIT)
     probabilities = expit(logits)
     uses = defaultdict(list)
     for surface, logit in zip(surfaces, logits.tolist(), strict=True):

@@ -5,10 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from kbexpand.linking.catalogue import lexicon_for
-from kbexpand.linking.mentions.features import proposal_features
+from kbexpand.linking.mentions.features import LEAST_LOGIT, proposal_features
 from kbexpand.linking.mentions.name_matching import NameMatcher
 from kbexpand.linking.mentions.overlaps import without_overlaps
 from kbexpand.linking.mentions.proposals import proposals
@@ -36,13 +36,15 @@ class Found(NamedTuple):
     """Whether it matches anything that the knowledge base has, and whether that is a name or an alias."""
     form: str | None = None
     """What to look up in place of its surface, such as the lemma of an inflected name."""
-    taught: float = 0.0
-    """What labels added to the log odds of its being a mention."""
+    untaught: float | None = None
+    """Its probability before labels changed that."""
 
     @classmethod
-    def of_label(cls, probability: float, log_odds: float) -> "Found":
+    def of_label(cls, probability: float) -> "Found":
         """Return a span that only labels propose. Their opinion stands in for the span model's."""
-        known = dict.fromkeys(("span", "span_best_use", "span_mean_use"), log_odds)
+        known = dict.fromkeys(
+            ("span", "span_best_use", "span_mean_use"), np.clip(logit(probability), LEAST_LOGIT, -LEAST_LOGIT)
+        )
         known["span_probability"] = probability
         return cls(probability, np.array([known.get(name, np.nan) for name in MENTION_FEATURES], np.float32))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from kbexpand.linking.decode import LEAST_NONE
 from kbexpand.linking.mentions.features import Columns
@@ -43,9 +43,19 @@ def doubts(model: MentionModel, spans: Sequence[Scored]) -> list[float]:
 
     That multiplies their probabilities by the probability that the span is a mention.
     """
-    presences = model.log_odds(mention_table(spans)) + [scored.found.taught for scored in spans]
+    untaught = expit(model.log_odds(mention_table(spans)).astype(float))
+    presences = np.array([_taught(p, scored.found) for p, scored in zip(untaught, spans, strict=True)])
     nones = np.array([scored.probabilities[-1] for scored in spans], float).clip(min=LEAST_NONE)
-    return (-np.log1p(np.exp(-presences) / nones)).tolist()
+    return (-np.log1p((1 - presences) / presences.clip(min=LEAST_NONE) / nones)).tolist()
+
+
+def _taught(presence: float, found: Found) -> float:
+    """Move it as labels moved the span's probability. From very sure to sure changes next to nothing."""
+    if found.untaught is None:
+        return presence
+    if found.probability < found.untaught:
+        return presence * found.probability / found.untaught
+    return presence + (1 - presence) * (found.probability - found.untaught)
 
 
 def mention_table(spans: Sequence[Scored]) -> np.ndarray:

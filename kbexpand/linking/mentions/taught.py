@@ -1,9 +1,5 @@
 """The spans of a raw text, once the knowledge base's labels have had their say."""
 
-import numpy as np
-from scipy.special import logit
-
-from kbexpand.linking.labels.span_evidence import UNFOUND
 from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.sentences import Sentences
 from kbexpand.linking.taught_spans import with_taught_spans
@@ -28,12 +24,7 @@ def taught(
     spans = {span: known for span, known in found.items() if span not in before}
     for span, probability in with_taught_spans(model, view, text, sentences, before).items():
         if span in found:
-            shift = _log_odds(probability) - _log_odds(found[span].probability)
-            spans[span] = found[span]._replace(probability=probability, taught=shift)
+            spans[span] = found[span]._replace(probability=probability, untaught=found[span].probability)
         else:
-            spans[span] = Found.of_label(probability, _log_odds(probability))
+            spans[span] = Found.of_label(probability)
     return spans
-
-
-def _log_odds(probability: float) -> float:
-    return float(np.clip(logit(probability), UNFOUND, -2 * UNFOUND))
