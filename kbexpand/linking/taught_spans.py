@@ -46,12 +46,10 @@ def with_taught_spans(
     proposals = describe(model, view, text, sentences, found, labelled)
     evidence = span_evidence(stored.lessons, proposals, partial(stretched, kind="meaning", model=model))
     shifts = default_label_model().span_shifts(evidence)
-    # Labels are mostly of names that the catalogue has. They cannot tell that a new name is unwanted.
-    is_known = [
-        bool(bearers) or stem_key(surface) in stored.lessons.by_surface
-        for surface, bearers in zip(proposals.surfaces, proposals.bearers, strict=True)
-    ]
-    shares = expit(proposals.log_odds + np.where(is_known, shifts, shifts.clip(min=0)))
+    # Labels of mentions cannot tell that some other span is none. Only "not a name" can, of its surface.
+    labels = [stored.lessons.by_surface.get(stem_key(surface), []) for surface in proposals.surfaces]
+    may_fall = [not stored.lessons.is_name[of_surface].all() for of_surface in labels]
+    shares = expit(proposals.log_odds + np.where(may_fall, shifts, shifts.clip(min=0)))
     settled = _settled(view, stored, text, labelled)
     is_taken = np.zeros(len(text), bool)
     for start, end in settled:
