@@ -27,7 +27,8 @@ def cluster(s3):
 @pytest.fixture(scope="module")
 def kb(cluster, tiny_base, tmp_path_factory):
     recipe = tmp_path_factory.mktemp("jobs") / "r.yaml"
-    recipe.write_text(yaml.safe_dump({"base": tiny_base, "description": {"epochs": 1}}))
+    unchecked = {"max_pages": 0}  # On a random base, whether the check keeps the trained model is chance.
+    recipe.write_text(yaml.safe_dump({"base": tiny_base, "description": {"epochs": 1}, "check": unchecked}))
     records = ["--entities", SAMPLE / "entities.jsonl", "--documents", SAMPLE / "documents.jsonl"]
     jobs = {
         "ingest.py": ["records", *records, "--out", CORPUS, "--workers", 2],

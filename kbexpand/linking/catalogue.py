@@ -26,7 +26,7 @@ _TOO_SHORT = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Catalogue:
+class CatalogueSample:
     """A sample of a view's entities."""
 
     names: list[str]
@@ -37,7 +37,7 @@ class Catalogue:
     @classmethod
     def of(cls, view: View, width: int) -> Self:
         """Return the view's sample. It is drawn by the ids' hashes, whichever shards hold them."""
-        key = "catalogue", ""
+        key = "CatalogueSample", ""
         if key not in view.remembered:
             addresses = _sample(view)
             names = [view.fact(address, "name") for address in addresses]
@@ -58,7 +58,7 @@ def lexicon_for(model: Model, view: View, text: str = "") -> Lexicon:
     """Return the lexicon of a text that mentions the view's entities or, with no text, of their names."""
     if model.config.base == ENGLISH_BASE:
         return lexicon_of("en")
-    with_names = " ".join([text[:_IDENTIFIED], *Catalogue.of(view, model.config.shape.width).names])
+    with_names = " ".join([text[:_IDENTIFIED], *CatalogueSample.of(view, model.config.shape.width).names])
     length = min(max(len(text), _TOO_SHORT), _IDENTIFIED) if text else None
     language, _ = identifier().classify(with_names[:length].lower())
     return lexicon_of(language)

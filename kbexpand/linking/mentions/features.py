@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from kbexpand.linking.catalogue import Catalogue
+from kbexpand.linking.catalogue import CatalogueSample
 from kbexpand.linking.mentions.name_matching import Name
 from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.linking.mentions.proposals import Proposal
@@ -32,7 +32,7 @@ def proposal_features(model: Model, view: View, text: RawText, proposals: Sequen
     spans = np.array([text.characters(proposal.units) for proposal in proposals])
     surfaces = [text.text[start:end] for start, end in spans.tolist()]
     overlaps = Overlaps(spans)
-    catalogue = Catalogue.of(view, model.config.shape.width)
+    catalogue = CatalogueSample.of(view, model.config.shape.width)
     is_name = np.array([proposal.is_name for proposal in proposals])
     is_lower = np.array([surface.islower() for surface in surfaces])
     matches = [proposal.match for proposal in proposals]
@@ -85,7 +85,7 @@ def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) ->
     )
 
 
-def _to_catalogue(view: View, proposals: Sequence[Proposal], catalogue: Catalogue) -> Columns:
+def _to_catalogue(view: View, proposals: Sequence[Proposal], catalogue: CatalogueSample) -> Columns:
     """A name by itself is near a catalogue of its kind: 'apple' is near fruits, but not near firms."""
 
     @cache
