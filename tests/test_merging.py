@@ -253,6 +253,7 @@ def test_the_service_acknowledges_a_write_while_the_shards_merge(store, small_si
         threading.Event().wait(0.01)
     assert linked_ids(kb, document("During, Item 8", "During", "Item 8")) == ["e7", "e8"]
     assert store.snapshot().name_matches("Item 7") == {}
+    kb._engine.store.upkeep.stop()
 
 
 @pytest.mark.parametrize("thorough", [False, True])

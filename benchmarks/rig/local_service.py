@@ -18,5 +18,9 @@ def local_service(kb: object, **given: object) -> Iterator[str]:
     settings = Settings(**{"kb": str(kb), "open_reads": True} | given)
     backend = InProcess(settings, "Linker", "local")
     app = build_routes(settings, Tokens.from_environment(TOKEN), backend, backend, Metrics(""), loopback=True)
-    with listening(app, listener := bound("127.0.0.1", 0), seconds_to_finish=1):
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    listener = bound("127.0.0.1", 0)
+    try:
+        with listening(app, listener, seconds_to_finish=1):
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:  # Otherwise a late chore would complain, during another test, that its folder is gone.
+        backend._handlers._store.upkeep.stop()
