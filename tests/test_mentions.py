@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbexpand import KnowledgeBase
-from kbexpand.linking.mentions.overlaps import Overlaps, without_overlaps
+from kbexpand.linking.mentions.overlaps import Overlaps
+from kbexpand.model.batch import without_overlaps
 from kbexpand.model.hub import MULTILINGUAL_BASE
 from kbexpand.model.scorer.mentions import MENTION_FEATURES, MentionModel
 

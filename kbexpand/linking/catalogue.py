@@ -8,7 +8,7 @@ import numpy as np
 from kbexpand.model.base import Model
 from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import View
 from kbexpand.text.language import identifier
 from kbexpand.text.lexicon import Lexicon, WordKind, lexicon_of
 from kbexpand.text.names import unqualified
@@ -36,10 +36,10 @@ class CatalogueSample:
 
     @classmethod
     def of(cls, view: View, width: int) -> Self:
-        """Return the view's sample. It is drawn by the ids' hashes, whichever shards hold them."""
+        """Return the view's sample."""
         key = "CatalogueSample", ""
         if key not in view.remembered:
-            addresses = _sample(view)
+            addresses = view.sample(_SAMPLE, _LOOKED_AT)
             names = [view.fact(address, "name") for address in addresses]
             centre = unit(view.vectors(addresses)[:, 0]).mean(axis=0) if addresses else np.zeros(width)
             view.remembered[key] = cls(names, unit(centre))
@@ -62,12 +62,3 @@ def lexicon_for(model: Model, view: View, text: str = "") -> Lexicon:
     length = min(max(len(text), _TOO_SHORT), _IDENTIFIED) if text else None
     language, _ = identifier().classify(with_names[:length].lower())
     return lexicon_of(language)
-
-
-def _sample(view: View) -> list[Address]:
-    drawn = []
-    for number, part in view.parts.items():
-        hashes, rows = part.shard.ids[:, :_LOOKED_AT]
-        for at in np.flatnonzero(part.live[rows])[:_SAMPLE].tolist():
-            drawn.append((int(hashes[at]), Address(number, int(rows[at]))))
-    return [address for _, address in sorted(drawn)[:_SAMPLE]]

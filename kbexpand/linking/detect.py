@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kbexpand.linking.mentions.finding import Found, likeliest, worth_linking
-from kbexpand.linking.mentions.overlaps import without_overlaps
 from kbexpand.linking.places.recognition import Recognition
 from kbexpand.linking.sentences import Sentences
 from kbexpand.model.base import Model
-from kbexpand.model.batch import Span
+from kbexpand.model.batch import Span, without_overlaps
 from kbexpand.model.spans.place_types import SpanTable
 from kbexpand.records import mention_types
 from kbexpand.records.core import Document, Mention

@@ -1,6 +1,6 @@
 """The transformer's input: passages of words and slots, packed with no padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import groupby
@@ -130,3 +130,15 @@ def run_means(states: Tensor, starts: Tensor) -> Tensor:
     """The mean of each run of `states` [n, width] that begins at one of `starts`."""
     everything = torch.arange(len(states), device=states.device)
     return torch.nn.functional.embedding_bag(everything, states, starts, mode="mean")
+
+
+def without_overlaps(spans: Sequence[Span], order: Iterable[int]) -> list[int]:
+    """Return the numbers of the spans that overlap none which was kept before them, in this order."""
+    is_taken = bytearray(max((end for _, end in spans), default=0))
+    kept = []
+    for number in order:
+        start, end = spans[number]
+        if not any(is_taken[start:end]):
+            is_taken[start:end] = b"\1" * (end - start)
+            kept.append(number)
+    return kept

@@ -184,6 +184,18 @@ class View:
         view.labelled_parts = {}
         return view
 
+    def sample(self, count: int, looked_at: int | None = None) -> list[Address]:
+        """Return the entities whose ids have the least hashes, whichever shards hold them.
+
+        `looked_at` limits the rows of one shard that are read.
+        """
+        drawn = []
+        for number, part in self.parts.items():
+            hashes, rows = part.shard.ids[:, :looked_at]
+            for at in np.flatnonzero(part.live[rows])[:count].tolist():
+                drawn.append((int(hashes[at]), Address(number, int(rows[at]))))
+        return [address for _, address in sorted(drawn)[:count]]
+
     def locate(self, ids: Iterable[str]) -> dict[str, Address]:
         """The current row of each id that has one, marks included."""
         wanted = list(ids)

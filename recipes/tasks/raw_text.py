@@ -11,7 +11,7 @@ import regex
 
 from kbexpand import Document, Entity, Mention
 from kbexpand.linking.mentions.name_matching import NameMatcher
-from kbexpand.linking.mentions.overlaps import without_overlaps
+from kbexpand.model.batch import without_overlaps
 from kbexpand.model.spans.units import Units
 from kbexpand.records.core import Location, surface_counts
 from kbexpand.records.mention_types import labelled_types

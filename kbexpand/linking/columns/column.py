@@ -8,7 +8,7 @@ import numpy as np
 
 from kbexpand.linking.columns.kinds import Code, Kind, Text, kind_of_column
 from kbexpand.linking.columns.records import ID, NAME, SAME_AS, WHOLE, entity_values
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import View
 
 _SAMPLE = 2000
 """The entities from which the frequencies of values are taken."""
@@ -75,7 +75,7 @@ class Catalogue:
 
     def __init__(self, view: View) -> None:
         self.size = len(view)
-        self._sample = entity_values(view, _sampled(view))
+        self._sample = entity_values(view, view.sample(_SAMPLE))
         self.attributes = sorted({name for values in self._sample for name in values} - {WHOLE})
         self._columns: dict[str, Column] = {}
 
@@ -92,14 +92,3 @@ class Catalogue:
         if attribute not in self._columns:
             self._columns[attribute] = Column(attribute, [values.get(attribute) for values in self._sample])
         return self._columns[attribute]
-
-
-def _sampled(view: View) -> list[Address]:
-    """Those whose ids have the least hashes, so that the sample does not depend on how rows are stored."""
-    found: list[tuple[int, Address]] = []
-    for number, part in view.parts.items():
-        hashes, rows = part.shard.ids
-        first = np.flatnonzero(part.live[rows])[:_SAMPLE]
-        addresses = (Address(number, row) for row in rows[first].tolist())
-        found += zip(hashes[first].tolist(), addresses, strict=True)
-    return [address for _, address in sorted(found)[:_SAMPLE]]

@@ -8,8 +8,8 @@ import numpy as np
 from kbexpand.linking.decode import Decision
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.mentions.finding import LIKELY
-from kbexpand.linking.mentions.overlaps import without_overlaps
 from kbexpand.model.base import Model
+from kbexpand.model.batch import without_overlaps
 from kbexpand.model.scorer.earlier import keeps_span
 from kbexpand.records.options import LinkOptions
 

@@ -10,12 +10,11 @@ from scipy.special import expit, logit
 from kbexpand.linking.catalogue import lexicon_for
 from kbexpand.linking.mentions.features import LEAST_LOGIT, proposal_features
 from kbexpand.linking.mentions.name_matching import NameMatcher
-from kbexpand.linking.mentions.overlaps import without_overlaps
 from kbexpand.linking.mentions.proposals import proposals
 from kbexpand.linking.mentions.spans import RawText, score_spans
 from kbexpand.linking.sentences import Sentences
 from kbexpand.model.base import Model
-from kbexpand.model.batch import Span
+from kbexpand.model.batch import Span, without_overlaps
 from kbexpand.model.scorer.earlier import DOUBTFUL_SPAN
 from kbexpand.model.scorer.mentions import MENTION_FEATURES
 from kbexpand.store.view import View

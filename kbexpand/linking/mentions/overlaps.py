@@ -1,10 +1,8 @@
 """Which spans of a text overlap which."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 
-from kbexpand.model.batch import Span, ranges
+from kbexpand.model.batch import ranges
 
 
 class Overlaps:
@@ -29,15 +27,3 @@ class Overlaps:
         found = np.zeros(len(values))
         np.maximum.at(found, self.span, values[self.other] * where)
         return found
-
-
-def without_overlaps(spans: Sequence[Span], order: Iterable[int]) -> list[int]:
-    """Return the numbers of the spans that overlap none which was kept before them, in this order."""
-    is_taken = bytearray(max((end for _, end in spans), default=0))
-    kept = []
-    for number in order:
-        start, end = spans[number]
-        if not any(is_taken[start:end]):
-            is_taken[start:end] = b"\1" * (end - start)
-            kept.append(number)
-    return kept

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from kbexpand.model.batch import ranges
+from kbexpand.model.batch import ranges, without_overlaps
 from kbexpand.model.spans.inputs import MATCH_FEATURES, TOKEN_FITS, WORD_COUNTS, SpanInput
 from kbexpand.model.spans.units import BREAK, HASHES, UNIT_FEATURES
 
@@ -170,10 +170,7 @@ class _Convolution(nn.Module):
 
 def likeliest(spans: np.ndarray, probabilities: np.ndarray, least: float) -> list[tuple[int, int, float]]:
     """From left to right, the spans above `least` that overlap no likelier one, with their probabilities."""
-    taken, kept = bytearray(int(spans.max(initial=0))), []
-    for index in np.argsort(-probabilities, kind="stable")[: np.count_nonzero(probabilities > least)]:
-        first, last = spans[index].tolist()
-        if not any(taken[first:last]):
-            taken[first:last] = b"\1" * (last - first)
-            kept.append((first, last, float(probabilities[index])))
-    return sorted(kept)
+    pairs = [(first, last) for first, last in spans.tolist()]
+    order = np.argsort(-probabilities, kind="stable")[: np.count_nonzero(probabilities > least)]
+    kept = without_overlaps(pairs, order.tolist())
+    return sorted((*pairs[number], float(probabilities[number])) for number in kept)
