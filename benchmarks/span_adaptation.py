@@ -13,8 +13,8 @@ from pathlib import Path
 from random import Random
 
 from defaults.spans.teacher import records
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.passages import description_text
-from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.sources.corpus import Corpus

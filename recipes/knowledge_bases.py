@@ -15,7 +15,7 @@ from kbexpand import Document, Entity
 from kbexpand.kb.engine import Engine
 from kbexpand.kb.install import install
 from kbexpand.kb.writer import Writer
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.records.core import names_of, popularity_of, surface_counts
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.evidence import Evidence, gather, with_evidence

@@ -16,10 +16,10 @@ from kbexpand.linking.threads import single_threaded_blas
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.bfloat16 import Bfloat16Layer
 from kbexpand.model.config import Method
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.inference import Inference, _works
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.precision import has_bfloat16, wants_int8
-from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.model.transformer import SlotEmbedding
 
 PRIVATE_OPERATORS = {

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kbexpand import Entity, InputError
 from kbexpand.kb.base import default_base
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.sources.corpus import Corpus
 from kbexpand.sources.evidence import MAX_SENTENCES, gather

@@ -11,7 +11,7 @@ from test_ingest_wikipedia import export
 from generate_wikidata import main as generate
 from kbexpand import Entity, InputError
 from kbexpand.kb.base import default_base
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.pipelines import wikidata
 from kbexpand.pipelines.wikidata import ingest_wikidata
 from kbexpand.sources.corpus import Corpus

@@ -17,7 +17,7 @@ import kbexpand
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.kb.matching import match_documents
 from kbexpand.linking.columns.column import Column
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.records.matching import MatchOptions
 from kbexpand.sources.inputs.rows import row_document
 

@@ -12,11 +12,12 @@ from kbexpand import Entity, InputError
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method, ModelConfig
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.manifest import model_faults
 from kbexpand.model.paper.network import EDModel
 from kbexpand.model.precision import has_bfloat16, wants_int8
-from kbexpand.model.pretrained import ENGLISH_BASE, convert
+from kbexpand.model.pretrained import convert
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.training.recipe import load_recipe
 

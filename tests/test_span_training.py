@@ -6,7 +6,7 @@ import pytest
 from helpers import document, write_lines
 
 from kbexpand import KnowledgeBase
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.training.recipe import load_recipe

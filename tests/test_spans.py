@@ -15,8 +15,8 @@ from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.mentions import finding, spans
 from kbexpand.linking.mentions.name_matching import NameMatcher
 from kbexpand.linking.sentences import read_sentences
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.spans.inputs import SpanInput
 from kbexpand.model.spans.network import SpanModel, likeliest
 from kbexpand.model.spans.units import Units

@@ -9,8 +9,8 @@ from kbexpand import Document, Entity
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.pipeline import link
 from kbexpand.model.base import Model
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View

@@ -9,9 +9,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from kbexpand.model.base import Model
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.passages import description_passages, description_text
-from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.records.core import names_of
 from kbexpand.sources.corpus import Corpus
 from recipes.knowledge_bases import read_entities

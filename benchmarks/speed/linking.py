@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from kbexpand import Document, KnowledgeBase
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.text.folding import fold
 from kbexpand.text.words import word_key
 from speed.workshop import NEWS, Ratios, Workshop, seconds

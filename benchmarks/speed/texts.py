@@ -3,7 +3,7 @@
 from sentence_transformers import SentenceTransformer
 
 from kbexpand import Document, KnowledgeBase
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE
 from speed.workshop import Ratios, Workshop, seconds
 
 _SHARES = 4

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.kinds import untrained_model
-from kbexpand.model.pretrained import ENGLISH_BASE
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare
 from kbexpand.sources.corpus import CORPUS, Corpus

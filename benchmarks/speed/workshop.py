@@ -17,7 +17,7 @@ from typing import Any
 
 from kbexpand import Document, Entity
 from kbexpand.files.folders import whole_folder
-from kbexpand.model.pretrained import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.pipelines.joining import ENTITIES_PER_PART
 from kbexpand.sources.corpus import CORPUS, Corpus, entity_table, write_part
 from kbexpand.sources.files import read_records

@@ -58,7 +58,6 @@ class Method(Record):
     """Score with `Scorer`, which can answer "none". Otherwise the score is the paper's `B‴ m`."""
     window_tokens: int = Field(default=128, ge=8)
     window_slots: int = Field(default=32, ge=1)
-    candidates: int = Field(default=30, ge=1)
     ensemble: Literal["evidence", "mean"] = "evidence"
     """Weigh the two estimates of a row by how much each encoder read, or take the paper's plain mean."""
     confident: float = Field(default=0.7, gt=0, le=1)

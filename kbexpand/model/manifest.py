@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from kbexpand.files.folders import Format
 from kbexpand.records.errors import InputError
 
-MODEL = Format("model", "model.json", version=5, made_by="kbexpand train")
+MODEL = Format("model", "model.json", version=6, made_by="kbexpand train")
 
 
 def model_faults(folder: Path) -> list[str]:

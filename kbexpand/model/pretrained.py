@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 
 from kbexpand.model.config import Method, Shape
-from kbexpand.model.hub import ENGLISH_BASE as ENGLISH_BASE
-from kbexpand.model.hub import MULTILINGUAL_BASE as MULTILINGUAL_BASE
-from kbexpand.model.hub import Checkpoint
+from kbexpand.model.hub import ENGLISH_BASE, Checkpoint
 from kbexpand.model.sentence_modules import read_modules
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import InputError

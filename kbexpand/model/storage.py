@@ -8,10 +8,10 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from kbexpand.migrations.models import upgrade
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.base import Model
 from kbexpand.model.config import ModelConfig
-from kbexpand.model.earlier_formats import upgrade
 from kbexpand.model.kinds import KINDS
 from kbexpand.model.manifest import MODEL, digest, weight_key
 from kbexpand.model.scorer.earlier import EarlierScorer

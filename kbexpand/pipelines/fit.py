@@ -14,6 +14,7 @@ import torch
 
 from kbexpand.files.outputs import foreign_files
 from kbexpand.files.s3 import AnyPath, S3Path, copy_tree, remove_tree
+from kbexpand.migrations.runs import upgrade_recipe
 from kbexpand.model.storage import MODEL, load_model
 from kbexpand.pipelines.cluster import connected, is_cluster
 from kbexpand.pipelines.following import following
@@ -148,7 +149,7 @@ def _report_check(output: RunOutput) -> None:
 def _identity(home: AnyPath) -> dict[str, Any]:
     """An earlier release's run resumes with the defaults of the settings that it did not have."""
     identity = RUN.read(home)["identity"]
-    return identity | {"recipe": parse(Recipe, identity["recipe"], str(home)).model_dump()}
+    return identity | {"recipe": parse(Recipe, upgrade_recipe(identity["recipe"]), str(home)).model_dump()}
 
 
 def _work(config: dict[str, Any]) -> None:

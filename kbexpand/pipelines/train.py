@@ -9,9 +9,8 @@ from pathlib import Path
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.base import default_base, explain_choice
 from kbexpand.kb.install import model_folder
-from kbexpand.model.hub import ENGLISH_BASE
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import model_to_train, untrained_model
-from kbexpand.model.pretrained import MULTILINGUAL_BASE
 from kbexpand.model.storage import load_model
 from kbexpand.pipelines.fit import Job, fit
 from kbexpand.pipelines.prepare import prepare

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from kbexpand.files.folders import Format
 from kbexpand.files.s3 import AnyPath, files_under
+from kbexpand.migrations.corpora import upgrade_corpus
 from kbexpand.records.core import Document, Entity, surface_counts, to_json
 
 CORPUS = Format("corpus", "corpus.json", version=1, made_by="kbexpand ingest")
@@ -93,16 +94,16 @@ class Corpus:
 
     @classmethod
     def open(cls, path: AnyPath) -> "Corpus":
-        manifest = CORPUS.read(path)
-        name, entities, documents = (manifest[field] for field in ("name", "entities", "documents"))
-        # The first release stated no kind, but only these two kinds had these counts.
-        unstated = "wikipedia" if "redirects" in manifest else "osm" if "objects" in manifest else "records"
-        facts = (
-            manifest.get("kind", unstated),
-            manifest.get("wiki", name),
-            tuple(manifest.get("languages", ())),
+        manifest = upgrade_corpus(CORPUS.read(path))
+        return cls(
+            CORPUS.content(path).resolve(),
+            manifest["name"],
+            manifest["entities"],
+            manifest["documents"],
+            manifest["kind"],
+            wiki=manifest.get("wiki", manifest["name"]),
+            languages=tuple(manifest.get("languages", ())),
         )
-        return cls(CORPUS.content(path).resolve(), name, entities, documents, *facts)
 
     @property
     def is_wikipedia(self) -> bool:

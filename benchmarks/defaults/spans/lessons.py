@@ -14,8 +14,8 @@ import torch
 from defaults.spans.mixture import Mixture
 from kbexpand.files.folders import whole_file
 from kbexpand.linking.mentions.name_matching import NameMatcher
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
-from kbexpand.model.pretrained import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.spans.units import Units
 from kbexpand.training.spans import lessons as shared
 

@@ -22,8 +22,8 @@ from kbexpand.files.folders import whole_file
 from kbexpand.linking.mentions.finding import find_spans, likeliest
 from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.base import Model
+from kbexpand.model.hub import MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
-from kbexpand.model.pretrained import MULTILINGUAL_BASE
 from kbexpand.model.spans.default import signature
 from kbexpand.model.spans.place_types import CLASSES, DEFAULT_TYPES, PlaceTypes, SpanTable
 from kbexpand.records.batches import in_batches

@@ -11,7 +11,6 @@ method:
   scorer: false
   window_tokens: 512
   window_slots: 128
-  candidates: 30
   ensemble: mean
   confident: 1.0
 rows: 1000000

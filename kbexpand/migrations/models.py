@@ -15,6 +15,8 @@ def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
         _from_format_3(manifest, state)
     if manifest["format_version"] < 5:
         _from_format_4(manifest, state)
+    if manifest["format_version"] < 6:
+        _from_format_5(manifest)
 
 
 def _from_format_1(manifest: dict[str, Any]) -> None:
@@ -42,3 +44,8 @@ def _from_format_4(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
             state[name.replace("own_adapter.", "trained_adapter.")] = state.pop(name)
         elif name.startswith("ed.") and method["adapter"]:
             del state[name]
+
+
+def _from_format_5(manifest: dict[str, Any]) -> None:
+    """Its method had a number of candidates, which nothing read."""
+    manifest["config"]["method"].pop("candidates", None)
