@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shlex
 import signal
 import subprocess
@@ -8,8 +9,9 @@ import sys
 
 import pytest
 from helpers import document, write_lines
+from test_interface import commands
 
-from kbexpand.cli.parser import build_parser, with_subcommands
+from kbexpand.cli.app import parse
 from rig.processes import PROGRAM
 
 PLANET = "😀 Mercury is the planet nearest to the Sun."
@@ -68,16 +70,38 @@ def test_help_needs_neither_torch_nor_ray_and_every_example_is_a_command():
     program = (
         "import sys; sys.modules.update(torch=None, ray=None); from kbexpand.cli.main import main; main()"
     )
-    assert "examples:" in subprocess.check_output([sys.executable, "-c", program, "link", "-h"], text=True)
-    for parser in with_subcommands(root := build_parser()):
-        for example in parser.epilog.splitlines()[1:] if parser.get_default("run") else ():
-            assert root.parse_args(shlex.split(example.split(" > ")[0])[1:]).run is parser.get_default("run")
+    assert "--on-error" in subprocess.check_output([sys.executable, "-c", program, "link", "-h"], text=True)
+    examples = [
+        (command.default_command, example)
+        for _, command in commands()
+        for example in re.findall(r"^ +kbexpand ([^>\n]*)", command.default_command.__doc__, re.MULTILINE)
+    ]
+    assert len(examples) > 10
+    for function, example in examples:
+        assert parse(shlex.split(example))[0] is function
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "value"),
+    [
+        ("link a --kb kb b", "documents", ["a", "b"]),
+        ("link - --kb kb", "documents", ["/dev/stdin"]),
+        ("teach a --linked-from - --kb kb", "linked_from", ["/dev/stdin"]),
+        ("link --kb kb --text '- a' --text '[\"b\"]' --text none", "text", ["- a", '["b"]', "none"]),
+        ("link --kb kb --bbox -74,40,-73,41", "bbox", ["-74.0", "40.0", "-73.0", "41.0"]),
+        ("ingest records --entities a b --entities c --out d", "entities", ["a", "b", "c"]),
+        ("ingest wikidata a --language DE,en --language fr --out d", "language", ["de", "en", "fr"]),
+        ("job submit --no-wait -- info --kb kb --json", "command", ["info", "--kb", "kb", "--json"]),
+    ],
+)
+def test_values_reach_a_command_as_they_were_typed(words, name, value):
+    assert list(map(str, parse(shlex.split(words))[1].arguments[name])) == value
 
 
 def test_bash_completes_commands_and_flags(run):
     script = run("completion", "bash")[1]
     for words, expected in (("kbexpand su", "suggest"), ("kbexpand link --on-", "--on-error")):
-        ask = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _shtab_kbexpand; echo ${{COMPREPLY[@]}}"
+        ask = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _kbexpand; echo ${{COMPREPLY[@]}}"
         assert subprocess.check_output(["bash"], input=f"{script}\n{ask}", text=True).split() == [expected]
 
 
@@ -116,6 +140,12 @@ def test_info_and_verify_describe_a_knowledge_base(run, sample_path, sample_kb):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
+        ("rollback --version 1 --kb kb", "--version"),
+        ("link good.jsonl --kb kb --workers 1.5", "--workers: give a whole number"),
+        ("serve --kb kb --max-items 0", "greater than 0"),
+        ("evaluate --kb kb", "DOCUMENTS"),
+        ("ingest osm --out corpus", "FILES"),
+        ("export --kb kb --labels --edits", "Give one of them"),
         ("link missing.jsonl --kb kb", "missing.jsonl: no such file"),
         ("link malformed.jsonl --kb kb", "malformed.jsonl, line 2: not valid JSON"),
         ("evaluate span.jsonl --kb kb", "span.jsonl, line 1: mentions[0]: the span 0..9"),

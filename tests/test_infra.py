@@ -14,7 +14,8 @@ from helpers import ROOT
 from ray.serve.config import AutoscalingConfig
 from ray.serve.schema import ServeDeploySchema
 
-from kbexpand.cli.parser import build_parser
+from kbexpand.cli.app import parse as parse_command
+from kbexpand.records.errors import InputError
 from kbexpand.service.settings import Settings
 
 INFRA = ROOT / "infra"
@@ -46,7 +47,7 @@ def check_compose(compose):
     schema = files("check_jsonschema") / "builtin_schemas/vendor/compose-spec.json"
     jsonschema.validate(compose, json.loads(schema.read_text()))
     for service in compose["services"].values():
-        build_parser().parse_args(service["command"])
+        parse_command(service["command"])
         assert service["ports"] == ["127.0.0.1:8000:8000"]
         assert service["environment"]["KBEXPAND_TOKEN"].startswith("${KBEXPAND_TOKEN:?")
         for name, value in service["environment"].items():
@@ -80,7 +81,7 @@ def check_ray(resource):
     else:
         program, *arguments = shlex.split(resource["spec"]["entrypoint"])
         assert program == "kbexpand"
-        build_parser().parse_args(arguments)
+        parse_command(arguments)
         secrets = {"kbexpand-s3"}
     for template in found(resource, "template"):
         assert {reference["name"] for reference in found(template, "secretRef")} == secrets
@@ -132,7 +133,7 @@ INLINE = "env: [{name: KBEXPAND_TOKEN, value: abc}]\n              resources:"
         ("kuberay/expand.yaml", "authOptions", "authOption", AssertionError),
         ("kuberay/expand.yaml", "restartPolicy", "restartPolcy", jsonschema.ValidationError),
         ("kuberay/expand.yaml", "part-of", "part_of", AssertionError),
-        ("kuberay/expand.yaml", "--workers", "--worker", SystemExit),
+        ("kuberay/expand.yaml", "--workers", "--worker", InputError),
     ],
 )
 def test_a_mistake_is_caught(name, right, wrong, error):
@@ -147,7 +148,7 @@ def test_the_image_serves_without_root():
     assert re.findall("^USER (.*)", last_stage, re.M) == ["1000:1000"]
     assert re.findall("^EXPOSE (.*)", last_stage, re.M) == ["8000"]
     (command,) = re.findall("^CMD (.*)", last_stage, re.M)
-    build_parser().parse_args(json.loads(command))
+    parse_command(json.loads(command))
 
 
 def test_the_gpu_image_has_kernels_for_blackwell():

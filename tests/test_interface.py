@@ -1,13 +1,12 @@
 """The public interface. Where a released line of interface.txt goes or changes, CHANGELOG.md says so."""
 
-import argparse
 import inspect
 
 from helpers import ROOT
 from pydantic import BaseModel
 
 import kbexpand
-from kbexpand.cli.parser import build_parser
+from kbexpand.cli.app import app
 from kbexpand.records.options import Edit, LinkKeywords, LinkOptions, Merge
 from kbexpand.service.access import Tokens
 from kbexpand.service.metrics import GAUGES, Metrics
@@ -40,14 +39,22 @@ def python():
                 yield from parameters(f"{kind.__name__}.{name}", method)
 
 
-def commands(parser):
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for command in action.choices.values():
-                yield from commands(command)
-        elif action.dest != "help":
-            words = [parser.prog, *(action.option_strings or [action.metavar])]
-            yield " ".join(words + ["required"] * bool(action.option_strings and action.required))
+def commands(parent=app, words="kbexpand"):
+    for name in parent:
+        if not name.startswith("-"):
+            command = parent[name]
+            yield from (
+                [(f"{words} {name}", command)]
+                if command.default_command
+                else commands(command, f"{words} {name}")
+            )
+
+
+def flags():
+    for words, command in commands():
+        for argument in command.assemble_argument_collection(parse_docstring=True).filter_by(show=True):
+            is_flag = argument.name.startswith("-")
+            yield f"{words} {argument.name}" + " required" * (is_flag and argument.required)
 
 
 def service():
@@ -61,7 +68,7 @@ def service():
 
 
 def interface():
-    return sorted({*python(), *commands(build_parser()), *service()})
+    return sorted({*python(), *flags(), *service()})
 
 
 def test_every_caller_takes_the_same_options():

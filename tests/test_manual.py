@@ -14,7 +14,7 @@ import pytest
 from helpers import ROOT, SAMPLE, read_lines
 
 from kbexpand import KnowledgeBase
-from kbexpand.cli.parser import build_parser
+from kbexpand.cli.app import parse
 from rig.local_service import local_service
 from rig.serving import TOKEN
 
@@ -179,7 +179,7 @@ def test_training_in_the_wikipedia_guide(reader, dump):
 def test_every_command_parses_and_every_link_leads_somewhere(page):
     for command in (c for language, block in blocks(page) if language == "sh" for c in commands(block)):
         if command.startswith("kbexpand"):
-            build_parser().parse_args(words(command)[0])
+            parse(words(command)[0])
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from kbexpand import Document, Entity, InputError
 from kbexpand.cli import formats
-from kbexpand.cli.outputs import read_output
 from kbexpand.cli.printing import show
 from kbexpand.model.transformer import Transformer
 from kbexpand.records.options import LinkOptions
@@ -43,10 +42,10 @@ def test_a_draft_comes_back_from_csv_as_it_was(tmp_path, name, aliases, before):
 @example("'t Hooft")
 def test_a_link_comes_back_from_csv_as_it_was(tmp_path, text):
     mention = {"start": 0, "end": len(text), "link": {"id": text, "name": text, "score": 1}}
-    rows = formats.WRITERS["csv"]([Document(id=text, text=text, mentions=[mention])], LinkOptions())
+    writer = formats.LinkWriter("csv", LinkOptions(), formats.Copied())
     path = tmp_path / "links.csv"
-    path.write_bytes(formats.csv_header(LinkOptions()) + rows)
-    (written,) = read_output(path)
+    path.write_bytes(writer.header() + writer.lines([Document(id=text, text=text, mentions=[mention])]))
+    (written,) = formats.read_output(path)
     assert (written.id, written.mentions) == (text, [(0, len(text), text, text, text)])
 
 
@@ -61,9 +60,7 @@ def test_no_message_carries_escape_codes(run, capfd, empty_kb, tmp_path):
     with pytest.raises(InputError) as raised:
         empty_kb.register([{"id": "a", "name": "A", ESCAPES: 1}])
     assert is_harmless(str(raised.value))
-    with pytest.raises(SystemExit):
-        run("diff", "a", "b", named)
-    assert is_harmless(capfd.readouterr().err)
+    assert is_harmless(run("diff", "a", "b", f"--{ESCAPES}")[2])
     logging.getLogger("kbexpand.sources").warning("kept as attributes: %s", ESCAPES)
     assert is_harmless(capfd.readouterr().err)
     show({ESCAPES: {ESCAPES: ESCAPES}})

@@ -1,21 +1,30 @@
-"""Linked documents and draft entities, for programs and for spreadsheets."""
+"""Links and draft entities as JSON Lines and CSV, and the reading back of what `link` wrote."""
 
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbexpand.records.core import Document, Entity, Link, Mention
+from kbexpand.records.errors import InputError
 from kbexpand.records.linked import flat_link
 from kbexpand.records.mention_types import field
 from kbexpand.records.options import LinkOptions
 from kbexpand.records.reasons import in_one_line, reasons_of
+from kbexpand.sources.files import beginning, is_stream, read_records
 from kbexpand.sources.inputs import cells
 from kbexpand.sources.inputs.columns import column_key
 from kbexpand.sources.inputs.entities import span_in
 
-COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
+RESUMABLE = ("jsonl", "csv")
+"""The formats that give each batch by itself, so that a run can stream and resume."""
+BYTE_ORDER_MARK = "\ufeff".encode()
+"""Without it, Excel takes UTF-8 for something else."""
+_COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
 
 
 class Copied(NamedTuple):
@@ -23,62 +32,79 @@ class Copied(NamedTuple):
 
     has_pages: bool = False
     columns: tuple[tuple[str, str], ...] | None = None
-    """If any is a table, the field and the header of each of its other columns."""
+    """If any file is a table, the field and the header of each of its other columns."""
 
 
-_NOTHING = Copied()
+@dataclass(frozen=True)
+class LinkWriter:
+    """Turns linked documents into one of the `RESUMABLE` formats."""
 
+    form: str
+    options: LinkOptions
+    copied: Copied
+    is_file: bool = False
+    """A file gives each document its `kb_version`, and opens CSV with a byte-order mark."""
 
-def _as_lines(
-    documents: Sequence[Document], wanted: LinkOptions, copied: Copied = _NOTHING, **stamp: int
-) -> bytes:
-    stamped = (document.model_copy(update=stamp) for document in documents)
-    return b"".join(document.model_dump_json(exclude_unset=True).encode() + b"\n" for document in stamped)
+    def header(self) -> bytes:
+        """Return what comes before the first document."""
+        if self.form != "csv":
+            return b""
+        heads = link_heads(self.options)
+        if self.is_file:
+            heads.append("kb_version")
+        if self.copied.has_pages:
+            heads.append("page")
+        taken = {"kb_version", *map(column_key, heads)}
+        heads += [
+            f"row_{head}" if column_key(head) in taken else head for _, head in self.copied.columns or ()
+        ]
+        return (BYTE_ORDER_MARK if self.is_file else b"") + csv_lines([heads])
 
+    def lines(self, documents: Sequence[Document], kb_version: int | None = None) -> bytes:
+        """Return the lines of these documents."""
+        stamp = {"kb_version": kb_version} if self.is_file else {}
+        if self.form == "csv":
+            return csv_lines(row for document in documents for row in self._rows(document, stamp))
+        stamped = (document.model_copy(update=stamp) for document in documents)
+        return b"".join(document.model_dump_json(exclude_unset=True).encode() + b"\n" for document in stamped)
 
-def _as_csv(
-    documents: Sequence[Document], wanted: LinkOptions, copied: Copied = _NOTHING, **stamp: int
-) -> bytes:
-    """A table's row that has no mention is written all the same."""
-    rows = []
-    for document in documents:
+    def _rows(self, document: Document, stamp: dict[str, Any]) -> Iterator[list[Any]]:
         fields = {"text": document.text, **(document.model_extra or {})}
-        others = [fields.get(name) for name, _ in copied.columns or ()]
-        for mention, row in zip(document.mentions or (), link_rows([document], wanted), strict=True):
-            rows.append([*row, *stamp.values(), *[field(mention, "page")] * copied.has_pages, *others])
-        if not document.mentions and copied.columns is not None:
-            blanks = [None] * (len(link_heads(wanted)) - 1)
-            rows.append([document.id, *blanks, *stamp.values(), *[None] * copied.has_pages, *others])
-    return csv_lines(rows)
+        copied = [fields.get(name) for name, _ in self.copied.columns or ()]
+        rows = link_rows(document, self.options)
+        pages = [field(mention, "page") for mention in document.mentions or ()]
+        if not rows and self.copied.columns is not None:  # A table's row is kept even if it has no mention.
+            rows = [[document.id, *[None] * (len(link_heads(self.options)) - 1)]]
+            pages = [None]
+        for row, page in zip(rows, pages, strict=True):
+            yield [*row, *stamp.values(), *([page] if self.copied.has_pages else []), *copied]
 
 
-def csv_header(wanted: LinkOptions, copied: Copied = _NOTHING, *more: str) -> bytes:
-    heads = [*link_heads(wanted), *more, *["page"] * copied.has_pages]
-    ours = set(map(column_key, [*heads, "kb_version"]))
-    others = [f"row_{header}" if column_key(header) in ours else header for _, header in copied.columns or ()]
-    return csv_lines([[*heads, *others]])
+def link_heads(options: LinkOptions) -> list[str]:
+    """Return the headers of `link_rows`."""
+    heads = [*_COLUMNS, *options.include]
+    if options.top_k:
+        heads.append("alternatives")
+    if options.explain:
+        heads.append("reasons")
+    return heads
 
 
-def csv_opening(wanted: LinkOptions, copied: Copied) -> bytes:
-    """Of a long run's file. Without the byte-order mark, Excel takes UTF-8 for something else."""
-    return "\ufeff".encode() + csv_header(wanted, copied, "kb_version")
-
-
-def link_heads(wanted: LinkOptions) -> list[str]:
-    return [*COLUMNS, *wanted.include, *["alternatives"] * bool(wanted.top_k), *["reasons"] * wanted.explain]
-
-
-def link_rows(documents: Sequence[Document], wanted: LinkOptions) -> Iterable[list[Any]]:
-    """One for each mention."""
-    for document in documents:
-        for mention in document.mentions or ():
-            link, others = mention.link, _alternatives(mention)
-            included = {**(link.attributes or {}), "same_as": link.same_as} if link else {}
-            folded = {name.casefold(): value for name, value in included.items()}
-            row = [document.id, *flat_link(document, mention).values()]
-            row += [included.get(name, folded.get(name.casefold())) for name in wanted.include]
-            row += [" | ".join(f"{other.id} {other.score:.2f}" for other in others)] * bool(wanted.top_k)
-            yield row + [in_one_line(reasons_of(mention))] * wanted.explain
+def link_rows(document: Document, options: LinkOptions) -> list[list[Any]]:
+    """Return a row for each mention."""
+    rows = []
+    for mention in document.mentions or ():
+        link = mention.link
+        included = {**(link.attributes or {}), "same_as": link.same_as} if link else {}
+        folded = {name.casefold(): value for name, value in included.items()}
+        row = [document.id, *flat_link(document, mention).values()]
+        row += [included.get(name, folded.get(name.casefold())) for name in options.include]
+        if options.top_k:
+            row.append(" | ".join(f"{other.id} {other.score:.2f}" for other in _alternatives(mention)))
+        if options.explain:
+            row.append(in_one_line(reasons_of(mention)))
+        rows.append(row)
+    return rows
 
 
 def _alternatives(mention: Mention) -> list[Link]:
@@ -89,30 +115,27 @@ def _alternatives(mention: Mention) -> list[Link]:
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
     """Return these rows as CSV, in which no cell can become a formula."""
-
-    def safe(cell: Any) -> Any:
-        cell = " | ".join(map(str, cell)) if isinstance(cell, list) else cell
-        cell = cells.text(cell) if isinstance(cell, dict) else cell
-        return cells.guarded(cell) if isinstance(cell, str) else cell
-
+    text = io.StringIO()
     # Every text is quoted: where the separator is a semicolon, one inside a bare text would start a cell.
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_safe_cell, row) for row in rows)
     return text.getvalue().encode()
 
 
-WRITERS: dict[str, Callable[..., bytes]] = {"jsonl": _as_lines, "csv": _as_csv}
-"""These give each batch by itself, so that a run can stream and resume."""
+def _safe_cell(cell: Any) -> Any:
+    if isinstance(cell, list):
+        cell = " | ".join(map(str, cell))
+    elif isinstance(cell, dict):
+        cell = cells.text(cell)
+    return cells.guarded(cell) if isinstance(cell, str) else cell
 
 
 def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
-    """`expand` reads each back as it is. A list that a plain cell would change is written as JSON."""
-
-    def row(draft: Entity) -> list[Any]:
+    """Return CSV that `expand` reads back unchanged. A list that a plain cell would change is JSON."""
+    rows = [["id", "name", "aliases", "description", "sentences", "counts"]]
+    for draft in drafts:
         counts = json.dumps(draft.counts, ensure_ascii=False)
-        return [draft.id, draft.name, _aliases_cell(draft), "", _sentences_cell(draft), counts]
-
-    heads = ["id", "name", "aliases", "description", "sentences", "counts"]
-    return "\ufeff".encode() + csv_lines([heads, *map(row, drafts)])
+        rows.append([draft.id, draft.name, _aliases_cell(draft), "", _sentences_cell(draft), counts])
+    return BYTE_ORDER_MARK + csv_lines(rows)
 
 
 def _aliases_cell(draft: Entity) -> str:
@@ -128,3 +151,73 @@ def _sentences_cell(draft: Entity) -> str:
     if has_same_spans and "\r" not in plain and cells.members(plain, "\n") == texts:
         return plain
     return json.dumps([sentence.model_dump() for sentence in draft.sentences], ensure_ascii=False)
+
+
+class WrittenMention(NamedTuple):
+    """A mention in an output, with the id and name of its link."""
+
+    start: int
+    end: int
+    surface: str
+    id: str | None
+    name: str | None
+
+
+class WrittenDocument(NamedTuple):
+    """A document in an output. CSV gives no text, and may leave out a document that has no mention."""
+
+    id: str | None
+    text: str | None
+    mentions: list[WrittenMention]
+    lines: str = ""
+    """Its rows as they are written, if it is from CSV."""
+
+
+def is_csv(path: Path) -> bool:
+    """Return whether an output of `link` is CSV."""
+    return not is_stream(path) and beginning(path).lstrip(b'\xef\xbb\xbf"').startswith(_COLUMNS[0].encode())
+
+
+def read_output(path: Path) -> Iterator[WrittenDocument]:
+    """Yield the documents in an output of `link`."""
+    if is_csv(path):
+        for document_id, group in groupby(_csv_rows(path), key=lambda row: row[0]):
+            _, mentions, lines = zip(*group, strict=True)
+            yield WrittenDocument(document_id, None, list(filter(None, mentions)), "".join(lines))
+        return
+    for place, document in read_records(Document, [path]):
+        if document.mentions is None or any("link" not in m.model_fields_set for m in document.mentions):
+            raise InputError(f"{place}: this document is not linked. Give the output of `kbexpand link`.")
+        flat = [flat_link(document, mention) for mention in document.mentions]
+        found = [WrittenMention(*(row[name] for name in _COLUMNS[1:6])) for row in flat]
+        yield WrittenDocument(None if document.id is None else str(document.id), document.text, found)
+
+
+def _csv_rows(path: Path) -> Iterator[tuple[str, WrittenMention | None, str]]:
+    """Yield each row's document id, its mention, and its lines."""
+    csv.field_size_limit(2**31 - 1)
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            for line in file:
+                taken.append(line)
+                yield line
+
+    reader = csv.reader(lines())
+    try:
+        if tuple(next(reader)[: len(_COLUMNS)]) != _COLUMNS:
+            raise ValueError
+        taken.clear()
+        for row in filter(None, reader):
+            document, start, end, surface, id_, name = map(cells.unguarded, row[:6])
+            found = (
+                WrittenMention(int(start), int(end), surface, id_ or None, name or None) if start else None
+            )
+            yield document, found, "".join(taken)
+            taken.clear()
+    except (ValueError, csv.Error):
+        raise InputError(
+            f"{path}, line {max(1, reader.line_num)}: is not as `kbexpand link` writes CSV. "
+            "Give the file as it was written, not as a spreadsheet saved it."
+        ) from None

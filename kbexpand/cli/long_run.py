@@ -4,21 +4,19 @@ import hashlib
 import logging
 import os
 import zlib
-from argparse import Namespace
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from kbexpand.cli import formats
-from kbexpand.cli.feeding import Entry, Feed
-from kbexpand.cli.paths import inputs_of
+from kbexpand.cli.documents import BatchLinker, Entry
+from kbexpand.cli.formats import RESUMABLE, Copied, LinkWriter
 from kbexpand.cli.printing import show
-from kbexpand.cli.rejects import as_lines, rejects_path, warn_of_rejects
-from kbexpand.cli.run_files import RECORD, Run, RunFiles, append, checksum
+from kbexpand.cli.run_files import RECORD, Run, RunFiles, append, checksum, reject_lines, warn_of_rejects
 from kbexpand.files.folders import create_like
 from kbexpand.files.outputs import check_apart, check_place_of_file, size_of
 from kbexpand.records.core import Document
@@ -33,18 +31,26 @@ log = logging.getLogger(__name__)
 _AFRESH = "Give --overwrite to start afresh, or another --out."
 
 
-def link_to_file(options: Namespace, feed: Feed, form: str) -> None:
-    """Link into `--out`, going on with any run that the same command left there."""
-    out: Path = options.out
-    if form not in formats.WRITERS:
+def link_to_file(
+    linker: BatchLinker,
+    form: str,
+    out: Path,
+    rejects: Path | None,
+    inputs: Sequence[Path],
+    *,
+    overwrite: bool,
+    only_changed: bool,
+) -> None:
+    """Link into `out`, going on with any run that the same command left there."""
+    if form not in RESUMABLE:
         raise InputError(f"--out writes jsonl or csv, which can resume. For {form}, write `> {out}` instead.")
     check_place_of_file(out)
-    files = RunFiles(out, out.with_name(f"{out.name}.run"), rejects_path(options) if feed.skip else None)
-    check_apart(files.record, [*inputs_of(options), *filter(None, [files.rejects])])
+    files = RunFiles(out, out.with_name(f"{out.name}.run"), rejects)
+    check_apart(files.record, [*inputs, *filter(None, [rejects])])
     RECORD.check_target(files.record)
     # The faults of the knowledge base and of the documents come before any file is touched.
-    job = _Job(options, feed, form, files)
-    _ = feed.total
+    job = _Job(linker, form, files, overwrite, only_changed)
+    _ = linker.reader.total
     out.parent.mkdir(parents=True, exist_ok=True)
     with _alone(out.with_name(f".{out.name}.lock")):
         run = job.finish()
@@ -54,22 +60,37 @@ def link_to_file(options: Namespace, feed: Feed, form: str) -> None:
 
 
 class _Job:
-    def __init__(self, options: Namespace, feed: Feed, form: str, final: RunFiles) -> None:
-        self._options, self._feed, self._form, self._final = options, feed, form, final
-        self._store = Store(options.kb)
+    def __init__(
+        self, linker: BatchLinker, form: str, final: RunFiles, overwrite: bool, only_changed: bool
+    ) -> None:
+        self._linker = linker
+        self._reader = linker.reader
+        self._form = form
+        self._final = final
+        self._overwrite = overwrite
+        self._only_changed = only_changed
+        self._store = Store(linker.kb)
         self._now = self._store.last
-        self._settings = {"kb": str(options.kb.resolve()), "format": form}
-        self._settings |= feed.wanted.model_dump(mode="json")
-        if form == "csv" and feed.repeatable and feed.copied != formats.Copied():
-            self._settings["columns"] = str(feed.copied)
+        self._settings = {
+            "kb": str(linker.kb.resolve()),
+            "format": form,
+            **linker.options.model_dump(mode="json"),
+        }
+        if form == "csv" and self._reader.is_repeatable and self._reader.copied != Copied():
+            self._settings["columns"] = str(self._reader.copied)
         self.figures: dict[str, int] = {}
+
+    @cached_property
+    def _writer(self) -> LinkWriter:
+        """It is made late, since the columns of a pipe are known only once a document has come."""
+        return LinkWriter(self._form, self._linker.options, self._reader.copied, is_file=True)
 
     def finish(self) -> Run:
         """Link what is left, and return the complete run."""
         files, run, entries = self._resumed() or self._fresh()
         try:
             self._link(files, run, entries)
-            if files != self._final and not run.documents and not self._options.overwrite:
+            if files != self._final and not run.documents and not self._overwrite:
                 self._refuse_to_empty()
         except InputError:
             if files != self._final:  # The next run must not be held to this one's bad input.
@@ -96,36 +117,36 @@ class _Job:
         run = Run(settings=self._settings, newest=(self._now.history, self._now.version))
         if size_of(final.out) or (final.rejects and size_of(final.rejects)):
             run.replaces = checksum(final.out)
-            return final.drafts, run, self._feed.entries()
-        return final, run, self._feed.entries()
+            return final.drafts, run, self._reader.entries()
+        return final, run, self._reader.entries()
 
     def _resumed(self) -> tuple[RunFiles, Run, Iterator[Entry]] | None:
         """The run to go on with, and the entries that it has left. None means that all start afresh."""
-        options = self._options
-        found = None if options.overwrite else self._earlier_run()
+        found = None if self._overwrite else self._earlier_run()
         if found is None:
             return None
         files, run = found
-        if not run.documents + run.rejected or (run.complete and not self._feed.repeatable):
+        if not run.documents + run.rejected or (run.complete and not self._reader.is_repeatable):
             return None
         if run.complete and not self._is_same_history(run):
             log.info("Linking all again: the knowledge base is not known to be the one of the last run.")
             return None
-        if run.complete and not options.only_changed and not self._is_current(run):
+        if run.complete and not self._only_changed and not self._is_current(run):
             log.info("Linking all again. --only-changed would redo just what the changes since can touch.")
             return None
-        entries = self._feed.entries()
+        entries = self._reader.entries()
         obstacle = self._obstacle(files, run, entries)
         if obstacle and not run.complete:
-            raise InputError(f"the run in {options.out} cannot resume: {obstacle}. {_AFRESH}")
+            raise InputError(f"the run in {self._final.out} cannot resume: {obstacle}. {_AFRESH}")
         if obstacle:
             return None
         log.info("Resuming after %s documents", f"{run.documents + run.rejected:,}")
-        if options.only_changed and run.documents:
+        if self._only_changed and run.documents:
             return (files, run, entries) if self._catch_up(files, run) else None
         if not run.complete and run.kb_versions[-1] != self._now.version:
-            change = run.kb_versions[-1], self._now.version
-            log.warning("The knowledge base has gone from version %d to %d.", *change)
+            log.warning(
+                "The knowledge base has gone from version %d to %d.", run.kb_versions[-1], self._now.version
+            )
         return files, run, entries
 
     def _earlier_run(self) -> tuple[RunFiles, Run] | None:
@@ -187,21 +208,19 @@ class _Job:
                 run.newest = history_of(dataset.checkout_version(version)), version
 
     def _catch_up(self, files: RunFiles, run: Run) -> bool:
-        """Link again those of the run's documents that need it. Returns False if all may."""
-        from kbexpand.cli.relinking import relink, touched
+        """Link again those of the run's documents that need it. Return False if all may."""
+        from kbexpand.cli.relinking import Relinker
 
-        feed, form = self._feed, self._form
-        now = feed.engine.store.snapshot()
+        now = self._linker.engine.store.snapshot()
         os.truncate(files.out, run.out_bytes)
+        relinker = Relinker(files.out, run.documents, self._linker, self._writer)
         try:
-            if not feed.repeatable:
-                raise InputError("the documents come through a pipe.")
-            numbers = touched(files.out, feed, form, run.documents, now, run.current_at or run.kb_versions[0])
+            numbers = relinker.touched(now, run.current_at or run.kb_versions[0])
         except InputError as error:
             log.warning("Every document is linked again: %s", error)
             return False
         if numbers:
-            for version in relink(files.out, feed, form, run.documents, numbers):
+            for version in relinker.relink(numbers):
                 self._note_version(run, version)
         run.current_at = now.version
         self._follow(run, now.version)
@@ -210,28 +229,26 @@ class _Job:
         return True
 
     def _link(self, files: RunFiles, run: Run, entries: Iterator[Entry]) -> None:
-        feed, form = self._feed, self._form
-        write = formats.WRITERS[form]
         digests = deque[str]()
-        steps = feed.linked(_noting(entries, run.digest, digests), run.documents + run.rejected)
+        batches = self._linker.batches(_noting(entries, run.digest, digests), run.documents + run.rejected)
         run.complete = False
         run.out_checksum = checksum(files.out, run.out_bytes)
         files.save(run)
         with create_like(files.out, self._final.out) as file:
             file.truncate(run.out_bytes)
-            for step in steps:
-                lines = write(step.documents, feed.wanted, feed.copied, kb_version=step.kb_version)
-                if form == "csv" and not run.out_bytes:
-                    lines = formats.csv_opening(feed.wanted, feed.copied) + lines
+            for batch in batches:
+                lines = self._writer.lines(batch.documents, batch.kb_version)
+                if not run.out_bytes:
+                    lines = self._writer.header() + lines
                 run.out_bytes = append(file, lines)
                 run.out_checksum = zlib.crc32(lines, run.out_checksum)
-                run.documents += len(step.documents)
-                self._add_rejects(files, run, as_lines(step.rejects))
-                run.rejected += len(step.rejects)
-                for _ in range(len(step.documents) + len(step.rejects)):
+                run.documents += len(batch.documents)
+                self._add_rejects(files, run, reject_lines(batch.rejects))
+                run.rejected += len(batch.rejects)
+                for _ in range(len(batch)):
                     run.digest = digests.popleft()
-                if step.documents or not run.kb_versions:
-                    self._note_version(run, step.kb_version)
+                if batch.documents or not run.kb_versions:
+                    self._note_version(run, batch.kb_version)
                 files.save(run)
 
     def _add_rejects(self, files: RunFiles, run: Run, lines: bytes) -> None:

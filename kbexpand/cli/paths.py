@@ -1,49 +1,57 @@
-"""Checking the paths that any command writes against those that it reads."""
+"""The checks of the paths that a command writes."""
 
-from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 from pathlib import Path
+from typing import Any
 
+from kbexpand.cli.flags import STDIN
 from kbexpand.files.outputs import check_apart, check_outside_knowledge_bases
 from kbexpand.files.s3 import AnyPath, S3Path, any_path
+from kbexpand.records.errors import InputError
 
-STDIN, STDOUT = Path("/dev/stdin"), Path("/dev/stdout")
+_STDOUT = Path("/dev/stdout")
 _OUTPUTS = ("out", "rejects", "errors", "report")
-"""The flags that name outputs. Every other path among a command's flags is an input."""
+"""The flags that name outputs. Every other path but the knowledge base's is an input."""
+_PRINT_DATA = ("link", "suggest", "match", "export")
+"""The commands whose standard output is an output too, unless they are given --out."""
 
 
-def check_paths(options: Namespace) -> None:
-    """Refuse outputs that name an input or each other, or that lie inside a knowledge base.
-
-    A command whose result goes to standard output says so with `prints_result`. Its redirection then counts.
-    """
-    outputs = [path for flag in _OUTPUTS for path in _paths(getattr(options, flag, None))]
-    if getattr(options, "prints_result", False) and not getattr(options, "out", None) and STDOUT.is_file():
-        outputs.append(STDOUT)
+def check_paths(command: str, arguments: Mapping[str, Any]) -> None:
+    """Refuse outputs that name an input or each other, or that lie inside a knowledge base."""
+    outputs = list(_paths(arguments.get(flag) for flag in _OUTPUTS))
+    if command in _PRINT_DATA and not arguments.get("out"):
+        outputs.append(_STDOUT)
     outputs = [path for path in outputs if not is_device(path) or path.is_file()]
+
+    inputs = list(_paths(value for flag, value in arguments.items() if flag not in (*_OUTPUTS, "kb")))
+    model = arguments.get("model")
+    if model and (model.lower().startswith("s3:") or Path(model).exists()):  # Or it is a name on the hub.
+        inputs.append(any_path(model))
+    if arguments.get("text") == () and not arguments["documents"]:
+        inputs.append(STDIN)
+
     for number, output in enumerate(outputs):
         check_outside_knowledge_bases(output)
-        check_apart(output, [*inputs_of(options), *outputs[:number]])
+        check_apart(output, [*inputs, *outputs[:number]])
 
 
-def inputs_of(options: Namespace) -> list[AnyPath]:
-    """Return the files and folders that a command reads, other than its knowledge base."""
-    flags = {flag: value for flag, value in vars(options).items() if flag not in (*_OUTPUTS, "kb")}
-    paths = [path for value in flags.values() for path in _paths(value)]
-    model = flags.get("model") or ""
-    if model.lower().startswith("s3:") or (
-        model and Path(model).exists()
-    ):  # Else it names a base on the hub.
-        paths.append(any_path(model))
-    if flags.get("text") == [] and not flags["documents"]:
-        paths.append(STDIN)
-    return [STDIN if path == Path("-") else path for path in paths]
+def check_folder_exists(flag: str, file: Path) -> None:
+    """Refuse an output file whose folder is missing, before any work is done for it."""
+    if not file.parent.is_dir():
+        raise InputError(f"{flag}: the folder {file.parent} does not exist. Make it, or give another file.")
 
 
 def is_device(path: AnyPath) -> bool:
-    """Whether it is such as /dev/null, /dev/stdout or a pipe, which is written to and never replaced."""
+    """Return whether a path is such as /dev/null or a pipe, which is written to and never replaced."""
     return isinstance(path, Path) and (path.is_fifo() or path.parent in (Path("/dev"), Path("/dev/fd")))
 
 
-def _paths(value: object) -> list[AnyPath]:
-    values = value if isinstance(value, list) else [value]
-    return [one for one in values if isinstance(one, Path | S3Path)]
+def _paths(values: Iterable[Any]) -> Iterator[AnyPath]:
+    for value in values:
+        if isinstance(value, Path | S3Path):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _paths(value)
+        elif is_dataclass(value):
+            yield from _paths(vars(value).values())

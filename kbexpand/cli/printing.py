@@ -22,19 +22,21 @@ def write_data(content: bytes, stream: BinaryIO | None = None) -> None:
 
 
 def some_of(ids: Sequence[str], count: int | None = None) -> str:
-    """The first few of these ids, which may themselves be only the first of so many."""
+    """Return the first few of these ids, which may themselves be only the first of so many."""
     more = (len(ids) if count is None else count) - len(ids[:_EXAMPLES])
-    return ", ".join(map(repr, ids[:_EXAMPLES])) + f" and {more:,} more" * (more > 0)
+    named = ", ".join(map(repr, ids[:_EXAMPLES]))
+    return f"{named} and {more:,} more" if more > 0 else named
 
 
 def console() -> "Console":
-    """Users' text is never read as markup, and lines are wrapped only for a terminal."""
+    """Return a console that never reads users' text as markup, and wraps lines only for a terminal."""
     from rich.console import Console
 
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 100_000)
 
 
 def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> None:
+    """Print named values, one on each line, or as one JSON object."""
     if as_json:
         print(json.dumps(fields))
         return
@@ -48,6 +50,7 @@ def show(fields: Mapping[str, Any], as_json: bool = False, indent: str = "") -> 
 
 
 def show_table(heads: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print a table, with its columns of numbers aligned to the right."""
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False)

@@ -1,18 +1,26 @@
-"""The files of a run of `link --out`: its output, its rejects, and the record that lets it resume."""
+"""The files of a run of `link`: its output, its rejects, and the record that lets it resume."""
 
+import json
+import logging
 import os
 import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from pydantic import BaseModel, Field, ValidationError
 
-from kbexpand.cli.rejects import REJECTS
-from kbexpand.files.folders import put_in_place, whole_file
-from kbexpand.files.outputs import FileKind, size_of
+from kbexpand.cli.paths import check_folder_exists
+from kbexpand.files.folders import file_draft, put_in_place, whole_file
+from kbexpand.files.outputs import FileKind, check_apart, json_lines_of, size_of
 from kbexpand.records.errors import InputError
+from kbexpand.sources.inputs.documents import Reject
 
+log = logging.getLogger(__name__)
+
+_REJECTS = FileKind("a list of skipped documents", json_lines_of(*Reject._fields))
 _PIECE = 2**20
 
 
@@ -38,7 +46,7 @@ class Run(BaseModel):
     """While the run is a draft, the checksum of the output that it was allowed to replace."""
 
     def wrote(self, out: Path) -> bool:
-        """Whether the file is as this run left it. An unfinished run may have been killed in a write."""
+        """Return whether the file is as this run left it, allowing for a kill in the middle of a write."""
         size = size_of(out)
         if size < self.out_bytes or (self.complete and size > self.out_bytes):
             return False
@@ -57,6 +65,8 @@ RECORD = FileKind("the record of a run", lambda path: _read_run(path) is not Non
 
 @dataclass(frozen=True)
 class RunFiles:
+    """The places of a run's files."""
+
     out: Path
     record: Path
     rejects: Path | None
@@ -67,18 +77,17 @@ class RunFiles:
         """Where a run that replaces these files writes until it is complete."""
         return RunFiles(_draft(self.out), _draft(self.record), self.rejects and _draft(self.rejects))
 
-    @property
-    def paths(self) -> list[Path]:
-        return [path for path in (self.out, self.rejects, self.record) if path]
-
     def read(self) -> Run | None:
+        """Return the record of the run, if there is one."""
         return _read_run(self.record)
 
     def save(self, run: Run) -> None:
+        """Replace the record of the run."""
         whole_file(self.record, run.model_dump_json(indent=2).encode())
 
     def remove(self) -> None:
-        for path in reversed(self.paths):
+        """Delete the files, the record first."""
+        for path in filter(None, (self.record, self.rejects, self.out)):
             path.unlink(missing_ok=True)
 
     def take_drafts(self, run: Run) -> None:
@@ -91,15 +100,58 @@ class RunFiles:
                     "Move it away, and repeat the command to put the finished links there."
                 )
             if self.rejects:
-                REJECTS.check_target(self.rejects)
+                _REJECTS.check_target(self.rejects)
             put_in_place(drafts.out, self.out)
         if self.rejects and not run.rejected:
-            REJECTS.check_target(self.rejects)
+            _REJECTS.check_target(self.rejects)
             self.rejects.resolve().unlink(missing_ok=True)
         elif self.rejects and drafts.rejects and drafts.rejects.exists():
             put_in_place(drafts.rejects, self.rejects)
         self.save(run.model_copy(update={"replaces": None}))
         drafts.remove()
+
+
+def rejects_path(given: Path | None, out: Path | None, inputs: Sequence[Path]) -> Path:
+    """Return the file for skipped documents, once it is known to be free for them."""
+    default = out.with_suffix(".rejects.jsonl") if out else Path("rejects.jsonl")
+    path = given or default
+    check_apart(path, [*inputs, *filter(None, [out])])
+    _REJECTS.check_target(path)
+    if path.parent != default.parent:  # The folder of --out is made if need be.
+        check_folder_exists("--rejects", path)
+    return path
+
+
+def reject_lines(rejects: list[Reject]) -> bytes:
+    """Return JSON Lines of each one's place, error and input."""
+    return "".join(json.dumps(reject._asdict()) + "\n" for reject in rejects).encode()
+
+
+def warn_of_rejects(count: int, path: Path | None) -> None:
+    """Say where the skipped documents are, if there are any."""
+    if count:
+        log.warning("Skipped %s: see %s", f"{count:,}", path)
+
+
+@contextmanager
+def saving_rejects(path: Path | None) -> Iterator[Callable[[list[Reject]], None]]:
+    """Give a function that saves rejects. If the block succeeds, they replace any earlier ones at `path`."""
+    if path is None:
+        yield lambda rejects: None
+        return
+    count = 0
+
+    def save(rejects: list[Reject]) -> None:
+        nonlocal count
+        file.write(reject_lines(rejects))
+        count += len(rejects)
+
+    with file_draft(path) as file:
+        yield save
+        _REJECTS.check_target(path)
+    if not count:
+        path.resolve().unlink()
+    warn_of_rejects(count, path)
 
 
 def checksum(path: Path, size: int | None = None) -> int:

@@ -175,3 +175,20 @@ def _error(answer: StoredEntity | None, link: StoredEntity | None) -> float | No
     if link is None or link.lat is None:
         return math.inf
     return round(float(kilometres(coordinates([answer]), coordinates([link]))[0, 0]), 2)
+
+
+def gained_and_lost(before: Sequence[Outcome], after: Sequence[Outcome]) -> dict[str, list[dict[str, Any]]]:
+    """Return the mentions that went from wrong to right between two runs, and those that went back."""
+    old = {(one.document, one.where["start"], one.where["end"]): one for one in before}
+    new = {(one.document, one.where["start"], one.where["end"]): one for one in after}
+    found: dict[str, list[dict[str, Any]]] = {"gained": [], "lost": []}
+    for key, outcome in sorted((old | new).items()):
+        # An unlabelled span that one run did not find has no link there, which is right.
+        old_link = old[key].link if key in old else None
+        new_link = new[key].link if key in new else None
+        was_right = key not in old or old_link == old[key].answer
+        is_right = key not in new or new_link == new[key].answer
+        if was_right != is_right:
+            change = {**outcome.where, "entity": outcome.answer, "before": old_link, "after": new_link}
+            found["gained" if is_right else "lost"].append(change)
+    return found

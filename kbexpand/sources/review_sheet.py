@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbexpand.records.core import Document, Record, Sentence, Text
+from kbexpand.records.core import Document, Entity, Record, Sentence, Text
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import CHOICES, Opinion
+from kbexpand.records.mention_types import field
 from kbexpand.sources.inputs import cells
 from kbexpand.sources.inputs.columns import AnyColumns, Layout, MissingColumns, column_key
 from kbexpand.sources.inputs.items import Item, read_items
@@ -27,6 +28,8 @@ _CODE_PREFIX = "kbexpand:"
 _LONGEST_QUESTION = 1_000_000
 _LONGEST_SHEET = 20_000_000
 """These two are in bytes."""
+_DESCRIBED = 200
+"""The characters of a candidate's description, or else of its attributes, that are shown."""
 
 
 class Question(Record):
@@ -44,6 +47,51 @@ class Question(Record):
         """Return it as the text of one cell."""
         packed = zlib.compress(self.model_dump_json(exclude_none=True).encode())
         return _CODE_PREFIX + base64.urlsafe_b64encode(packed).decode()
+
+
+class SheetRow:
+    """One question, as the sheet shows it."""
+
+    def __init__(self, document: Document, entities: Mapping[str, Entity]) -> None:
+        """Make the row of a document that `review` chose. `entities` has its candidates."""
+        assert document.mentions is not None
+        (mention,) = document.mentions
+        ids = alternative_ids(document)
+        self.question = Question(
+            sentence=Sentence(text=document.text, start=mention.start, end=mention.end),
+            candidates=ids,
+            sampled=field(mention, "sampled"),
+            opinion=field(mention, "opinion"),
+        )
+        self.before = document.text[: mention.start]
+        self.surface = document.text[mention.start : mention.end]
+        self.after = document.text[mention.end :]
+        self.candidates = {
+            letter: _described(entities[id_]) for letter, id_ in zip(CHOICES, ids, strict=False)
+        }
+        self._linked = CHOICES[ids.index(mention.link.id)] if mention.link else NONE
+        self._document = document.id
+
+    def cells(self, model: str | None) -> list[Any]:
+        """Return the cells in the order of `HEADERS`. `model` is the language model that was asked."""
+        answer = self.question.suggested
+        sentence = " ".join(f"{self.before}[{self.surface}]{self.after}".split())
+        shown = [self.candidates.get(letter) for letter in CHOICES]
+        last = [self._document, answer and model, self.question.code()]
+        return [answer, self.surface, sentence, self._linked, *shown, *last]
+
+
+def alternative_ids(document: Document) -> list[str]:
+    """Return the ids of the candidates that a question offers."""
+    return [link.id for mention in document.mentions or () for link in field(mention, "alternatives")]
+
+
+def _described(entity: Entity) -> str:
+    about = entity.description or ", ".join(f"{name}: {value}" for name, value in entity.attributes.items())
+    about = " ".join(about.split())
+    if len(about) > _DESCRIBED:
+        about = about[:_DESCRIBED] + "…"
+    return f"{entity.name} ({entity.id}) {about}".strip()
 
 
 class Answer(NamedTuple):
@@ -89,6 +137,14 @@ def is_review_sheet(path: Path, layout: Layout) -> bool:
     except MissingColumns:
         return False
     return True
+
+
+def is_unanswered(path: Path) -> bool:
+    """Tell whether a file is a sheet in which nobody has answered anything."""
+    try:
+        return not any(read_answers(path, Layout()))
+    except InputError:
+        return False
 
 
 def _rows(path: Path, layout: Layout) -> Iterator[Item]:
