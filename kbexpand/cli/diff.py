@@ -46,7 +46,13 @@ def diff(old: Path, new: Path, /, *, limit: Count | None = None, json: Json = Fa
         example = {"change": change, **latest.place, "old": before and before.id, "new": after and after.id}
         for link, count in ((before, "lost"), (after, "gained")):
             if link:
-                blank: dict[str, Any] = {"id": link.id, "name": link.name, "gained": 0, "lost": 0, "examples": []}
+                blank: dict[str, Any] = {
+                    "id": link.id,
+                    "name": link.name,
+                    "gained": 0,
+                    "lost": 0,
+                    "examples": [],
+                }
                 entity = entities.setdefault(link.id, blank)
                 entity[count] += 1
                 entity["examples"] = [*entity["examples"], example][:_EXAMPLES]

@@ -101,7 +101,9 @@ def match(
         elif on_ray or len(listed) > _LARGE:
             from kbexpand.pipelines.link import catalogue_on_ray
 
-            kb = stack.enter_context(catalogue_on_ray(listed, out or Path(str(catalogue)), model, **vars(workers)))
+            kb = stack.enter_context(
+                catalogue_on_ray(listed, out or Path(str(catalogue)), model, **vars(workers))
+            )
             engine = Engine(Store(kb))
         else:
             engine = stack.enter_context(matching.temporary_catalogue(listed, model))

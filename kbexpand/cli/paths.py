@@ -17,8 +17,13 @@ _PRINT_DATA = ("link", "suggest", "match", "export")
 """The commands whose standard output is an output too, unless they are given --out."""
 
 
-def check_paths(command: str, arguments: Mapping[str, Any]) -> None:
+def check_paths(command: str, parameters: Mapping[str, Any]) -> None:
     """Refuse outputs that name an input or each other, or that lie inside a knowledge base."""
+    arguments: dict[str, Any] = {}
+    for name, value in parameters.items():
+        is_group = is_dataclass(value) and not isinstance(value, S3Path)
+        arguments |= vars(value) if is_group else {name: value}
+
     outputs = list(_paths(arguments.get(flag) for flag in _OUTPUTS))
     if command in _PRINT_DATA and not arguments.get("out"):
         outputs.append(_STDOUT)
@@ -53,5 +58,3 @@ def _paths(values: Iterable[Any]) -> Iterator[AnyPath]:
             yield value
         elif isinstance(value, tuple):
             yield from _paths(value)
-        elif is_dataclass(value):
-            yield from _paths(vars(value).values())
