@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 
-.PHONY: install tools demo test test-slow lint
+.PHONY: install tools demo test test-slow lint reference
 
 install: .venv/.installed
 
@@ -25,6 +25,9 @@ test: install
 
 test-slow: install .venv/openrefine
 	$(BIN)/pytest -m slow
+
+reference: install
+	$(BIN)/python tests/reference.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-# UNTESTED: this image has never been built. See docs/containers.md. From the repository's root:
+# UNTESTED: this image has never been built. See infra/README.md. From the repository's root:
 #   docker build -f infra/Dockerfile -t kbexpand:cpu .
 #   docker build -f infra/Dockerfile -t kbexpand:gpu --build-arg COMPUTE=cu130 .
 

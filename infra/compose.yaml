@@ -1,4 +1,4 @@
-# UNTESTED: valid by its schema, but never started. See docs/containers.md.
+# UNTESTED: valid by its schema, but never started. See infra/README.md.
 name: kbexpand
 services:
   kbexpand:

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from helpers import document, write_lines
-from test_interface import commands
+from reference import commands
 
 from kbexpand.cli.app import parse
 from rig.processes import PROGRAM

@@ -154,7 +154,7 @@ def test_the_image_serves_without_root():
 def test_the_gpu_image_has_kernels_for_blackwell():
     from torch.cuda import PYTORCH_RELEASES_CODE_CC
 
-    for text in (read("Dockerfile"), (ROOT / "docs/containers.md").read_text()):
+    for text in (read("Dockerfile"), (ROOT / "docs/operations.md").read_text()):
         ((major, minor),) = re.findall(r"COMPUTE=cu(\d\d)(\d)", text)
         assert PYTORCH_RELEASES_CODE_CC[f"{major}.{minor}"]["x86_64"] >= {80, 90, 100, 120}
 

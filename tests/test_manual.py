@@ -18,12 +18,17 @@ from kbexpand.cli.app import parse
 from rig.local_service import local_service
 from rig.serving import TOKEN
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "infra" / "README.md"])
 JAGUARS = {"cat": "A big spotted cat of the Americas.", "car": "A British maker of luxury cars."}
 
 
-def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page, sections=()):
+    """The code of a page, or of those of its sections that have these titles."""
+    text = page.read_text()
+    if sections:
+        by_title = {part.partition("\n")[0]: part for part in text.split("\n## ")}
+        text = "\n".join(by_title[title] for title in sections)
+    return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def commands(block):
@@ -46,14 +51,14 @@ class Reader:
     def serve(self):
         self._address = self._stack.enter_context(local_service(Path("kb").resolve())).removeprefix("http://")
 
-    def follow(self, name, training=False):
-        for language, block in blocks(ROOT / name):
+    def follow(self, name, *sections):
+        for language, block in blocks(ROOT / name, sections):
             block = re.sub(r"(localhost|127\.0\.0\.1):8000", self._address, block)
             if language == "python":
                 printed = []
                 exec(block, {"print": printed.append})
                 assert list(map(str, printed)) == re.findall(r"print\(.*  # (.*)", block)
-            elif training or "kbexpand train" not in block:
+            elif "kbexpand train-places" not in block:
                 for command in commands(block):
                     self._do(command)
         return self.output
@@ -116,7 +121,7 @@ def dump(reader):
     Path("enwiki-latest-pages-articles-multistream.xml.bz2").write_bytes(export)
 
 
-def test_the_readme(reader, extract):
+def test_the_readme(reader):
     Path("texts").mkdir()
     Path("texts/old.txt").write_text("Ask Ada.")
     Path("catalogue.csv").write_text("id,name\n1,Ada")
@@ -125,17 +130,27 @@ def test_the_readme(reader, extract):
     assert '"Ada","1","Ada"' in Path("joined.csv").read_text()
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert re.sub(r"\d\d]", "]", shown) in re.sub(r"\d\d]", "]", output)
-    assert ("[Ada → 1" in output, "1  Zorblax" in output, output.count('"Point"')) == (True, True, 2)
+    assert "[Ada → 1" in output
+    assert "1  Zorblax" in output
 
 
-def test_the_catalogue_guide(reader):
+def test_importing_and_correcting_a_catalogue(reader):
     assert "[Falcon → 007" in reader.follow("docs/catalogue.md")
-    assert '"Falcon","008"' in Path("links.csv").read_text()
-    assert ['"little folder","007"' in Path(n).read_text() for n in ("yesterday.csv", "links.csv")] == [0, 1]
     kb = KnowledgeBase("kb")
-    assert (len(kb.get("Brevona").sentences), kb.get("Parcelwise")) == (2, None)
-    assert (kb.get("008").aliases, kb.get("008").attributes) == (["Falcon Duo"], {"price": "590"})
-    assert kb.info()["sources"] == {"bicycles": 2, "drafts": 1, "spares": 1}
+    assert (len(kb.get("Brevona").sentences), kb.get("008").attributes) == (1, {"price": "590"})
+    assert kb.info()["sources"] == {"shop": 2, "drafts": 1, "spares": 1}
+    output = reader.follow("docs/teaching.md", "Labels", "Editing entities", "Evaluating")
+    assert "[little folder → 007" in output
+    assert re.search(r"gained +1\nlost +0", output)
+
+
+def test_linking_texts(reader, jaguars):
+    assert re.search(r"added +1\n", reader.follow("docs/linking.md"))
+    assert re.findall(r'"(Jaguar|deer)","(\w+)","', Path("links.csv").read_text()) == [
+        ("Jaguar", "car"),
+        ("Jaguar", "cat"),
+        ("deer", "deer"),
+    ]
 
 
 def test_matching_one_table_against_another(reader):
@@ -143,39 +158,36 @@ def test_matching_one_table_against_another(reader):
     assert re.search(r'\n"GOLDEN WOK".*"4","b2".*\n"Bean Counter".*"5","",', Path("joined.csv").read_text())
 
 
-def test_the_guide_to_ontologies(reader):
-    assert "SYMP:0000006" in reader.follow("docs/ontologies.md")
+def test_importing_public_catalogues(reader, dump, extract, ray_node):
+    output = reader.follow("docs/sources.md", "Wikipedia", "Ontologies", "OpenStreetMap")
+    assert "[Mercury → Mercury (planet)" in output
+    assert "SYMP:0000006" in output
+    assert output.count('"Point"') == 2
 
 
-def test_the_wikipedia_guide(reader, dump):
-    assert "[Mercury → Mercury (planet)" in reader.follow("docs/wikipedia.md")
-
-
-def test_the_places_guide(reader, extract):
+def test_the_places_guide(reader, extract, ray_node):
     reader.follow("docs/places.md")
     assert "[7.42,43.73]" in Path("trip.geojson").read_text()
 
 
-def test_the_guide_to_tools(reader, jaguars, ray_node):
-    assert '"result":[{"id":"car"' in reader.follow("docs/tools.md")
-
-
-def test_the_guides_to_http_python_and_operations(reader, jaguars, tiny_base):
-    assert '"link":{"id":"hubble"' in reader.follow("docs/http.md")
+def test_the_service_python_and_operations(reader, jaguars, tiny_base, ray_node):
+    output = reader.follow("docs/service.md")
+    assert '"link":{"id":"hubble"' in output
+    assert '"result":[{"id":"car"' in output
     reader.follow("docs/python.md")
     Path("new-model").symlink_to(tiny_base)
-    reader.follow("docs/operations.md")
+    reader.follow("docs/operations.md", "Versions", "Undoing a write", "Backups", "Changing the model")
     assert KnowledgeBase("monday").info() == KnowledgeBase("kb").info()
     assert KnowledgeBase("new-kb").info()["entities"] == len(read_lines(Path("entities.jsonl"))) == 2
 
 
 @pytest.mark.slow
-def test_training_in_the_wikipedia_guide(reader, dump):
-    reader.follow("docs/wikipedia.md", training=True)
+def test_training_on_wikipedia(reader, dump):
+    reader.follow("docs/sources.md", "Wikipedia", "Your own corpus, and training")
     assert KnowledgeBase("trained").info()["model"]["trained"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_command_parses_and_every_link_leads_somewhere(page):
     for command in (c for language, block in blocks(page) if language == "sh" for c in commands(block)):
         if command.startswith("kbexpand"):

@@ -1,4 +1,4 @@
-"""The daily routine of docs/gazetteers.md, on 29 days of Monaco that a local server replays."""
+"""The daily routine of docs/sources.md, on 29 days of Monaco that a local server replays."""
 
 import shutil
 import subprocess

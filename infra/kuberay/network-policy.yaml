@@ -1,4 +1,4 @@
-# UNTESTED on Kubernetes. See docs/containers.md.
+# UNTESTED on Kubernetes. See infra/README.md.
 # Ray's own ports run code for whoever has its token, so only kbexpand's pods and KubeRay's operator may reach them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,4 +1,4 @@
-# UNTESTED on Kubernetes. Set the image and the bucket; see docs/containers.md.
+# UNTESTED on Kubernetes. Set the image and the bucket; see infra/README.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

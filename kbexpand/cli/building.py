@@ -23,7 +23,7 @@ from kbexpand.cli.flags import (
     layout_of,
 )
 from kbexpand.cli.printing import show, some_of
-from kbexpand.records.importing import lasting_imports
+from kbexpand.records.importing import from_extra, lasting_imports
 
 log = logging.getLogger(__name__)
 
@@ -211,7 +211,8 @@ def osm(files: Files, /, *, boundaries: Path | None = None, corpus: NewCorpus) -
         files: Files in .osm.pbf, .osm or Overpass's .json, which may be packed as .gz or .bz2.
         boundaries: GeoJSON polygons that give each place its prefecture and city.
     """
-    from kbexpand.pipelines.osm import ingest_osm
+    with from_extra("osm"):
+        from kbexpand.pipelines.osm import ingest_osm
 
     show(ingest_osm(files, boundaries=boundaries, **vars(corpus)))
 

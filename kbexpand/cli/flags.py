@@ -163,7 +163,7 @@ class FileFlags:
 class DocumentFlags(FileFlags):
     """How a file's rows make documents."""
 
-    columns: Columns = ()
+    columns: Annotated[Columns, Parameter(group="Reading documents")] = ()
     """The column that holds a field, such as text=Body. It may be repeated."""
 
 

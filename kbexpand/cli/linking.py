@@ -84,7 +84,7 @@ def link(
     Args:
         documents: Files or folders of texts, HTML, PDF, Word, mail, tables or JSON, or - for stdin.
         text: A document given here. It may be repeated.
-        format: The default is jsonl, or csv if --out ends so.
+        format: The form of the output, by default jsonl, or csv if --out ends so.
         always_link: Link every mention that has a candidate.
         every_name: Link every occurrence of a name or alias in raw text.
         ignore: A file of surfaces that are never linked, one on each line.
@@ -178,7 +178,7 @@ def suggest(
     Args:
         documents: The documents, as `link` takes them.
         text: A document given here. It may be repeated.
-        format: `expand` reads jsonl and csv.
+        format: The form of the drafts, of which `expand` reads jsonl and csv.
         limit: Draft only this many.
         min_mentions: Draft only the names that have this many mentions.
         min_score: A link below this probability counts as none.

@@ -205,6 +205,18 @@ def parse_all(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str)
     return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]
 
 
+def parse_documents(given: Iterable[Document | Mapping[str, Any] | str]) -> list[Document]:
+    """Return the documents to link, of which any may be just a text."""
+    if isinstance(given, Mapping | Document):
+        raise InputError("documents: give a list, even of one.")
+    if hasattr(given, "columns"):  # Iterating over a data frame of pandas would give its headers.
+        raise InputError("documents: give a table's column of texts, or join its rows with kbexpand.match.")
+    listed = [given] if isinstance(given, str) else given
+    return parse_all(
+        Document, ({"text": one} if isinstance(one, str) else one for one in listed), "documents"
+    )
+
+
 DEEPEST = 200
 """The most levels of lists and objects in any JSON that is read. pydantic's parser stops there by itself."""
 

@@ -1,9 +1,23 @@
-"""Importing large libraries sooner."""
+"""Importing libraries that are large, or that an extra installs."""
 
 import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from kbexpand.records.errors import InputError
+
+
+@contextmanager
+def from_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import in the block into an error that says which extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f"Run `pip install '.[{extra}]'` in kbexpand's checkout."
+        raise InputError(
+            f"this source needs the library {error.name}, which is not installed. {advice}"
+        ) from None
 
 
 @contextmanager

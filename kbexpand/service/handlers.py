@@ -17,6 +17,7 @@ from kbexpand.kb.writer import Guard, distinct
 from kbexpand.linking.duplicates import duplicate_warning
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.search import search_page
+from kbexpand.linking.suggestions import Suggestions
 from kbexpand.records.abandoning import Abandoned, stop_if_abandoned
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document, Entity, parse
@@ -38,9 +39,9 @@ from kbexpand.service.operations import (
     Registrations,
 )
 from kbexpand.service.parsing import check_count, json_object, parse_body
+from kbexpand.service.recent_writes import recent_writes
 from kbexpand.service.reconciliation import Query, completions, reconcile
 from kbexpand.service.replies import Conditions, Refusal, Reply, problem
-from kbexpand.service.review import drafts_for, writes
 from kbexpand.service.settings import Settings
 from kbexpand.service.table_review import match_table
 from kbexpand.service.uploads import uploaded_documents, uploaded_table
@@ -53,20 +54,25 @@ log = logging.getLogger(__name__)
 
 _COMPLETIONS = 10
 _QUESTIONS = 50
+_DRAFTS = 200
 
 
 class Handlers:
+    """One method for each of `OPERATIONS`, whose `about` says what it does."""
+
     def __init__(self, settings: Settings, light: bool = False) -> None:
-        self._settings, self._store = settings, Store(any_path(settings.kb), thorough=True)
+        self._settings = settings
+        self._store = Store(any_path(settings.kb), thorough=True)
         self._engine = Engine(self._store)
-        self.fresh, self._feed = Freshness(self._store), Feed()
+        self.fresh = Freshness(self._store)
+        self._feed = Feed()
         self._grouped = GroupedRegistrations(self._engine.register_each, settings.max_items)
         self._links = GroupedLinks(self._link, light)
         self._store.upkeep = BackgroundUpkeep(self._store)
         self._engine.installed.model(self._store.last)  # A replica is ready only once it can answer.
 
     def handle(self, action: str, *arguments: Any) -> Reply:
-        """Run the method named `action`."""
+        """Return what the method named `action` answers, or the problem that stopped it."""
         try:
             stop_if_abandoned()
             answer = getattr(self, action)(*(self._parsed(action, each) for each in arguments))
@@ -97,8 +103,12 @@ class Handlers:
         snapshot, stale = self.fresh.snapshot()
         return snapshot, {"stale": True} if stale else {}
 
+    def _snapshot(self) -> Snapshot:
+        return self.fresh.snapshot()[0]
+
     def _link(self, documents: list[Document], options: LinkOptions) -> Linked:
-        (snapshot, stale), linked = self._reading(), []
+        snapshot, stale = self._reading()
+        linked = []
         for batch in in_batches(documents):
             stop_if_abandoned()
             linked += self._engine.link(snapshot, batch, options) if batch else []
@@ -121,11 +131,11 @@ class Handlers:
         batch = json_object(queries, '{"q0": {"query": "a name"}}', allow_nan=True)
         check_count("queries", batch, self._settings)
         parsed = {key: parse(Query, query, f"queries.{key[:100]}") for key, query in batch.items()}
-        snapshot = self._reading()[0]
+        snapshot = self._snapshot()
         return reconcile(partial(link, self._engine.installed.model(snapshot)), snapshot, parsed)
 
     def complete(self, prefix: str, skipped: int) -> dict[str, Any]:
-        snapshot = self._reading()[0]
+        snapshot = self._snapshot()
         links = self._engine.search(snapshot, prefix, skipped + _COMPLETIONS, unfinished=True)
         return completions(links[skipped:], snapshot)
 
@@ -133,11 +143,11 @@ class Handlers:
         fields = json_object(query, '{"ids": [...], "properties": [{"id": "price"}]}')
         asked = parse(Extension, fields, "extend")
         check_count("extend.ids", asked.ids, self._settings)
-        return extend(self._reading()[0], asked)
+        return extend(self._snapshot(), asked)
 
     def properties(self, kind: str, prefix: str, limit: int, skipped: int) -> dict[str, Any]:
         """Proposals and suggestions differ only in the name of their list."""
-        found = properties(self._reading()[0], kind, prefix)[skipped : skipped + limit]
+        found = properties(self._snapshot(), kind, prefix)[skipped : skipped + limit]
         return {"type": kind, "limit": limit, "properties": found, "result": found}
 
     def upload(self, name: str, encoding: str, column: str, content: bytes) -> list[dict[str, Any]]:
@@ -149,20 +159,23 @@ class Handlers:
         return {"headers": table.headers, "rows": table.rows}
 
     def match(self, request: MatchRequest) -> dict[str, Any]:
-        return match_table(self._engine, self._reading()[0], request, self._settings.max_items)
+        return match_table(self._engine, self._snapshot(), request, self._settings.max_items)
 
     def questions(self, request: Documents) -> list[dict[str, Any]]:
-        asked = self._engine.questions(self._reading()[0], request.documents, _QUESTIONS)
+        asked = self._engine.questions(self._snapshot(), request.documents, _QUESTIONS)
         return [question._asdict() for question in asked]
 
     def drafts(self, request: Documents) -> list[Entity]:
-        return drafts_for(request.documents, self._reading()[0])
+        suggestions = Suggestions()
+        for document in request.documents:
+            suggestions.add(document)
+        return suggestions.drafts(self._snapshot(), limit=_DRAFTS)
 
     def geojson(self, request: Documents) -> dict[str, Any]:
         return to_geojson(request.documents)
 
     def writes(self, after: int, before: int | None, with_labels: bool) -> dict[str, Any]:
-        return writes(self._store.snapshot(), after, before, with_labels)
+        return recent_writes(self._store.snapshot(), after, before, with_labels)
 
     def info(self) -> dict[str, Any]:
         snapshot, stale = self._reading()
@@ -172,7 +185,8 @@ class Handlers:
         return self._feed.page(self._store.snapshot(), since, limit, cursor, history)
 
     def get(self, entity_id: str) -> Reply:
-        if (entity := self._engine.get(entity_id)) is None:
+        entity = self._engine.get(entity_id)
+        if entity is None:
             raise _absent(entity_id)
         return Reply(200, to_json(entity), (("ETag", etag(entity)),))
 
@@ -204,7 +218,8 @@ class Handlers:
         )
 
     def labels(self, entity_id: str | None, limit: int, cursor: str | None) -> dict[str, Any]:
-        ids = label_ids(snapshot := self._store.snapshot(), entity_id)
+        snapshot = self._store.snapshot()
+        ids = label_ids(snapshot, entity_id)
         left = ids[bisect_right(ids, cursor or "") :]
         return {
             "labels": [label.model_dump(exclude_unset=True) for label in read_labels(snapshot, left[:limit])],

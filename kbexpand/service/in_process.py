@@ -6,7 +6,7 @@ from typing import Any
 
 from kbexpand.records.abandoning import unless
 from kbexpand.records.importing import lasting_imports
-from kbexpand.service.gate import Backend
+from kbexpand.service.dispatcher import Backend
 from kbexpand.service.metrics import ReplicaState
 from kbexpand.service.replies import Reply
 from kbexpand.service.settings import Settings

@@ -11,7 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kbexpand.records.errors import InputError
-from kbexpand.service.gate import respond
+from kbexpand.service.dispatcher import respond
 from kbexpand.service.replies import TOO_MANY, problem
 
 AT_GATEWAY = 512

@@ -1,9 +1,11 @@
 """Every operation of the service, declared once. The routes, the OpenAPI document and the client follow.
 
 An operation is carried out by the method of `Handlers` that has its name. That method takes the id in the
-path, the query's fields, the parsed body and the conditions, in this order, as far as the operation has them.
+path, the query's fields, the parsed body, the conditions and the caller's right, in this order, as far as the
+operation has them. `Client.call` takes the same name.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -32,8 +34,16 @@ class Operation(NamedTuple):
     query: Mapping[str, Any] = {}
     """Each parameter's type, or its type and its default."""
     is_conditional: bool = False
+    """Whether it heeds the headers If-Match and If-None-Match."""
+    depends_on_right: bool = False
+    """Whether its handler is told if the caller may write."""
     is_light: Callable[..., bool] = lambda *_: False
     """Its cost: whether a read with these arguments may go to the replicas that take nothing heavier."""
+
+    @property
+    def path_parameters(self) -> list[str]:
+        """The names in braces in its route."""
+        return re.findall(r"\{(\w+)\}", self.route)
 
     @property
     def writes(self) -> bool:
@@ -42,6 +52,8 @@ class Operation(NamedTuple):
 
 
 class LinkRequest(LinkOptions):
+    """Documents to link, beside the options of linking."""
+
     documents: list[Document]
     format: Literal["json", "geojson"] = "json"
 
@@ -53,10 +65,14 @@ class Registration(Entity):
 
 
 class Registrations(Record):
+    """Entities that are stored together."""
+
     entities: list[Entity]
 
 
 class Documents(Record):
+    """The documents of a request."""
+
     documents: list[Document]
 
 
@@ -70,6 +86,8 @@ class NamedTable(Record):
 
 
 class MatchRequest(Record):
+    """A table to match with the knowledge base, or with a second table."""
+
     rows: NamedTable
     catalogue: NamedTable | None = None
     decided: dict[int, str | None] = Field(default_factory=dict)
@@ -77,33 +95,45 @@ class MatchRequest(Record):
 
 
 class Versioned(BaseModel):
+    """The version that a write made, or that a read saw."""
+
     kb_version: int
 
 
 class Linked(Versioned):
+    """Documents in which each mention has its link."""
+
     documents: list[Document] = Field(default=[], description="GeoJSON has `features` instead")
     stale: bool = False
 
 
 class Found(BaseModel):
+    """A page of the results of a search."""
+
     entities: list[Link]
     matches: int
     next: int | None
 
 
 class Change(BaseModel):
+    """What became of an id."""
+
     id: str
     change: Literal["added", "changed", "merged", "removed"]
     into: str | None = None
 
 
 class Changes(Versioned):
+    """A page of changes."""
+
     changes: list[Change]
     history: str
     next: str | None
 
 
 class Edited(BaseModel):
+    """An entity's edits, its imported record, and the ids that were merged into it."""
+
     id: str
     source: str
     edits: Edit
@@ -112,20 +142,28 @@ class Edited(BaseModel):
 
 
 class Taught(Versioned):
+    """The ids of the labels that were stored."""
+
     labels: list[str]
 
 
 class Labels(Versioned):
+    """A page of labels, each as a sentence with one mention."""
+
     labels: list[Document]
     next: str | None
 
 
 class Undone(Versioned):
+    """The number of ids that a rollback changed."""
+
     undone: int
     left_alone: list[str] = Field(description="Always empty: an undo is whole, or is refused with 409")
 
 
 class Info(BaseModel):
+    """The description of a knowledge base."""
+
     entities: int
     version: int
     history: str
@@ -133,6 +171,8 @@ class Info(BaseModel):
 
 
 class Problem(BaseModel):
+    """An error, as in RFC 9457. `detail` names the place and the fix."""
+
     title: str
     status: int
     detail: str
@@ -159,27 +199,28 @@ OPERATIONS = {
         request=(LinkRequest, {"documents": [_TEXT]}), reply=(Linked, _LINKED | _VERSION), is_light=is_light,
     ),
     "search": Operation(
-        "GET /v1/search", "read", "Matches by id or name, then `similar` ones. `next` is the next `offset`.",
+        "GET /v1/search", "read",
+        "Find entities by id or name, and then `similar` ones. While `next` is set, send it as `offset`.",
         query={"q": Short, "limit": (Limit, 10), "offset": (Count, 0), "similar": (bool, True)},
         reply=(Found, {"entities": [_LINK], "matches": 1, "next": None}), is_light=is_light_search,
     ),
     "changes": Operation(
         "GET /v1/changes", "read",
-        "Each id's net change after a version. While `next` is set, ask again with it as `cursor`. Send the "
+        "List each id's net change after a version. While `next` is set, send it as `cursor`. Send the "
         "`history` that came with that version: after a restore or a rebuild the answer is then 410.",
         query={"since": Count, "limit": Limit, "cursor": _TEXT_OR_NONE, "history": _TEXT_OR_NONE},
         reply=(Changes, {"changes": [{"id": "hubble", "change": "added"}]} | _PAGE | _HISTORY),
     ),
     "info": Operation(
-        "GET /v1/kb", "read", "The knowledge base's size, version, sources and model.",
+        "GET /v1/kb", "read", "Describe the knowledge base, as `kbexpand info --json` does.",
         reply=(Info, {"entities": 9, "version": 42, "sources": {"a": 9}} | _HISTORY), is_light=lambda: True,
     ),
     "get": Operation(
-        "GET /v1/entities/{entity_id}", "read", "An entity with its ETag, or the one it was merged into.",
+        "GET /v1/entities/{entity_id}", "read", "Get an entity with its ETag, following merges.",
         reply=(Entity, _HUBBLE), is_light=lambda _: True,
     ),
     "edits": Operation(
-        "GET /v1/edits/{entity_id}", "read", "An entity's edited fields, and the imported row under them.",
+        "GET /v1/edits/{entity_id}", "read", "Get an entity's edits, and the imported record under them.",
         reply=(Edited, {"id": "hubble", "source": "a", "edits": _EDIT, "imported": _HUBBLE, "merged": []}),
         is_light=lambda _: True,
     ),
@@ -204,7 +245,8 @@ OPERATIONS = {
         request=(Documents, {"documents": [_LABEL]}), reply=(Taught, {"labels": [_LABEL["id"]]} | _VERSION),
     ),
     "labels": Operation(
-        "GET /v1/labels", "write", "The labels, or one entity's. While `next` is set, send it as `cursor`.",
+        "GET /v1/labels", "write",
+        "List the labels, or one entity's. While `next` is set, send it as `cursor`.",
         query={"entity": _TEXT_OR_NONE, "limit": Limit, "cursor": _TEXT_OR_NONE},
         reply=(Labels, {"labels": [_LABEL]} | _PAGE),
     ),
@@ -233,6 +275,10 @@ OPERATIONS = {
     "match": Operation(
         "POST /review/match", "read", "Each row's candidates, in the knowledge base or in a `catalogue`.",
         request=(MatchRequest, {"rows": {"name": "a.csv", "headers": ["A"], "rows": [["HST"]], "on": "A"}}),
+    ),
+    "writes": Operation(
+        "GET /review/writes", "read", "The newest writes. Only a caller who may write sees their labels.",
+        query={"after": (int, 0), "before": (int | None, None)}, depends_on_right=True,
     ),
     "questions": Operation("POST /review/questions", "read", "What to label.", request=(Documents, _LINKED)),
     "drafts": Operation("POST /review/drafts", "read", "Draft entities.", request=(Documents, _LINKED)),

@@ -4,12 +4,12 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
-from kbexpand.service.gate import Gate
+from kbexpand.service.dispatcher import Dispatcher
 from kbexpand.service.settings import ENCODINGS, TABLES, UPLOADS
 
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "json": "application/json"}
@@ -21,7 +21,8 @@ def _readable(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(filter(None, map(_readable, value)))
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {text}" for name, member in value.items() if (text := _readable(member)))
+        texts = {name: _readable(member) for name, member in value.items()}
+        return "; ".join(f"{name}: {text}" for name, text in texts.items() if text)
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
@@ -30,22 +31,23 @@ _TEMPLATES.filters["readable"] = _readable
 
 
 def render(template: str, allowed: str, status: int = 200, **values: Any) -> Response:
-    """The browser loads and runs only what `allowed` names."""
+    """Return a page in which the browser loads and runs only what `allowed` names."""
     policy = {
         "Content-Security-Policy": f"default-src 'none'; base-uri 'none'; form-action 'none'; {allowed}"
     }
     return HTMLResponse(_TEMPLATES.get_template(template).render(values), status, _HEADERS | policy)
 
 
-def page_routes(gate: Gate) -> APIRouter:
-    """The page and its files hold nothing of the knowledge base, so they need no token."""
-    router, folder, settings = APIRouter(), files("kbexpand.service") / "page", gate.settings
-    assets = {
-        prefix + file.name: (file.read_bytes(), kind)
-        for prefix in ("", "vendor/")
-        for file in (folder / prefix).iterdir()
-        if (kind := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
-    }
+def page_routes(dispatcher: Dispatcher) -> APIRouter:
+    """Return the routes of the page and its files. They hold no entity, so they need no token."""
+    router = APIRouter()
+    settings = dispatcher.settings
+    assets = {}
+    for prefix in ("", "vendor/"):
+        for file in (files("kbexpand.service") / "page" / prefix).iterdir():
+            media_type = _MEDIA_TYPES.get(file.name.rpartition(".")[2])
+            if media_type:
+                assets[prefix + file.name] = file.read_bytes(), media_type
     tile_server = "/".join((settings.tiles or "").split("/")[:3])
     allowed = f"script-src 'self'; style-src 'self'; connect-src 'self'; img-src data: {tile_server}"
 
@@ -63,12 +65,7 @@ def page_routes(gate: Gate) -> APIRouter:
     @router.get("/review/token")
     async def token(request: Request, writing: bool = False) -> dict[str, bool]:
         """It checks the token even where reads need none."""
-        gate.tokens.check(request.headers.get("authorization", ""), writing)
+        dispatcher.tokens.check(request.headers.get("authorization", ""), writing)
         return {"accepted": True}
-
-    @router.get("/review/writes", dependencies=[Depends(gate.may_read)])
-    async def writes(request: Request, after: int = 0, before: int | None = None) -> Response:
-        """Its answer depends on the caller's right."""
-        return await gate.read("writes", after, before, gate.can_write(request))
 
     return router

@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kbexpand.service.gate import Gate
+from kbexpand.service.dispatcher import Dispatcher
 from kbexpand.service.pages import render
 from kbexpand.service.replies import Refusal
 
@@ -45,7 +45,7 @@ def across_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
     return call
 
 
-def reconciliation_routes(gate: Gate) -> APIRouter:
+def reconciliation_routes(dispatcher: Dispatcher) -> APIRouter:
     router = APIRouter(prefix=_PATH)
 
     @router.api_route("", methods=["GET", "POST"])
@@ -54,30 +54,30 @@ def reconciliation_routes(gate: Gate) -> APIRouter:
         """Only the manifest needs no token, since it tells a client to send one."""
         if request.method == "GET" and not request.query_params.keys() & _ACTIONS:
             return manifest(request)
-        await gate.may_read(request)
+        await dispatcher.may_read(request)
         form = "Send a form whose field `queries` holds a JSON object of queries."
-        body = await gate.body(request)
+        body = await dispatcher.body(request)
         try:
             fields = parse_qs(body.decode(), errors="strict", max_num_fields=_FIELDS)
         except ValueError:
             raise Refusal(400, f"The body is no form in UTF-8. {form}") from None
         for name, action in _ACTIONS.items():
             if asked := fields.get(name, [request.query_params.get(name)])[0]:
-                return await gate.read(action, asked.encode())
+                return await dispatcher.read(action, asked.encode())
         if body:
             raise Refusal(400, f"queries: is missing. {form}")
         return manifest(request)
 
     def manifest(request: Request) -> Response:
         described = _manifest(_public_address(request) + _PATH)
-        described["batchSize"] = min(_BATCH, gate.settings.max_items)
-        if not gate.settings.open_reads:
+        described["batchSize"] = min(_BATCH, dispatcher.settings.max_items)
+        if not dispatcher.settings.open_reads:
             described |= _AUTHENTICATION
         return JSONResponse(described, headers={"Cache-Control": "no-store"})  # It echoes request headers.
 
-    @router.get("/preview", dependencies=[Depends(gate.may_read)])
+    @router.get("/preview", dependencies=[Depends(dispatcher.may_read)])
     async def preview(id: str) -> Response:
-        answer = await gate.read("get", id)
+        answer = await dispatcher.read("get", id)
         shown = {"entity" if answer.status_code == 200 else "problem": json.loads(bytes(answer.body))}
         return render("preview.html", "style-src 'unsafe-inline'", answer.status_code, id=id, **shown)
 

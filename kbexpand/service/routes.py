@@ -1,7 +1,6 @@
 """The HTTP routes, and which deployment answers each."""
 
 import asyncio
-import re
 from importlib.metadata import version
 from inspect import Parameter, Signature
 from itertools import chain
@@ -13,7 +12,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 
 from kbexpand.service.access import Tokens
-from kbexpand.service.gate import Backend, Gate, respond
+from kbexpand.service.dispatcher import Backend, Dispatcher, respond
 from kbexpand.service.metrics import MEDIA_TYPE, Metrics
 from kbexpand.service.openapi import with_bodies
 from kbexpand.service.operations import OPERATIONS, Limit, Operation
@@ -36,19 +35,24 @@ def build_routes(
     loopback: bool,
     light: Backend | None = None,
 ) -> FastAPI:
+    """Return the application. Light reads go to `light` if it is given, and otherwise to `linker`."""
     register_url_convertor("any_text", _AnyText())
-    gate = Gate(settings, tokens, linker, registrar, linker if light is None else light, loopback)
+    dispatcher = Dispatcher(settings, tokens, linker, registrar, linker if light is None else light, loopback)
     app = FastAPI(
         title="kbexpand",
         version=version("kbexpand"),
         openapi_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(gate.may_call)],
+        dependencies=[Depends(dispatcher.may_call)],
         generate_unique_id_function=lambda route: route.name,
     )
     for name, operation in OPERATIONS.items():
-        _add_route(app, gate, name, operation)
-    for router in (_monitoring(gate, metrics), reconciliation_routes(gate), page_routes(gate)):
+        _add_route(app, dispatcher, name, operation)
+    for router in (
+        _monitoring(dispatcher, metrics),
+        reconciliation_routes(dispatcher),
+        page_routes(dispatcher),
+    ):
         app.include_router(router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False)
@@ -62,23 +66,25 @@ def build_routes(
     return app
 
 
-def _add_route(app: FastAPI, gate: Gate, name: str, operation: Operation) -> None:
+def _add_route(app: FastAPI, dispatcher: Dispatcher, name: str, operation: Operation) -> None:
     async def answer(request: Request, **given: Any) -> Response:
         """`given` has the values of the signature below, which FastAPI has checked."""
-        arguments = [given[parameter] for parameter in (*request.path_params, *operation.query)]
+        arguments = [given[parameter] for parameter in (*operation.path_parameters, *operation.query)]
         if operation.request:
-            arguments.append(await gate.body(request))
+            arguments.append(await dispatcher.body(request))
         if operation.is_conditional:
             arguments.append(Conditions(given["if_match"], given["if_none_match"]))
+        if operation.depends_on_right:
+            arguments.append(dispatcher.can_write(request))
         if operation.writes:
-            return await gate.write(name, *arguments)
-        return await gate.read(name, *arguments, light=operation.is_light(*arguments))
+            return await dispatcher.write(name, *arguments)
+        return await dispatcher.read(name, *arguments, light=operation.is_light(*arguments))
 
     method, path = operation.route.split()
-    declared = {"request": Request} | dict.fromkeys(re.findall(r"\{(\w+)\}", path), str) | {**operation.query}
+    declared = {"request": Request} | dict.fromkeys(operation.path_parameters, str) | {**operation.query}
     if operation.is_conditional:
         declared |= dict.fromkeys(Conditions._fields, (Annotated[str | None, Header()], None))
-    parameters = [_parameter(*each, gate.settings.max_items) for each in declared.items()]
+    parameters = [_parameter(*each, dispatcher.settings.max_items) for each in declared.items()]
     answer.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     app.add_api_route(
         path.replace("{entity_id}", "{entity_id:any_text}"),
@@ -86,7 +92,7 @@ def _add_route(app: FastAPI, gate: Gate, name: str, operation: Operation) -> Non
         methods=[method],
         name=name,
         description=operation.about,
-        dependencies=[Depends(gate.may_write if operation.right == "write" else gate.may_read)],
+        dependencies=[Depends(dispatcher.may_write if operation.right == "write" else dispatcher.may_read)],
         include_in_schema=operation.reply is not None,
     )
 
@@ -99,7 +105,7 @@ def _parameter(name: str, declared: Any, most_items: int) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
 
 
-def _monitoring(gate: Gate, metrics: Metrics) -> APIRouter:
+def _monitoring(dispatcher: Dispatcher, metrics: Metrics) -> APIRouter:
     router = APIRouter()
 
     @router.get("/healthz")
@@ -108,13 +114,15 @@ def _monitoring(gate: Gate, metrics: Metrics) -> APIRouter:
 
     @router.get("/readyz")
     async def readiness() -> dict[str, bool]:
-        if not (stale := await gate.light.staleness()):
+        stale = await dispatcher.light.staleness()
+        if not stale:
             raise Refusal(503, "No linker answers.")
         return {"ready": True} | ({"stale": True} if any(stale) else {})
 
-    @router.get("/metrics", dependencies=[Depends(gate.may_read)])
+    @router.get("/metrics", dependencies=[Depends(dispatcher.may_read)])
     async def figures() -> Response:
-        states = await asyncio.gather(*(own.states() for own in (gate.linker, gate.light, gate.registrar)))
+        backends = (dispatcher.linker, dispatcher.light, dispatcher.registrar)
+        states = await asyncio.gather(*(backend.states() for backend in backends))
         return Response(metrics.text(chain(*states)), media_type=MEDIA_TYPE)
 
     return router

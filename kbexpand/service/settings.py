@@ -34,18 +34,25 @@ _MEGABYTE = 2**20
 
 
 class Limits(Record):
-    max_request_bytes: int = Field(default=10_000_000, gt=0, description="the largest request body")
-    max_document_characters: int = Field(default=1_000_000, gt=0, description="the longest document")
-    max_items: int = Field(default=1000, gt=0, description="the most documents or entities in a request")
-    max_mentions: int = Field(default=100_000, gt=0, description="the most given mentions in a request")
-    max_candidates: int = Field(default=1_000_000, gt=0, description="the most given candidates in a request")
-    timeout_seconds: int = Field(default=600, gt=0, description="the longest wait, for each megabyte sent")
+    """What one request may hold and take."""
+
+    max_request_bytes: int = Field(default=10_000_000, gt=0, description="The largest request body.")
+    max_document_characters: int = Field(default=1_000_000, gt=0, description="The longest document.")
+    max_items: int = Field(default=1000, gt=0, description="The most documents or entities in a request.")
+    max_mentions: int = Field(default=100_000, gt=0, description="The most given mentions in a request.")
+    max_candidates: int = Field(
+        default=1_000_000, gt=0, description="The most given candidates in a request."
+    )
+    timeout_seconds: int = Field(default=600, gt=0, description="The longest wait, for each megabyte sent.")
 
     def seconds_for(self, body_bytes: int) -> int:
+        """Return how long the answer to a body of this size may take."""
         return self.timeout_seconds * max(1, math.ceil(body_bytes / _MEGABYTE))
 
 
 class Settings(Limits):
+    """All that a service is told."""
+
     kb: str
     open_reads: bool = False
     """Whether linking and reading need no token. Writes always need one."""

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -60,18 +60,17 @@ def beginning(path: Path) -> bytes:
             return b""
 
 
-def record_files(paths: Iterable[Path], groups: Sequence[Sequence[str]] = (JSON_LINES,)) -> list[Path]:
+def record_files(paths: Iterable[Path], kinds: Collection[str] = JSON_LINES) -> list[Path]:
     """The files named and, of each folder named, all those of these kinds."""
     files = []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
-        files += _in_folder(path, groups) if path.is_dir() else [path]
+        files += _in_folder(path, kinds) if path.is_dir() else [path]
     return files
 
 
-def _in_folder(folder: Path, groups: Sequence[Sequence[str]]) -> list[Path]:
-    kinds = [kind for group in groups for kind in group]
+def _in_folder(folder: Path, kinds: Collection[str]) -> list[Path]:
     visible = visible_files(folder)
     found = [path for path in visible if kind_of(path) in kinds]
     if not found:

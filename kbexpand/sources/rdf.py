@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from xml.parsers import expat
 
 from kbexpand.records.errors import InputError
+from kbexpand.records.importing import from_extra
 from kbexpand.sources.files import beginning, open_bytes
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
@@ -68,7 +69,8 @@ def _value(term: Any) -> Value:
 
 
 def _triples(path: Path) -> Iterator[Any]:
-    from pyoxigraph import RdfFormat, parse
+    with from_extra("rdf"):
+        from pyoxigraph import RdfFormat, parse
 
     start = beginning(path)
     if _OTHER_OWL.match(start):

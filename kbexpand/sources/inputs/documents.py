@@ -32,7 +32,7 @@ def document_files(paths: Iterable[Path], layout: Layout | None = None) -> list[
     """The files named, and all the documents of each folder named."""
     files = []
     for path in paths:
-        found = record_files([path], _KINDS)
+        found = record_files([path], JSON_LINES + TEXTS + TABLES)
         is_mixed = not any(all(kind_of(file) in kinds for file in found) for kinds in _KINDS)
         if path.is_dir() and is_mixed:
             found = [file for file in found if _has_documents(file, layout or Layout())] or found

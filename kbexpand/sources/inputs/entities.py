@@ -45,7 +45,7 @@ def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterat
     """Each entity of these files and folders, after its place."""
     layout = layout or Layout()
     columns = _columns(layout)
-    for path in record_files(paths, (JSON_LINES, TABLES)):
+    for path in record_files(paths, JSON_LINES + TABLES):
         reader = _Reader(columns, layout, is_sheet=kind_of(path) != ".parquet")
         entities = reader.entities(header_and_items(path, layout, columns, has_texts=False))
         yield from with_synonyms_joined(entities) if layout.join_synonyms else entities

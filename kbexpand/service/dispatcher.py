@@ -1,4 +1,4 @@
-"""What stands before every route: who may call, how much they may send, and how long they wait."""
+"""Passing a request to the deployment that answers it, once its caller and its size are checked."""
 
 import asyncio
 from dataclasses import dataclass
@@ -17,16 +17,19 @@ class Backend(Protocol):
     """The replicas of a deployment."""
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
-        """`Handlers.handle`, on one of them."""
+        """Return what `Handlers.handle` does on one of them."""
 
-    async def states(self) -> list[ReplicaState]: ...
+    async def states(self) -> list[ReplicaState]:
+        """Return the gauges of each one that is ready."""
 
     async def staleness(self) -> list[bool]:
-        """For each that is ready, whether it is stale."""
+        """Return, for each one that is ready, whether it is stale."""
 
 
 @dataclass(frozen=True, eq=False)
-class Gate:
+class Dispatcher:
+    """What every route uses to check its caller, read its body and get its answer."""
+
     settings: Settings
     tokens: Tokens
     linker: Backend
@@ -36,18 +39,21 @@ class Gate:
     loopback: bool
 
     async def may_call(self, request: Request) -> None:
+        """Refuse a foreign Host header on loopback."""
         if self.loopback:
             check_host(request.headers.get("host", "localhost"), self.settings.allowed_hosts)
 
     async def may_read(self, request: Request) -> None:
+        """Refuse a caller who has no token, unless reads are open."""
         if not self.settings.open_reads:
             self.tokens.check(request.headers.get("authorization", ""), writing=False)
 
     async def may_write(self, request: Request) -> None:
+        """Refuse a caller who has no token that can write."""
         self.tokens.check(request.headers.get("authorization", ""), writing=True)
 
     def can_write(self, request: Request) -> bool:
-        """Whether the request has a token that `may_write` accepts."""
+        """Return whether the request has a token that `may_write` accepts."""
         try:
             self.tokens.check(request.headers.get("authorization", ""), writing=True)
         except Refusal:
@@ -55,8 +61,9 @@ class Gate:
         return True
 
     async def body(self, request: Request) -> bytes:
-        """Ray Serve has no limit of its own. A chunked body declares no length, so bytes are counted too."""
-        limit, seconds = self.settings.max_request_bytes, self.settings.timeout_seconds
+        """Return the body, held to a limit that Ray Serve lacks. A chunked one is counted as it comes."""
+        limit = self.settings.max_request_bytes
+        seconds = self.settings.timeout_seconds
         too_large = Refusal(
             413, f"The body is over {limit:,} bytes. Send less, or raise --max-request-bytes."
         )
@@ -74,12 +81,13 @@ class Gate:
         return bytes(content)
 
     async def read(self, *arguments: Any, light: bool = False) -> Response:
+        """Return a linker's answer to this action and its arguments."""
         return await self._ask(self.light if light else self.linker, "", *arguments)
 
     async def write(self, *arguments: Any) -> Response:
-        return await self._ask(
-            self.registrar, " The write may yet be stored, and repeating it is safe.", *arguments
-        )
+        """Return a registrar's answer to this action and its arguments."""
+        advice = " The write may yet be stored, and repeating it is safe."
+        return await self._ask(self.registrar, advice, *arguments)
 
     async def _ask(self, backend: Backend, advice: str, *arguments: Any) -> Response:
         seconds = self.settings.seconds_for(
@@ -93,5 +101,6 @@ class Gate:
 
 
 def respond(reply: Reply) -> Response:
+    """Return a reply as HTTP, with the headers that its status calls for."""
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(reply.status, {})
     return Response(reply.body, reply.status, headers | dict(reply.headers), reply.media_type)

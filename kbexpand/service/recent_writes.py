@@ -1,27 +1,19 @@
-"""What the web page needs beyond the public routes: drafts, and the list of writes."""
+"""The newest writes to a knowledge base, as the web page lists them."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from kbexpand.linking.suggestions import Suggestions
-from kbexpand.records.core import Document, Entity
 from kbexpand.store.history import at_version, committed_at, differences, kept_versions, rows_at
 from kbexpand.store.rows import Row
 from kbexpand.store.snapshot import Snapshot
 
-_VERSIONS, _NAMED, _DRAFTS = 10, 3, 200
+_VERSIONS = 10
+_NAMED = 3
+"""The changes of one write that are named. The others are only counted."""
 
 
-def drafts_for(linked: Iterable[Document], snapshot: Snapshot) -> list[Entity]:
-    suggestions = Suggestions()
-    for document in linked:
-        suggestions.add(document)
-    return suggestions.drafts(snapshot, limit=_DRAFTS)
-
-
-def writes(snapshot: Snapshot, after: int, before: int | None, with_labels: bool) -> dict[str, Any]:
-    """What the newest versions between these two did, newest first. `older` is the next page's `before`.
+def recent_writes(snapshot: Snapshot, after: int, before: int | None, with_labels: bool) -> dict[str, Any]:
+    """Return what the newest versions between these two did. `older` is the next page's `before`.
 
     What a label says is from a user's document, so it is given only `with_labels`.
     """
@@ -36,10 +28,12 @@ def writes(snapshot: Snapshot, after: int, before: int | None, with_labels: bool
 
 
 def _write(snapshot: Snapshot, version: int, with_labels: bool) -> dict[str, Any]:
-    old, new = (at_version(snapshot.dataset, v) for v in (version - 1, version))
+    old = at_version(snapshot.dataset, version - 1)
+    new = at_version(snapshot.dataset, version)
     changes = differences(old, new)
     some = changes.slice(0, _NAMED)
-    was, now = rows_at(old, some["before"]), rows_at(new, some["after"])
+    was = rows_at(old, some["before"])
+    now = rows_at(new, some["after"])
     named = [_change(c["change"], was.get(c["id"]), now.get(c["id"]), with_labels) for c in some.to_pylist()]
     for change in named:
         if change and change.get("into"):
@@ -60,7 +54,8 @@ def _named(snapshot: Snapshot, entity_id: str) -> dict[str, str]:
 
 def _change(kind: str | None, was: Row | None, now: Row | None, with_labels: bool) -> dict[str, Any] | None:
     rows = [row for row in (now, was) if row]
-    if label := next((row.label for row in rows if row.label), None):
+    label = next((row.label for row in rows if row.label), None)
+    if label:
         kind = "taught" if now and now.label else "forgotten"
         if not with_labels:
             return {"change": kind}
