@@ -6,7 +6,7 @@ import pytest
 from helpers import document, shared_data
 
 from kbexpand import Entity, KnowledgeBase
-from kbexpand.kb import base, install
+from kbexpand.kb import base_choice, install
 from kbexpand.sources.catalogue import read_catalogue
 from kbexpand.sources.language import is_english
 from kbexpand.store.store import Store
@@ -74,8 +74,8 @@ def other_base(tiny_base, tmp_path_factory):
 def bases(tiny_base, other_base, monkeypatch):
     """Two small models stand in for the default bases."""
     monkeypatch.setattr(install, "ENGLISH_BASE", tiny_base)
-    monkeypatch.setattr(base, "ENGLISH_BASE", tiny_base)
-    monkeypatch.setattr(base, "MULTILINGUAL_BASE", other_base)
+    monkeypatch.setattr(base_choice, "ENGLISH_BASE", tiny_base)
+    monkeypatch.setattr(base_choice, "MULTILINGUAL_BASE", other_base)
     return {"english": tiny_base, "multilingual": other_base}
 
 
@@ -92,7 +92,7 @@ def test_the_first_registration_chooses_once_and_says_so(
     bases, tmp_path, monkeypatch, first, later, chosen, other
 ):
     said = []
-    monkeypatch.setattr(base.log, "warning", lambda _, message: said.append(message))
+    monkeypatch.setattr(base_choice.log, "warning", lambda _, message: said.append(message))
     kb, reader = KnowledgeBase.create(tmp_path / "kb"), KnowledgeBase(tmp_path / "kb")
     assert reader.search("Hammer") == []
     kb.register([])
@@ -125,9 +125,9 @@ def test_a_choice_that_was_killed_midway_is_made_again(bases, tmp_path, monkeypa
         install_model(*arguments)
         raise KeyboardInterrupt
 
-    kb, install_model = KnowledgeBase.create(tmp_path / "kb"), install.install_model
+    kb, install_model = KnowledgeBase.create(tmp_path / "kb"), Store.install_model
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(install, "install_model", killed)
+        patch.setattr(Store, "install_model", killed)
         kb.register(GERMAN)
     kb.register(GERMAN)
     assert base_of(tmp_path / "kb") == bases["multilingual"]

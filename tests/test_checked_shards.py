@@ -6,7 +6,7 @@ import pytest
 from helpers import document, linked_ids
 
 from kbexpand import KnowledgeBase
-from kbexpand.store import shelf, upkeep
+from kbexpand.store import shard_folders, upkeep
 from kbexpand.store.store import Store
 
 
@@ -29,8 +29,8 @@ def test_a_changed_index_gives_no_wrong_link_though_its_size_and_time_are_the_sa
 
 
 def test_an_unchanged_index_is_read_through_once_a_day(merged, tmp_path, monkeypatch):
-    read, checksums = [], shelf._checksums
-    monkeypatch.setattr(shelf, "_checksums", lambda folder: read.append(folder) or checksums(folder))
+    read, checksums = [], shard_folders._checksums
+    monkeypatch.setattr(shard_folders, "_checksums", lambda folder: read.append(folder) or checksums(folder))
     assert (list(Store(tmp_path / "kb").last.merged), read) == ([merged], [])
     (note,) = (tmp_path / "cache/intact").iterdir()
     os.utime(note, (0, note.stat().st_mtime - 25 * 3600))

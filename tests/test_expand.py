@@ -4,7 +4,7 @@ import pytest
 from helpers import SAMPLE, cosine, read_lines, running, write_lines
 
 from kbexpand import Entity, InputError, KnowledgeBase
-from kbexpand.kb import losses
+from kbexpand.kb import import_checks
 from kbexpand.kb.chunks import ChunkWriter, chunks
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import save_model
@@ -129,7 +129,7 @@ def test_a_loss_in_over_half_of_a_source_needs_force(run, empty_kb, tmp_path, mo
         status, _, error = update(changed, rows)
         assert status != 0 and loss in error and "--force" in error
     with monkeypatch.context() as patch:
-        patch.setattr(losses, "_SAMPLE", 20)
+        patch.setattr(import_checks, "_SAMPLE", 20)
         assert "description of about 100" in update("id,name,desc,kind", rows, "--dry-run")[2]
     blank = [row.replace("about", "") for row in rows]
     assert "description of 51 of" in update(header, blank[:51] + rows[51:])[2]

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -11,9 +13,7 @@ from helpers import ROOT, document, linked_ids
 from safetensors.torch import load_file, save_file
 
 from kbexpand import InputError, KnowledgeBase
-from kbexpand.kb.incoming import Incoming
 from kbexpand.kb.install import install
-from kbexpand.kb.renames import redirect
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.sentences import embed
 from kbexpand.model.adapter.model import AdapterModel
@@ -24,8 +24,7 @@ from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.store.likeness import nearest_names
-from kbexpand.store.rows import Redirect
-from kbexpand.store.store import KB, Store
+from kbexpand.store.store import KB
 
 
 def unpack(version, folder):
@@ -67,19 +66,41 @@ def test_a_newer_format_is_refused_by_name(run, stored, kind, folder):
     assert (status, f"{folder} is a {kind.noun} of format 99" in message) == (2, True)
 
 
-def test_it_keeps_its_format_until_it_holds_what_that_format_lacks(stored):
+def test_reading_leaves_the_folder_as_it_is_and_the_first_write_upgrades_it(stored):
     kb = KnowledgeBase(stored / "kb")
+    before = KB.read(stored / "kb")
+    assert (linked_ids(kb, document("Item 7", "Item 7")), KB.read(stored / "kb")) == (["e7"], before)
     kb.register([{"id": "e1", "name": "Item 1", "aliases": ["One"]}])
-    assert KB.read(stored / "kb")["format_version"] == 1
-    redirect(Store(stored / "kb"), Incoming(None, "job"), {"old": Redirect(redirect="e1")})
-    assert KB.read(stored / "kb")["format_version"] == 2
-    kb.edit("e3", description="Mine.")
-    assert KB.read(stored / "kb")["format_version"] == 3
-    kb.merge("e2", "e1")
-    assert KB.read(stored / "kb")["format_version"] == 4
-    kb.teach([{"text": "Item", "mentions": [{"start": 0, "end": 4, "entity": None}]}])
-    assert KB.read(stored / "kb")["format_version"] == 5
-    assert KnowledgeBase(stored / "kb").get("old").aliases[0] == "One"
+    assert KB.read(stored / "kb") == before | {"format_version": KB.version}
+
+
+def test_a_running_writer_stops_once_a_later_release_has_written(stored):
+    kb, later = KnowledgeBase(stored / "kb"), KnowledgeBase(stored / "kb")
+    kb.register([{"id": "a", "name": "A"}])
+    later.register([{"id": "b", "name": "B"}])
+    KB.write(stored / "kb", **KB.read(stored / "kb") | {"format_version": 99})
+    with pytest.raises(InputError, match="Upgrade kbexpand"):
+        kb.register([{"id": "c", "name": "C"}])
+
+
+READ_ONLY = """
+import sys
+from kbexpand import KnowledgeBase
+for path in sys.argv[1:]:
+    (linked,) = KnowledgeBase(path).link([{"text": "Item 7", "mentions": [{"start": 0, "end": 6}]}], top_k=1)
+    print(linked.mentions[0].alternatives[0].id)
+"""
+
+
+def test_each_format_opens_on_a_disk_that_may_only_be_read(tmp_path):
+    kbs = [unpack(name, tmp_path / name) / "kb" for name in "1234"]
+    kbs += [unpack(name, unpack(4, tmp_path / name)) / "kb" for name in ("kb-3", "kb-4", "kb-5")]
+    script = 'mount --bind -o ro "$0" "$0" && ! touch "$0/probe" 2>/dev/null && exec "$@"'
+    read_only = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    if not shutil.which("unshare") or subprocess.run([*read_only, "true"]).returncode:
+        pytest.skip("this user cannot mount a folder in a private namespace")
+    ran = subprocess.run([*read_only, sys.executable, "-c", READ_ONLY, *kbs], capture_output=True, text=True)
+    assert ran.stdout.split() == ["e7"] * len(kbs), ran.stderr
 
 
 def test_a_model_of_format_1_keeps_its_scorer_and_its_rows(stored):
@@ -117,7 +138,6 @@ def test_an_earlier_knowledge_base_gains_retrieval_by_spelling_and_meaning(tmp_p
     assert "Item 7" not in embedded  # The first process saved it.
     assert view.fact(nearest_names(view, embed(model, ["Quartermaster"]), 1)[0][0], "id") == "late"
     assert all(part.shard.name_table.embeddings.codes.any(axis=1).all() for part in view.parts.values())
-    assert KB.read(tmp_path / "kb")["format_version"] == min(version, 2)
 
 
 @pytest.mark.parametrize("trained", [False, True])

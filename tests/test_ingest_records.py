@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbexpand import Entity, InputError
-from kbexpand.kb.base import default_base
+from kbexpand.kb.base_choice import default_base
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.sources.corpus import Corpus

@@ -10,7 +10,7 @@ from test_ingest_wikipedia import export
 
 from generate_wikidata import main as generate
 from kbexpand import Entity, InputError
-from kbexpand.kb.base import default_base
+from kbexpand.kb.base_choice import default_base
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.pipelines import wikidata
 from kbexpand.pipelines.wikidata import ingest_wikidata

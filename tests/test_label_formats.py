@@ -6,7 +6,7 @@ import pytest
 from helpers import shared_data
 
 from kbexpand import Document, InputError
-from kbexpand.kb.label_ids import use_own_ids
+from kbexpand.kb.label_ids import use_stored_ids
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.store import Store
 
@@ -101,5 +101,5 @@ def test_a_label_may_name_an_entity_by_another_of_its_ids(empty_kb, tmp_path):
     own = {"OMIM:1": "a", "Q7": "a", "São Paulo": "b", "MESH:D000001": "D000001"}
     own |= {kept: kept for kept in ("a", "X:1", "1", "Q77", None)}
     document = Document(text="x", mentions=[{"start": 0, "end": 1, "entity": id_} for id_ in own])
-    use_own_ids(Store(tmp_path / "kb").snapshot(), [document])
+    use_stored_ids(Store(tmp_path / "kb").snapshot(), [document])
     assert [mention.entity for mention in document.mentions] == list(own.values())

@@ -7,8 +7,8 @@ from helpers import document, write_lines
 from writing import changed_nothing
 
 from kbexpand import Entity, InputError
+from kbexpand.kb.departures import redirect
 from kbexpand.kb.incoming import Incoming
-from kbexpand.kb.renames import redirect
 from kbexpand.kb.writer import Writer, remove
 from kbexpand.store.rows import Redirect
 from kbexpand.store.verify import faults

@@ -17,7 +17,7 @@ from kbexpand.service.background import BackgroundUpkeep
 from kbexpand.store import likeness, upkeep, vector_index
 from kbexpand.store.repair import repair
 from kbexpand.store.rows import combine
-from kbexpand.store.shelf import Shelf
+from kbexpand.store.shard_folders import ShardFolders
 from kbexpand.store.store import Store
 from kbexpand.store.verify import faults
 
@@ -81,7 +81,7 @@ def test_a_merge_changes_no_answer_and_no_version(store, small_sizes):
     after = store.snapshot()
     assert (after.version, len(after.parts)) == (before.version, len(before.parts) - 2)
     assert answers(after) == answers(before) == answers(Store(store.path).snapshot())
-    assert [folder.name for folder in store.shelf.root.iterdir()] == ["merged.v5"]
+    assert [folder.name for folder in store.shards.root.iterdir()] == ["merged.v5"]
     assert list(faults(store)) == []
 
 
@@ -207,11 +207,11 @@ def test_the_quantised_search_finds_the_nearest_of_the_rows_that_a_filter_keeps(
 
 
 def test_a_reader_that_lists_just_before_a_merge_rebuilds_nothing(store, small_sizes, monkeypatch):
-    listings, merged = iter([frozenset()]), Shelf.merged
+    listings, merged = iter([frozenset()]), ShardFolders.merged
     upkeep.merge_shards(store)
-    monkeypatch.setattr(Shelf, "merged", lambda shelf, fresh=False: next(listings, merged(shelf)))
+    monkeypatch.setattr(ShardFolders, "merged", lambda shards, fresh=False: next(listings, merged(shards)))
     assert answers(Store(store.path).snapshot()) == answers(store.snapshot())
-    assert len(list(store.shelf.root.iterdir())) == 1
+    assert len(list(store.shards.root.iterdir())) == 1
 
 
 @pytest.mark.parametrize("name", ["entities-lists.faiss", "vectors.npy", "ids.npy", "words.npy"])
@@ -228,7 +228,7 @@ def test_verify_finds_a_damaged_merged_shard_which_is_then_rebuilt(store, small_
 
 def test_a_cut_off_index_is_named_and_not_used(store, small_sizes, caplog):
     upkeep.merge_shards(store)
-    (index,) = store.shelf.root.glob("*/*/entities-lists.faiss")
+    (index,) = store.shards.root.glob("*/*/entities-lists.faiss")
     index.write_bytes(index.read_bytes()[:1000])
     assert KnowledgeBase(store.path).search("e7")[0].id == "e7"
     assert f"{index.parent.name} is damaged, so it is not used" in caplog.text

@@ -5,7 +5,7 @@ import json
 import pytest
 from helpers import document, write_lines
 
-from kbexpand.kb.reach import Reach
+from kbexpand.kb.affected import AffectedDocuments
 
 TEXTS = [
     document("The Sun is a star.", "Sun"),
@@ -66,19 +66,19 @@ def test_only_touched_documents_are_linked_again(sample_kb, sample_path, run, tm
 def test_a_change_reaches_only_names_that_stand_together_and_mentions_without_an_exact_link(sample_kb):
     engine, since = sample_kb._engine, sample_kb.info()["version"]
     sample_kb.register([{"id": "new", "name": "Gold Coast Railway"}])
-    reach = Reach(engine.installed, engine.store.snapshot(), since)
+    affected = AffectedDocuments(engine.installed, engine.store.snapshot(), since)
     texts = "the railways of the Gold Coast", f"Gold was found on the coast, {'far ' * 9}from any railway."
-    assert [reach.is_named_in(text) for text in (*texts, *texts, "a coast")] == [1, 0, 1, 0, 0]
+    assert [affected.is_named_in(text) for text in (*texts, *texts, "a coast")] == [1, 0, 1, 0, 0]
     mentions = ("Gold", "Gold"), ("Gold", None), ("Gold Cost", "Gold")
-    assert [reach.is_settled(*mention) for mention in mentions] == [True, False, False]
+    assert [affected.is_settled(*mention) for mention in mentions] == [True, False, False]
 
 
 def test_a_change_reaches_a_text_that_has_only_an_irregular_form_of_the_name(sample_kb):
     engine = sample_kb._engine
     since = sample_kb.info()["version"]
     sample_kb.register([{"id": "new", "name": "Goose"}])
-    reach = Reach(engine.installed, engine.store.snapshot(), since)
-    assert [reach.is_named_in(text) for text in ("two geese", "two ducks")] == [True, False]
+    affected = AffectedDocuments(engine.installed, engine.store.snapshot(), since)
+    assert [affected.is_named_in(text) for text in ("two geese", "two ducks")] == [True, False]
 
 
 def test_diff_tells_a_changed_link_and_refuses_what_is_not_linked(run, tmp_path):

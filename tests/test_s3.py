@@ -18,7 +18,7 @@ from kbexpand.service.handlers import Handlers
 from kbexpand.service.replies import Conditions
 from kbexpand.service.settings import Settings
 from kbexpand.sources.corpus import CORPUS
-from kbexpand.store import upkeep
+from kbexpand.store import shard_folders, upkeep
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.store import Change, Store
 from kbexpand.store.table import storage_options
@@ -201,7 +201,7 @@ def test_calls_back_off_until_the_throttling_ends(s3, store, monkeypatch):
 @pytest.mark.parametrize("keep", [0, 200])
 def test_a_torn_manifest_is_still_damage(store, keep):
     versions = store.path / "entities.lance" / "_versions"
-    manifest = min(path for path in versions.iterdir() if path.name.endswith(".manifest"))
+    manifest = versions / min(versions.files())
     manifest.write_bytes(manifest.read_bytes()[:keep])
     with pytest.raises(Damaged, match="kbexpand repair"):
         Store(store.path)
@@ -234,8 +234,8 @@ def test_the_table_and_the_files_follow_a_profile(s3, address, tiny_base, tmp_pa
 def test_a_shard_s_archive_cannot_write_outside_its_folder(store):
     with (store.path / "shards" / "x.tar").open("wb") as file, tarfile.TarFile(None, "w", file) as tar:
         tar.addfile(tarfile.TarInfo("../escaped"))
-    store.shelf.fetch(store.shelf.root / "x")
-    assert not list(store.shelf.root.iterdir())
+    store.shards.fetch(store.shards.root / "x")
+    assert not list(store.shards.root.iterdir())
 
 
 def test_a_folder_is_replaced_whole_and_another_kind_is_left_alone(address, tiny_base):
@@ -263,3 +263,14 @@ def test_a_folder_is_replaced_whole_and_another_kind_is_left_alone(address, tiny
 def test_a_wrong_address_is_explained(s3, kb, message):
     with pytest.raises(InputError, match=message):
         KnowledgeBase(kb)
+
+
+def test_a_link_takes_one_call_and_a_new_entity_seven(s3, address, tiny_base, monkeypatch):
+    monkeypatch.setattr(shard_folders, "_SECONDS_BETWEEN_LISTINGS", 600)
+    kb = KnowledgeBase.create(address, tiny_base)
+    kb.register([{"id": "a", "name": "Alpha"}])
+    before = s3.calls
+    kb.register([{"id": "b", "name": "Beta"}])
+    registered = s3.calls
+    assert linked_ids(kb, document("Beta", "Beta")) == ["b"]
+    assert (registered - before, s3.calls - registered) == (7, 1)

@@ -13,7 +13,7 @@ from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.files import locks
 from kbexpand.files.s3 import any_path
 from kbexpand.kb.chunks import ChunkWriter
-from kbexpand.kb.claims import Claim
+from kbexpand.kb.incoming import Claim
 from kbexpand.kb.rollback import roll_back
 from kbexpand.kb.writer import Writer
 from kbexpand.pipelines import expand as expanding

@@ -4,7 +4,7 @@ import pytest
 from helpers import document
 from writing import imported
 
-from kbexpand.kb.claims import Claim
+from kbexpand.kb.incoming import Claim
 from kbexpand.store.verify import faults
 
 FILE = {"a": "Alpha", "b": "Beta", "c": "Gamma"}

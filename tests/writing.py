@@ -15,7 +15,8 @@ def imported(kb, names, source="shop", sync=False, **options):
     """Import entities as `expand` does, with no Ray. `names` has each id's name, or its fields."""
     store, installed = kb._engine.store, kb._engine.installed
     snapshot = store.snapshot()
-    stale = sorted(set(snapshot.ids_from(source).to_pylist()) - set(names)) if sync else []
+    held = snapshot.still_from(source, snapshot.entities("id")["id"].to_pylist())
+    stale = sorted(set(held) - set(names)) if sync else []
     entities = [
         Entity(id=id_, **({"name": given} if isinstance(given, str) else given))
         for id_, given in names.items()

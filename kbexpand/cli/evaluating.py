@@ -149,12 +149,12 @@ def _open(
     kb: AnyPath, documents: list[Document], version: int | None = None, trainable: bool = False
 ) -> tuple["Model", "Snapshot"]:
     from kbexpand.kb.install import InstalledModel
-    from kbexpand.kb.label_ids import use_own_ids
+    from kbexpand.kb.label_ids import use_stored_ids
     from kbexpand.store.store import Store
 
     store = Store(kb)
     snapshot = store.snapshot() if version is None else store.earlier(version)
-    use_own_ids(snapshot, documents)
+    use_stored_ids(snapshot, documents)
     return InstalledModel(store).model(snapshot, trainable), snapshot
 
 

@@ -22,9 +22,9 @@ from kbexpand.files.outputs import check_apart, check_place_of_file, size_of
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.history import Forgotten, at_version, descends_from, differences, history_of
+from kbexpand.store.history import Forgotten, at_version, descends_from, differences
 from kbexpand.store.store import Store
-from kbexpand.store.table import MODEL_KEY
+from kbexpand.store.table import MODEL_KEY, history_of
 
 log = logging.getLogger(__name__)
 

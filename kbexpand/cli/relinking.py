@@ -9,7 +9,7 @@ from pathlib import Path
 from kbexpand.cli.documents import BatchLinker
 from kbexpand.cli.formats import LinkWriter, WrittenDocument, read_output
 from kbexpand.files.folders import file_draft
-from kbexpand.kb.reach import Reach
+from kbexpand.kb.affected import AffectedDocuments
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.store.snapshot import Snapshot
@@ -28,7 +28,7 @@ class Relinker:
         """Return the numbers of the documents to link again, or raise InputError if that cannot be told."""
         if not self.linker.reader.is_repeatable:
             raise InputError("the documents come through a pipe.")
-        changes = Reach(self.linker.engine.installed, now, since)
+        changes = AffectedDocuments(self.linker.engine.installed, now, since)
         touched = set()
         by_surface = defaultdict(list)
         for number, (document, written) in enumerate(self._pairs()):

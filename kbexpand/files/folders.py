@@ -29,6 +29,8 @@ _CONTENT = "content-"
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of stored folder, which is known by its manifest."""
+
     noun: str
     manifest: str
     version: int
@@ -37,18 +39,16 @@ class Format:
     """Prefixes of what a killed writer leaves in S3, where the manifest comes last."""
 
     def holds(self, folder: AnyPath) -> bool:
+        """Return whether a folder has this kind's manifest."""
         return (folder / self.manifest).is_file()
 
     def write(self, folder: AnyPath, **fields: Any) -> None:
+        """Write the manifest, which is of the present format unless `fields` names another."""
         manifest = json.dumps({"format_version": self.version, **fields}, indent=2) + "\n"
         whole_file(folder / self.manifest, manifest.encode())
 
-    def upgrade(self, folder: AnyPath, version: int) -> None:
-        """Mark a folder as having this version, where the older one is a subset of it."""
-        if (manifest := self.read(folder))["format_version"] < version:
-            self.write(folder, **manifest | {"format_version": version})
-
     def read(self, folder: AnyPath) -> dict[str, Any]:
+        """Return the manifest. One that is absent, damaged or of a later release raises InputError."""
         if not self.holds(folder):
             fault = f"it has no {self.manifest}" if folder.exists() else "it does not exist"
             raise InputError(
@@ -69,7 +69,7 @@ class Format:
         return manifest
 
     def content(self, folder: AnyPath) -> AnyPath:
-        """Where the files of a folder of this kind are."""
+        """Return where the files of a folder of this kind are."""
         return folder / self.read(folder).get("content", "")
 
     def check_target(self, folder: AnyPath) -> None:
@@ -89,7 +89,7 @@ class Format:
 
     @contextmanager
     def writing(self, target: AnyPath) -> Iterator[Path]:
-        """A draft on this machine, which takes the place of `target` only if the block succeeds.
+        """Give a draft on this machine, which takes the place of `target` only if the block succeeds.
 
         A target that `check_target` refuses is refused at once. Files that are put there later are kept.
         """
@@ -152,7 +152,7 @@ def whole_file(path: AnyPath, content: bytes) -> None:
 
 @contextmanager
 def file_draft(path: Path) -> Iterator[BinaryIO]:
-    """A file to fill. It is synced and becomes `path` only if the block succeeds."""
+    """Give a file to fill. It is synced and becomes `path` only if the block succeeds."""
     draft = _hidden_beside(path.resolve())
     try:
         with create_like(draft, path) as file:
@@ -179,7 +179,7 @@ def put_in_place(draft: Path, target: Path) -> None:
 
 @contextmanager
 def whole_folder(target: Path) -> Iterator[Path]:
-    """A draft to fill. It is synced and becomes `target` only if the block succeeds.
+    """Give a draft to fill. It is synced and becomes `target` only if the block succeeds.
 
     A `target` that another process finished first is kept instead.
     """
@@ -215,6 +215,7 @@ def _sync_tree(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 
 def duration(seconds: float) -> str:
+    """Return a time in words, such as '2 min 5 s'."""
     minutes, seconds = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
@@ -26,9 +27,10 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def status(log_every: float = 0) -> Iterator[Callable[[float, str], None]]:
-    """Gives a function that shows the share that is done, and a text."""
+    """Give a function that shows the share that is done, and a text."""
     hidden = not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty())
-    layout, logged = "{percentage:3.0f}% |{bar:20}| {desc}", time.monotonic()
+    layout = "{percentage:3.0f}% |{bar:20}| {desc}"
+    logged = time.monotonic()
     columns = 0 if hidden else os.get_terminal_size(sys.stderr.fileno()).columns  # Some terminals say 0.
     with tqdm(
         total=1, disable=hidden, leave=False, bar_format=layout, ncols=(columns or 80) - 1, nrows=9
@@ -54,10 +56,12 @@ class _Pace:
         self._first_done = 0
 
     def seconds_left(self, done: int, total: int) -> float | None:
-        """None while it is too early to tell."""
+        """Return the time that is left, or None while it is too early to tell."""
         if not self._first_done:
-            self._first_done, self._first_at = done, time.monotonic()
-        since, more = time.monotonic() - self._first_at, done - self._first_done
+            self._first_done = done
+            self._first_at = time.monotonic()
+        since = time.monotonic() - self._first_at
+        more = done - self._first_done
         # Workers that start together finish their first chunks together, which says nothing of the rate.
         if not more or 5 * since < self._first_at - self._began:
             return None
@@ -66,8 +70,9 @@ class _Pace:
 
 @contextmanager
 def counting(noun: str, total: int | None, log_every: float = 10) -> Iterator[Callable[[int], None]]:
-    """Gives a function that counts so many more as done."""
-    done, pace = 0, _Pace()
+    """Give a function that counts so many more as done."""
+    done = 0
+    pace = _Pace()
     with status(log_every) as show:
 
         def advance(count: int) -> None:
@@ -86,6 +91,7 @@ def counting(noun: str, total: int | None, log_every: float = 10) -> Iterator[Ca
 
 
 def counted(items: Sequence[Item], noun: str) -> Iterator[Item]:
+    """Yield the items, and count each as done once the next is asked for."""
     with counting(noun, len(items)) as advance:
         for item in items:
             yield item

@@ -8,37 +8,33 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from kbexpand.records.errors import InputError, StorageError, storage_errors
-
-if TYPE_CHECKING:
-    from pyarrow.fs import FileInfo
-
-Answer = TypeVar("Answer")
 
 SILENCE = 6.0
 """Seconds that the server may send nothing before a call fails. A call is tried four times at most."""
 _PAUSES = (0.25, 0.5, 1, 2, 4)
-"""Seconds between the tries of a throttled call. pyarrow's own tries are over in half a second."""
+"""Seconds between the tries of a throttled call."""
 PROBE = ".conditional-put"
 """The empty object by which a server is tested."""
+_BUFFER = 2**25
 
 
 class Server(NamedTuple):
-    """None leaves a setting to AWS."""
+    """Where S3 is. None leaves a setting to AWS."""
 
     endpoint: str | None
     region: str | None
 
 
 def server() -> Server:
-    """What the AWS variables and the profile name. Lance and pyarrow each read only some of those."""
+    """Return what the AWS variables and the profile name. Lance and pyarrow each read only some of those."""
     return _server(_variables())
 
 
@@ -89,6 +85,7 @@ def _boto_client(variables: frozenset[tuple[str, str]], silence: float, process:
         connect_timeout=silence,
         read_timeout=silence,
         retries={"mode": "standard", "total_max_attempts": 3},
+        max_pool_connections=64,  # Each of the service's threads asks for the newest version.
         request_checksum_calculation="when_required",  # Many other servers refuse Amazon's newer checksums.
     )
     return Session().client("s3", region, endpoint_url=endpoint, config=config)
@@ -107,8 +104,18 @@ class Tagged(NamedTuple):
     tag: str
 
 
+class Listed(NamedTuple):
+    """An object as a listing gives it. Its name is relative to the folder that was listed."""
+
+    name: str
+    written_at: float
+    tag: str
+
+
 @dataclass(frozen=True, order=True)
 class S3Path:
+    """An object, or the folder of all the objects whose keys begin with this one and a slash."""
+
     key: str
     """The bucket, a slash, and the rest."""
 
@@ -123,8 +130,13 @@ class S3Path:
         return self.key.rpartition("/")[2]
 
     @property
+    def bucket(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
     def filesystem(self) -> Any:
-        return _filesystem(self.key.partition("/")[0], _variables(), SILENCE, os.getpid())
+        """pyarrow's client, for Parquet's readers and for Ray Train. It cannot write safely."""
+        return _filesystem(self.bucket, _variables(), SILENCE, os.getpid())
 
     @property
     def cache(self) -> Path:
@@ -138,41 +150,41 @@ class S3Path:
         return S3Path(self.key.removesuffix(self.name) + name)
 
     def is_file(self) -> bool:
-        return self._call(lambda: self.filesystem.get_file_info(self.key)).is_file
+        found = self._call(lambda client, where: client.head_object(**where), none_for=[HTTPStatus.NOT_FOUND])
+        return found is not None
 
     def exists(self) -> bool:
-        return self.is_file() or bool(self._listing())
-
-    def iterdir(self) -> list["S3Path"]:
-        return [S3Path(info.path) for info in self._listing()]
+        return self.is_file() or bool(self.listing(most=1))
 
     def files(self) -> dict[str, float]:
-        """The relative path of each file under this one, and when it was written."""
-        infos = self._listing(recursive=True)
-        return {i.path.removeprefix(f"{self.key}/"): i.mtime.timestamp() for i in infos if i.is_file}
+        """Return the relative path of each file under this one, and when it was written."""
+        # pyarrow marks a folder by an empty object, whose name ends in a slash.
+        return {found.name: found.written_at for found in self.listing() if found.name.rpartition("/")[2]}
 
-    def _listing(self, recursive: bool = False) -> list["FileInfo"]:
-        from pyarrow.fs import FileSelector
+    def listing(self, most: int | None = None) -> list[Listed]:
+        """Return the objects under this path, at any depth, or the first so many of them."""
 
-        return self._call(lambda: self.filesystem.get_file_info(FileSelector(self.key, True, recursive)))
+        def list_objects(client: Any, where: dict[str, str]) -> list[Listed]:
+            prefix = f"{where['Key']}/"
+            limits = {"MaxItems": most, "PageSize": most}
+            paginator = client.get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self.bucket, Prefix=prefix, PaginationConfig=limits)
+            return [
+                Listed(found["Key"].removeprefix(prefix), found["LastModified"].timestamp(), found["ETag"])
+                for page in pages
+                for found in page.get("Contents", ())
+            ]
 
-    def _call(self, call: Callable[[], Answer]) -> Answer:
-        """It is repeated while the server throttles it."""
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                with storage_errors(self):
-                    return call()
-            except StorageError as error:
-                if error.errno != errno.EAGAIN or (pause := next(pauses, None)) is None:
-                    raise
-            time.sleep(pause)
+        return self._call(list_objects, none_for=[HTTPStatus.NOT_FOUND]) or []
 
     @contextmanager
     def open(self, mode: str) -> Iterator[BinaryIO]:
-        """A written object appears whole, and only if the block succeeds."""
+        """Give the object to read or to write. A written one appears whole, if the block succeeds."""
         if mode == "rb":
-            with self._call(lambda: self.filesystem.open_input_file(self.key)) as file, storage_errors(self):
+            with (
+                self._call(lambda *_: self.filesystem.open_input_file(self.key)) as file,
+                storage_errors(self),
+            ):
                 yield file
             return
         with tempfile.NamedTemporaryFile(prefix="kbexpand-") as draft:
@@ -181,44 +193,73 @@ class S3Path:
             self.upload(Path(draft.name))
 
     def upload(self, source: Path) -> None:
-        """All of a file, or nothing. pyarrow cannot abort an upload: it publishes what was sent so far."""
+        """Store all of a file, or nothing."""
 
-        def call(client: Any, bucket: str, key: str) -> None:
+        def send(client: Any, where: dict[str, str]) -> None:
             with source.open("rb") as file:
-                client.upload_fileobj(file, bucket, key)
+                client.upload_fileobj(file, **where)
 
-        self._boto_call(call)
+        self._call(send)
+
+    def download(self, target: Path) -> None:
+        def fetch(client: Any, where: dict[str, str]) -> None:
+            with closing(client.get_object(**where)["Body"]) as body, target.open("wb") as file:
+                shutil.copyfileobj(body, file, _BUFFER)
+
+        self._call(fetch)
+
+    def read_bytes(self) -> bytes:
+        return self._call(lambda client, where: client.get_object(**where)["Body"].read())
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.open("wb") as file:
+            file.write(content)
 
     def read_tagged(self) -> Tagged | None:
         """Return the object with its tag, or None if there is no such object."""
 
-        def call(client: Any, bucket: str, key: str) -> Tagged:
-            answer = client.get_object(Bucket=bucket, Key=key)
+        def read(client: Any, where: dict[str, str]) -> Tagged:
+            answer = client.get_object(**where)
             return Tagged(answer["Body"].read(), answer["ETag"])
 
-        return self._boto_call(call, none_for=[HTTPStatus.NOT_FOUND])
+        return self._call(read, none_for=[HTTPStatus.NOT_FOUND])
 
     def write_if(self, content: bytes, replacing: Tagged | None) -> bool:
         """Write the object only if it is still `replacing`, or still absent. Return whether it was."""
         condition = {"IfMatch": replacing.tag} if replacing else {"IfNoneMatch": "*"}
-
-        def call(client: Any, bucket: str, key: str) -> object:
-            return client.put_object(Bucket=bucket, Key=key, Body=content, **condition)
-
-        lost = [HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT]
-        return (
-            self._boto_call(call, none_for=[*lost, HTTPStatus.NOT_FOUND] if replacing else lost) is not None
+        refusals = [HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT]
+        if replacing:
+            refusals.append(HTTPStatus.NOT_FOUND)
+        answer = self._call(
+            lambda client, where: client.put_object(Body=content, **where, **condition), refusals
         )
+        return answer is not None
 
-    def _boto_call(
-        self, call: Callable[[Any, str, str], Answer], none_for: Sequence[int] = ()
-    ) -> Answer | None:
-        """For what pyarrow cannot do. The statuses in `none_for` are answers, and not failures."""
+    def unlink(self) -> None:
+        """Remove the object, if there is one."""
+        self._call(lambda client, where: client.delete_object(**where))
+
+    def _call(self, call: Callable[[Any, dict[str, str]], Any], none_for: Sequence[int] = ()) -> Any:
+        """Give `call` a client, and this object's bucket and key. It is repeated while it is throttled.
+
+        The statuses in `none_for` are answers, and not failures.
+        """
+        for pause in _PAUSES:
+            try:
+                return self._call_once(call, none_for)
+            except StorageError as error:
+                if error.errno != errno.EAGAIN:
+                    raise
+            time.sleep(pause)
+        return self._call_once(call, none_for)
+
+    def _call_once(self, call: Callable[[Any, dict[str, str]], Any], none_for: Sequence[int]) -> Any:
         from botocore.exceptions import BotoCoreError, ClientError
 
-        def translated() -> Answer | None:
+        client = _boto_client(_variables(), SILENCE, os.getpid())
+        with storage_errors(self):
             try:
-                return call(client, *self.key.split("/", 1))
+                return call(client, {"Bucket": self.bucket, "Key": self.key.partition("/")[2]})
             except ClientError as error:
                 status = error.response["ResponseMetadata"]["HTTPStatusCode"]
                 if status in none_for:
@@ -227,38 +268,17 @@ class S3Path:
             except BotoCoreError as error:
                 raise OSError(repr(error)) from error
 
-        client = _boto_client(_variables(), SILENCE, os.getpid())
-        return self._call(translated)
-
-    def download(self, target: Path) -> None:
-        def call() -> None:
-            with self.filesystem.open_input_file(self.key) as reader, target.open("wb") as writer:
-                shutil.copyfileobj(reader, writer, 2**25)
-
-        self._call(call)
-
-    def read_bytes(self) -> bytes:
-        def call() -> bytes:
-            with self.filesystem.open_input_file(self.key) as file:
-                return file.read()
-
-        return self._call(call)
-
-    def write_bytes(self, content: bytes) -> None:
-        with self.open("wb") as file:
-            file.write(content)
-
-    def unlink(self) -> None:
-        self._call(lambda: self.filesystem.delete_file(self.key))
-
 
 AnyPath = Path | S3Path
 
 
 def any_path(given: "str | os.PathLike[str] | S3Path") -> AnyPath:
+    """Return the folder or the s3:// address that a user has given."""
     text = str(given) if isinstance(given, S3Path) else os.fspath(given)
-    if match := re.fullmatch(r"s3:/+(.*)", text, re.IGNORECASE):  # `Path` makes one slash of two.
-        if len(names := [name for name in match[1].split("/") if name]) < 2 or {".", ".."} & set(names):
+    in_s3 = re.fullmatch(r"s3:/+(.*)", text, re.IGNORECASE)  # `Path` makes one slash of two.
+    if in_s3:
+        names = [name for name in in_s3[1].split("/") if name]
+        if len(names) < 2 or {".", ".."} & set(names):
             raise InputError(f"{text}: write it as s3://BUCKET/FOLDER.")
         return S3Path("/".join(names))
     if re.match(r"\w\w+://", text):
@@ -288,6 +308,7 @@ def _probe(probe: S3Path, server: Server) -> None:
 
 
 def copy_file(source: AnyPath, target: AnyPath) -> None:
+    """Copy a file, and make the folders above its copy."""
     if isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(source, S3Path) and isinstance(target, Path):
@@ -296,22 +317,37 @@ def copy_file(source: AnyPath, target: AnyPath) -> None:
         target.upload(source)
     else:
         with source.open("rb") as reader, target.open("wb") as writer:
-            shutil.copyfileobj(reader, writer, 2**25)
+            shutil.copyfileobj(reader, writer, _BUFFER)
 
 
 def copy_tree(source: AnyPath, target: AnyPath) -> None:
+    """Copy every file under a folder."""
     for name in files_under(source):
         copy_file(source / name, target / name)
 
 
 def files_under(folder: AnyPath) -> list[str]:
+    """Return the relative path of each file under a folder, at any depth."""
     if isinstance(folder, S3Path):
         return list(folder.files())
     return [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
 
 
 def remove_tree(folder: AnyPath) -> None:
+    """Remove a folder, if there is one."""
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
-    elif folder.exists():
-        folder._call(lambda: folder.filesystem.delete_dir(folder.key))
+        return
+    for found in folder.listing():
+        S3Path(f"{folder.key}/{found.name}").unlink()
+
+
+@contextmanager
+def on_this_machine(folder: AnyPath) -> Iterator[Path]:
+    """Give a folder itself or, if it is in S3, a copy that goes with the block."""
+    if isinstance(folder, Path):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
+        copy_tree(folder, Path(scratch))
+        yield Path(scratch)

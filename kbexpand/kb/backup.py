@@ -1,7 +1,6 @@
 """Copying one whole version of a knowledge base while it is served and written to. It imports no torch."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,16 +17,17 @@ from kbexpand.files.s3 import (
     S3Path,
     copy_file,
     copy_tree,
+    on_this_machine,
     remove_tree,
     require_conditional_puts,
 )
 from kbexpand.model.manifest import MODEL, model_faults
 from kbexpand.records.errors import Damaged, InputError, storage_errors
-from kbexpand.store.history import history_of, holding
-from kbexpand.store.shelf import Shelf, is_intact, shelf_of
+from kbexpand.store.history import holding
+from kbexpand.store.shard_folders import ShardFolders, is_intact, shard_folders_of
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
-from kbexpand.store.table import TABLE, open_table
+from kbexpand.store.table import TABLE, history_of, open_table
 from kbexpand.store.verify import faults_of
 
 _UNFINISHED = "unfinished-backup.lock"
@@ -45,7 +45,7 @@ def back_up(store: Store, out: AnyPath) -> Snapshot:
         snapshot = store.snapshot()
         model = f"models/{snapshot.model_id}"
         with holding(snapshot.dataset), storage_errors(out):
-            _copy_shards(snapshot, store.shelf, shelf_of(draft))  # First, since no hold keeps those.
+            _copy_shards(snapshot, store.shards, shard_folders_of(draft))  # First, since no hold keeps those.
             copy_tree(store.path / model, draft / model)
             for name in _files_of(snapshot.dataset):
                 copy_file(store.path / TABLE / name, draft / TABLE / name)
@@ -104,8 +104,8 @@ def _files_of(dataset: lance.LanceDataset) -> list[str]:
     return files.filter(pc.field("version") == dataset.version)["path"].to_pylist()
 
 
-def _copy_shards(snapshot: Snapshot, source: Shelf, target: Shelf) -> None:
-    """One that is damaged, or that a merge removes meanwhile, is left out. The copy then builds its own."""
+def _copy_shards(snapshot: Snapshot, source: ShardFolders, target: ShardFolders) -> None:
+    """One that is damaged, or that a merge removes meanwhile, is left out. The copy then builds it anew."""
     for folder in filter(Path.is_dir, snapshot.folders.values()):
         copy = target.root / folder.relative_to(source.root)
         with suppress(FileNotFoundError):
@@ -117,24 +117,14 @@ def _copy_shards(snapshot: Snapshot, source: Shelf, target: Shelf) -> None:
 
 
 def _verify(copy: AnyPath, fingerprint: str, origin: AnyPath) -> None:
-    shelf = shelf_of(copy)
+    shards = shard_folders_of(copy)
     with storage_errors(copy):
-        snapshot = Snapshot(open_table(copy), shelf, thorough=True)
-    with _on_this_machine(copy / "models" / snapshot.model_id) as model:
+        snapshot = Snapshot(open_table(copy), shards, thorough=True)
+    with on_this_machine(copy / "models" / snapshot.model_id) as model:
         found = model_faults(model)
-    found += [fault.message for fault in faults_of(snapshot, shelf, fingerprint)]
+    found += [fault.message for fault in faults_of(snapshot, shards, fingerprint)]
     if found:
         raise Damaged(
             f"the copy is damaged, so no backup was made. Run `kbexpand verify --kb {origin}`. "
             f"The first fault in the copy: {found[0]}"
         )
-
-
-@contextmanager
-def _on_this_machine(folder: AnyPath) -> Iterator[Path]:
-    if isinstance(folder, Path):
-        yield folder
-        return
-    with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
-        copy_tree(folder, Path(scratch))
-        yield Path(scratch)

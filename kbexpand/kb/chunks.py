@@ -9,8 +9,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.claims import Claim
-from kbexpand.kb.incoming import StoredIds
+from kbexpand.kb.incoming import Claim, StoredIds
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.writer import Writer
 from kbexpand.records.core import Entity, Record
@@ -34,10 +33,12 @@ class Tally(Record):
     """All the ids that were left alone because another source imported them while the job ran."""
 
     def record(self, outcome: str, ids: Sequence[str], count: int | None = None) -> None:
+        """Count these ids, or `count` entities of which they are examples."""
         self.counts[outcome] += len(ids) if count is None else count
         self.examples[outcome] = sorted([*self.examples[outcome], *ids])[:_EXAMPLES]
 
     def update(self, other: "Tally") -> None:
+        """Add what another chunk did."""
         for outcome, count in other.counts.items():
             self.record(outcome, other.examples[outcome], count)
         self.foreign += other.foreign
@@ -55,21 +56,25 @@ class Chunk:
         return self.length
 
     def read(self) -> list[Entity]:
+        """Return its entities."""
         return parse_entities(pa.concat_tables(map(read_part, self.parts)).slice(self.start, self.length))
 
 
 def chunks(corpus: Corpus, size: int) -> Iterator[Chunk]:
-    """Even chunks of at most `size` entities."""
-    parts, joined = corpus.entity_parts, commit_factor(corpus.entities)
-    for own in (parts[at : at + joined] for at in range(0, len(parts), joined)):
-        rows = sum(map(count_rows, own))
+    """Yield even chunks of at most `size` entities."""
+    parts = corpus.entity_parts
+    joined = commit_factor(corpus.entities)
+    for first in range(0, len(parts), joined):
+        group = parts[first : first + joined]
+        rows = sum(map(count_rows, group))
         length = math.ceil(rows / math.ceil(rows / size))
-        yield from (Chunk(own, start, min(length, rows - start)) for start in range(0, rows, length))
+        for start in range(0, rows, length):
+            yield Chunk(group, start, min(length, rows - start))
 
 
 @dataclass
 class ChunkWriter:
-    """Opens the store on first use, so it can be sent to a worker before that."""
+    """It opens the store on first use, so it can be sent to a worker before that."""
 
     kb: AnyPath
     corpus_name: str
@@ -96,9 +101,9 @@ class ChunkWriter:
             entity.id = self.stored_ids.of(entity.id)
             if self.corpus_name in entity.counts:
                 entity.counts[self.source] = entity.counts.pop(self.corpus_name)
-        writer, tally = self._writer, Tally()
+        writer = self._writer
         plan = writer.plan(writer.store.snapshot(), entities) if self.dry_run else writer.put(entities)[1]
-        tally.foreign = plan.outcomes.pop("kept_foreign", [])
+        tally = Tally(foreign=plan.outcomes.pop("kept_foreign", []))
         for outcome, ids in plan.outcomes.items():
             tally.record(outcome, ids)
         return tally

@@ -1,8 +1,8 @@
 """Copying a knowledge base to another model, round by round, while it is being written to."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
 
 import lance
 import pyarrow as pa
@@ -10,12 +10,14 @@ import pyarrow as pa
 from kbexpand.files.s3 import AnyPath
 from kbexpand.kb.install import InstalledModel
 from kbexpand.kb.row_encoder import RowEncoder
-from kbexpand.records.core import Record
+from kbexpand.migrations.copies import history_of_unnoted
+from kbexpand.records.core import Record, to_json
 from kbexpand.records.errors import InputError
-from kbexpand.store.history import at_version, committed_at, descends_from, history_of, kept_versions, rows_at
-from kbexpand.store.replay import ROWS_IN_COMMIT, Replayed, in_commits, replay
-from kbexpand.store.store import Store
-from kbexpand.store.table import open_table
+from kbexpand.store.history import at_version, descends_from, rows_at
+from kbexpand.store.rows import Row
+from kbexpand.store.snapshot import Snapshot
+from kbexpand.store.store import ROWS_IN_COMMIT, Change, Store
+from kbexpand.store.table import history_of, open_table
 from kbexpand.store.upkeep import commit_factor, compact
 
 _KEY = "kbexpand.copy"
@@ -28,7 +30,7 @@ class Round(Record):
     since: int = 0
     until: int = 0
     history: str = ""
-    """That of version `until`. The first releases noted none."""
+    """That of version `until`."""
 
     @classmethod
     def of(cls, copy: Store, origin: AnyPath) -> "Round":
@@ -40,7 +42,7 @@ class Round(Record):
             raise InputError(f"{copy.path} is not a copy of {origin}. Give a new path as --out.")
         newest = open_table(origin)
         if found.until and not found.history:
-            found.history = _history_before(newest, found.until, _noted_at(snapshot.dataset))
+            found.history = history_of_unnoted(newest, found.until, snapshot.dataset, _KEY)
         found.check(newest)
         return found
 
@@ -57,21 +59,8 @@ class Round(Record):
         return Round(origin=self.origin, since=self.until, until=newest.version, history=history_of(newest))
 
     def note(self, copy: Store) -> None:
+        """Commit it to the copy, so that a killed job goes on from there."""
         copy.configure({_KEY: self.model_dump_json()})
-
-
-def _noted_at(copy: lance.LanceDataset) -> float:
-    """When the copy's present note was committed, as far as the versions that it keeps can tell."""
-    noted = copy.config()[_KEY]
-    versions = (copy.checkout_version(version) for version in reversed(kept_versions(copy)))
-    return min(map(committed_at, takewhile(lambda version: version.config().get(_KEY) == noted, versions)))
-
-
-def _history_before(origin: lance.LanceDataset, version: int, moment: float) -> str:
-    """For a note with no history: a version that was committed after the note is not the one it means."""
-    if version in kept_versions(origin) and committed_at(meant := origin.checkout_version(version)) <= moment:
-        return history_of(meant)
-    return ""
 
 
 @dataclass(frozen=True)
@@ -86,13 +75,23 @@ class Chunk:
 
 
 def chunks(versions: Round, changes: pa.Table, size: int) -> list[Chunk]:
+    """Return the differences in chunks of at most `size`."""
     rows = min(size, ROWS_IN_COMMIT * commit_factor(len(changes)))
-    return [Chunk(versions, some) for some in in_commits(changes, rows)]
+    numbers = (pa.arange(start, min(start + rows, len(changes))) for start in range(0, len(changes), rows))
+    return [Chunk(versions, changes.take(some)) for some in numbers]  # A pickled slice would carry it all.
+
+
+@dataclass
+class Copied:
+    """How many rows were written, and the ids that were left alone because the copy has changed them too."""
+
+    written: int = 0
+    kept: list[str] = field(default_factory=list)
 
 
 @dataclass
 class RowCopier:
-    """Opens both on first use, so it can be sent to a worker before that."""
+    """It opens both knowledge bases on first use, so it can be sent to a worker before that."""
 
     origin: AnyPath
     copy: AnyPath
@@ -105,11 +104,31 @@ class RowCopier:
     def _encoder(self) -> RowEncoder:
         return InstalledModel(self._store).encoder(self._store.last)
 
-    def __call__(self, chunk: Chunk) -> Replayed:
-        versions, changes, newest = chunk.versions, chunk.changes, open_table(self.origin)
-        versions.check(newest)
-        was = rows_at(at_version(newest, versions.since), changes["before"])
-        becomes = rows_at(at_version(newest, versions.until), changes["after"])
-        replayed = replay(self._store, was, becomes, self._encoder.encode_rows)
+    def __call__(self, chunk: Chunk) -> Copied:
+        """In one commit, give each id that is still as it was the row that it has become, or none."""
+        newest = open_table(self.origin)
+        chunk.versions.check(newest)
+        was = rows_at(at_version(newest, chunk.versions.since), chunk.changes["before"])
+        becomes = rows_at(at_version(newest, chunk.versions.until), chunk.changes["after"])
+        ids = list(becomes | was)
+        copied = Copied()
+
+        def plan(snapshot: Snapshot) -> Change:
+            held = snapshot.get(ids)
+            differing = [id_ for id_ in ids if _content(held, id_) != _content(becomes, id_)]
+            due = dict.fromkeys(id_ for id_ in differing if _content(held, id_) == _content(was, id_))
+            copied.written = len(due)
+            copied.kept = [id_ for id_ in differing if id_ not in due]
+            rows = self._encoder.encode_rows([becomes[id_] for id_ in due if id_ in becomes])
+            return Change(rows, [id_ for id_ in due if id_ not in becomes])
+
+        self._store.write(plan)
         compact(self._store)
-        return replayed
+        return copied
+
+
+def _content(rows: Mapping[str, Row], id_: str) -> tuple[str, str] | None:
+    row = rows.get(id_)
+    if row is None:
+        return None
+    return row.source, to_json(row.record) if row.record else ""

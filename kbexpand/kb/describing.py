@@ -14,6 +14,7 @@ from kbexpand.store.store import Store
 
 
 def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
+    """Return what `kbexpand info` shows, but for the estimate, which needs the model."""
     sources = snapshot.entities("source")["source"].value_counts().to_pylist()
     manifest = MODEL.read(store.model_folder(snapshot.model_id))
     labels = {
@@ -38,7 +39,7 @@ def describe_kb(store: Store, snapshot: Snapshot) -> dict[str, Any]:
 
 
 def describe_edits(row: Row) -> dict[str, Any]:
-    """An entity's edits beside what lies under them."""
+    """Return an entity's edits beside what lies under them."""
     layers = row.layered
     return {
         "id": row.id,
@@ -50,7 +51,7 @@ def describe_edits(row: Row) -> dict[str, Any]:
 
 
 def label_ids(snapshot: Snapshot, entity_id: str | None = None) -> list[str]:
-    """In order. With `entity_id`, those of that entity."""
+    """Return the ids of all labels, or of one entity's, in order."""
     rows: Iterable[str]
     if entity_id is None:
         rows = snapshot.labels()
@@ -61,13 +62,19 @@ def label_ids(snapshot: Snapshot, entity_id: str | None = None) -> list[str]:
 
 
 def read_labels(snapshot: Snapshot, ids: Sequence[str]) -> list[Document]:
-    rows = snapshot.get(LABEL_PREFIX + id_ for id_ in ids)
-    labels = [label for id_ in ids if (row := rows.get(LABEL_PREFIX + id_)) and (label := row.label)]
+    """Return those of these labels that exist, each as a sentence with one mention."""
+    row_ids = [LABEL_PREFIX + id_ for id_ in ids]
+    held = {id_: row.label for id_, row in snapshot.get(row_ids).items() if row.label}
+    labels = [held[id_] for id_ in row_ids if id_ in held]
     return [label.as_document() for label in with_survivors(snapshot, labels)]
 
 
 def with_survivors(snapshot: Snapshot, labels: Sequence[Label]) -> list[Label]:
-    """With each merged id as its survivor's."""
+    """Return the labels with each merged id replaced by its survivor's."""
     found = snapshot.resolve({label.entity for label in labels if label.entity})
-    own: Mapping[str | None, str] = {id_: snapshot.fact(address, "id") for id_, address in found.items()}
-    return [label.model_copy(update={"entity": own.get(label.entity, label.entity)}) for label in labels]
+    survivors: Mapping[str | None, str] = {
+        id_: snapshot.fact(address, "id") for id_, address in found.items()
+    }
+    return [
+        label.model_copy(update={"entity": survivors.get(label.entity, label.entity)}) for label in labels
+    ]

@@ -19,10 +19,11 @@ from kbexpand.store.store import Change, Store
 def edit(
     store: Store, installed: InstalledModel, entity_id: str, changes: Edit, guard: Guard | None = None
 ) -> int:
-    """Raises KeyError if the entity is absent."""
+    """Change parts of an entity, and return the version. Raises KeyError if the entity is absent."""
 
     def change(snapshot: Snapshot) -> Change:
-        layers = (row := stored(snapshot, entity_id)).layered
+        row = stored(snapshot, entity_id)
+        layers = row.layered
         unedited = layers.unedited
         assert unedited is not None
         edits = _with_changes(_withdrawn(layers.edits, changes.withdraw), changes, unedited)
@@ -54,24 +55,27 @@ def _with_changes(edits: Edits, changes: Edit, unedited: Entity) -> Edits:
         "attributes": {k: v for k, v in attributes.items() if v is not None or k in unedited.attributes},
     }
     for name in ("aliases", "sentences"):
-        own, add, remove = getattr(unedited, name), f"add_{name}", f"remove_{name}"
-        added, removed = once_each(getattr(changes, add)), getattr(changes, remove)
-        removed = without(removed, added)
+        add = f"add_{name}"
+        remove = f"remove_{name}"
+        original = getattr(unedited, name)
+        added = once_each(getattr(changes, add))
+        removed = without(getattr(changes, remove), added)
         kept = without(getattr(edits, add), removed)
-        new = without(added, own + kept)
+        new = without(added, original + kept)
         update[add] = kept + new if name == "aliases" else new + kept
-        dropped = without(own, without(own, removed))
+        dropped = without(original, without(original, removed))
         update[remove] = once_each(without(getattr(edits, remove), added) + dropped)
     return Edits(**update)
 
 
 def merge(store: Store, installed: InstalledModel, old_id: str, into_id: str) -> int:
-    """Raises KeyError with the id that is absent."""
+    """Merge an entity into another, and return the version. Raises KeyError with the id that is absent."""
     if old_id == into_id:
         raise InputError(f"{old_id!r} cannot be merged into itself. Give two ids.")
 
     def change(snapshot: Snapshot) -> Change:
-        old, into = stored(snapshot, old_id), stored(snapshot, into_id)
+        old = stored(snapshot, old_id)
+        into = stored(snapshot, into_id)
         if old.id == into.id:
             return Change()
         if old.id != old_id:
@@ -87,6 +91,8 @@ def merge(store: Store, installed: InstalledModel, old_id: str, into_id: str) ->
 
 
 def stored(snapshot: Snapshot, entity_id: str) -> Row:
-    if (row := snapshot.entity_row(entity_id)) is None:
+    """Return the row of the entity that an id stands for, or raise KeyError."""
+    row = snapshot.entity_row(entity_id)
+    if row is None:
         raise KeyError(entity_id)
     return row

@@ -1,20 +1,47 @@
 """A corpus on its way into a knowledge base: the source that it is filed under, and the ids that it gets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbexpand.kb.claims import Claim
 from kbexpand.records.core import Entity, parse
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX, check_entity_id
 from kbexpand.sources.corpus import Corpus
 from kbexpand.store.rows import ONLINE
-from kbexpand.store.shard import FACTS
 from kbexpand.store.snapshot import Snapshot
+
+_NO_IMPORT = (ONLINE, "")
+"""The sources of rows that no import wrote. Labels wait for their entity in a row of no source."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The other sources whose ids an import may write, each by its name or by a pattern as in a shell."""
+
+    taken_over: tuple[str, ...] = ()
+    """Their ids that the file has become its source's. They keep their other ids."""
+    former: tuple[str, ...] = ()
+    """Earlier names of the file's source. A sync also removes their ids that the file lacks."""
+
+    def is_former(self, source: str) -> bool:
+        """Return whether this is an earlier name of the source that is being imported."""
+        return source not in _NO_IMPORT and any(_matches(source, name) for name in self.former)
+
+    def forbids(self, importing: str, holder: str) -> bool:
+        """Return whether a write from the source `importing` must leave the rows of `holder` alone."""
+        if importing == ONLINE or holder in (importing, *_NO_IMPORT):
+            return False
+        return not any(_matches(holder, name) for name in self.taken_over + self.former)
+
+
+def _matches(source: str, name: str) -> bool:
+    """Return whether `name` is this source's name, or a pattern that fits it."""
+    return source == name or fnmatchcase(source, name)
 
 
 @dataclass(frozen=True)
@@ -66,15 +93,13 @@ class Incoming:
         if not replace(self).ids.equals(self.ids):
             raise InputError(f"{self.corpus.path} was replaced while it was being read. Repeat the command.")
 
-    def is_own(self, source: str) -> bool:
+    def is_its_source(self, source: str) -> bool:
         """Return whether this is its source, under the present name or a former one."""
         return source == self.source or self.claim.is_former(source)
 
     def held(self, snapshot: Snapshot, *facts: str) -> pa.Table:
         """Return the id, the source and these facts of each stored entity of its source."""
-        entities = snapshot.entities("id", "source", *facts)
-        sources = list(filter(self.is_own, entities["source"].unique().to_pylist()))
-        return entities.filter(pc.is_in(entities["source"], pa.array(sources, pa.string())))
+        return from_sources(snapshot.entities("id", "source", *facts), self.is_its_source)
 
     def stale(self, snapshot: Snapshot) -> list[str]:
         """Return the ids of the stored entities of its source that it lacks."""
@@ -82,7 +107,7 @@ class Incoming:
         return held.filter(pc.invert(pc.is_in(held, self.ids))).to_pylist()
 
 
-def current_rows(snapshot: Snapshot, *facts: str) -> pa.Table:
-    """Return these facts of every row: of the entities, and also of redirects, marks and waiting edits."""
-    batches = [part.shard.facts.select(facts).filter(part.current) for part in snapshot.parts.values()]
-    return pa.Table.from_batches(batches, pa.schema([FACTS.field(name) for name in facts]))
+def from_sources(rows: pa.Table, is_wanted: Callable[[str], bool]) -> pa.Table:
+    """Return those of these rows whose `source` passes a test."""
+    sources = list(filter(is_wanted, rows["source"].unique().to_pylist()))
+    return rows.filter(pc.is_in(rows["source"], pa.array(sources, pa.string())))

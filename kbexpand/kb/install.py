@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kbexpand.files.locks import locked
-from kbexpand.files.s3 import AnyPath, S3Path, any_path, copy_tree
+from kbexpand.files.s3 import AnyPath, S3Path, any_path, on_this_machine
 from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.migrations.name_embeddings import complete_embeddings
 from kbexpand.model.base import Model
 from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.records.errors import InputError
-from kbexpand.store.creation import create, install_model
-from kbexpand.store.late_embeddings import complete_embeddings
+from kbexpand.store.creation import create
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import MODEL_KEY, open_table
@@ -44,7 +44,7 @@ def install(kb: AnyPath, model: str, dry_run: bool = False) -> None:
                 f"or move to this one with `kbexpand reencode --kb {kb} --model {model} --out NEW_KB`."
             )
         if not dry_run and open_table(kb).config()[MODEL_KEY] != manifest["id"]:
-            install_model(store, folder, manifest["id"])
+            store.install_model(folder, manifest["id"])
 
 
 def create_with(kb: AnyPath, model: str) -> bool:
@@ -83,7 +83,7 @@ def _settle(store: Store, model: Path | None) -> bool:
         if not manifest.pop(_AWAITS_BASE, False):
             return False
         if model:
-            install_model(store, model, MODEL.read(model)["id"])
+            store.install_model(model, MODEL.read(model)["id"])
         installed = MODEL.read(store.model_folder(store.snapshot().model_id))
         KB.write(store.path, **manifest | {"fingerprint": installed["fingerprint"]})
     return True
@@ -93,11 +93,12 @@ class InstalledModel:
     """The model that a version names, on a GPU if there is one. It is loaded again when that changes."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._loading = store, threading.Lock()
+        self._store = store
+        self._loading = threading.Lock()
         self._loaded: tuple[str, RowEncoder] | None = None
 
     def model(self, snapshot: Snapshot, trainable: bool = False) -> Model:
-        """For linking against this version, all of whose names then have their embeddings.
+        """Return the model for linking against this version, all of whose names then have their embeddings.
 
         Unless it is to be `trainable`, it is in the form that links fastest.
         """
@@ -106,6 +107,7 @@ class InstalledModel:
         return encoder.model if trainable else encoder.inference.for_linking
 
     def encoder(self, snapshot: Snapshot) -> RowEncoder:
+        """Return what makes the rows of this version."""
         with self._loading:
             if self._loaded is None or self._loaded[0] != snapshot.model_id:
                 model = load_model(self._store.model_folder(snapshot.model_id)).use_best_device()
@@ -115,16 +117,13 @@ class InstalledModel:
 
 @contextmanager
 def model_folder(model: str) -> Iterator[Path]:
-    """A trained model's folder on this machine, or an untrained model made from a base on the hub or disk."""
+    """Give a trained model's folder on this machine, or that of an untrained model made from a base."""
     path = any_path(model)
-    stored = isinstance(path, S3Path) or path.exists() or model.startswith(("/", "."))
-    content = MODEL.content(path) if stored and not (path / "config.json").is_file() else None
-    if isinstance(content, Path):
-        yield content
+    is_path = isinstance(path, S3Path) or path.exists() or model.startswith(("/", "."))
+    if is_path and not (path / "config.json").is_file():
+        with on_this_machine(MODEL.content(path)) as folder:
+            yield folder
         return
-    with tempfile.TemporaryDirectory(prefix="kbexpand-") as folder:
-        if content:
-            copy_tree(content, Path(folder))
-        else:
-            save_model(untrained_model(model), Path(folder))
-        yield Path(folder)
+    with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
+        save_model(untrained_model(model), Path(scratch))
+        yield Path(scratch)

@@ -17,7 +17,7 @@ _SPELLINGS = 1000
 _LONGEST_NUMBER = 20
 
 
-def use_own_ids(view: View, documents: Sequence[Document]) -> None:
+def use_stored_ids(view: View, documents: Sequence[Document]) -> None:
     """Where the knowledge base lacks a label's id, put the id of the one entity that is the same.
 
     That is the entity whose `same_as` holds it, or whose id is that of MeSH without its prefix.
@@ -26,9 +26,9 @@ def use_own_ids(view: View, documents: Sequence[Document]) -> None:
     labelled = {mention.entity or "" for mention in mentions}
     unknown = labelled - view.resolve(labelled).keys()
     bare = {id_.removeprefix("MESH:"): id_ for id_ in unknown}
-    own = _by_same_as(view, unknown) | {bare[id_]: id_ for id_ in view.resolve(bare)}
+    stored_ids = _by_same_as(view, unknown) | {bare[id_]: id_ for id_ in view.resolve(bare)}
     for mention in mentions:
-        mention.entity = own.get(mention.entity or "", mention.entity)
+        mention.entity = stored_ids.get(mention.entity or "", mention.entity)
 
 
 def typed_id(view: View, text: str, place: str, advice: str) -> str:
@@ -55,7 +55,8 @@ def typed_id(view: View, text: str, place: str, advice: str) -> str:
 
 def _by_same_as(view: View, wanted: Collection[str]) -> dict[str, str]:
     """`same_as` has a QID after `wikidata:`, and a title after its wiki's name."""
-    holders, ids = defaultdict(set), list(wanted)
+    holders = defaultdict(set)
+    ids = list(wanted)
     for start in range(0, len(ids), _SPELLINGS):
         ends = (re.escape(json.dumps(id_, ensure_ascii=False)[1:]) for id_ in ids[start : start + _SPELLINGS])
         pattern = f'[":](?:{"|".join(ends)})'
@@ -65,4 +66,4 @@ def _by_same_as(view: View, wanted: Collection[str]) -> dict[str, str]:
             for row in np.flatnonzero(holds.to_numpy(zero_copy_only=False) & part.live).tolist():
                 for other in json.loads(facts["extras"][row].as_py())["same_as"]:
                     holders[re.sub(r"^(?:wikidata|\w+wiki):", "", other)].add(facts["id"][row].as_py())
-    return {id_: own.pop() for id_ in wanted if len(own := holders[id_]) == 1}
+    return {id_: holders[id_].pop() for id_ in wanted if len(holders[id_]) == 1}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kbexpand.kb.describing import with_survivors
 from kbexpand.kb.install import InstalledModel
-from kbexpand.kb.label_ids import use_own_ids
+from kbexpand.kb.label_ids import use_stored_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.reviewing import sighted
 from kbexpand.kb.writer import write
@@ -28,6 +28,8 @@ from kbexpand.store.upkeep import with_neighbours
 
 @dataclass
 class Taught:
+    """What one call of `teach` stored."""
+
     version: int
     ids: list[str]
     """Of each labelled mention's label."""
@@ -50,7 +52,7 @@ def teach(store: Store, installed: InstalledModel, documents: Sequence[Document]
     Of two labels of one span and sentence the later stays, but a language model's never replaces a person's.
     """
     documents = [document.model_copy(deep=True) for document in documents]
-    use_own_ids(store.snapshot(), documents)
+    use_stored_ids(store.snapshot(), documents)
     labels = {
         _Place(number, mention): label
         for number, document in enumerate(documents)
@@ -164,7 +166,8 @@ def _labels_of(document: Document) -> dict[int, Label]:
 def _fault(text: str, mention: Mention) -> str | None:
     if text[mention.start : mention.end].isspace():
         return "is blank. Check it."
-    if not isinstance(is_name := field(mention, "is_name"), bool | None):
+    is_name = field(mention, "is_name")
+    if not isinstance(is_name, bool | None):
         return "has an `is_name` that is neither true nor false. Give one of those, without quotation marks."
     if mention.entity and is_name is False:
         return 'has an entity, though its `is_name` is false. Give "entity": null, or leave `is_name` out.'

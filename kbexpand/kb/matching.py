@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from kbexpand.files.progress import counting
 from kbexpand.files.s3 import AnyPath, S3Path
-from kbexpand.kb.base import base_for
+from kbexpand.kb.base_choice import base_for
 from kbexpand.kb.engine import Engine
 from kbexpand.kb.install import create_with
 from kbexpand.kb.writer import Writer

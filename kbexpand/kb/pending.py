@@ -1,13 +1,13 @@
 """Rows that are about to be written: giving each the list of its labels, and its vectors."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from kbexpand.kb.install import InstalledModel
 from kbexpand.records.core import Sentence
 from kbexpand.records.labels import LABEL_PREFIX
-from kbexpand.store.rows import ONLINE, Row, Vectors
+from kbexpand.store.rows import ONLINE, Row, Vectors, redirect_of
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change
 
@@ -24,7 +24,7 @@ def with_labels_in_place(snapshot: Snapshot, pending: Pending) -> Pending:
     Labels move when they are written or removed, and when a redirect is made or undone.
     """
     held = snapshot.get(pending)
-    rerouted = [id_ for id_, row in pending.items() if _redirect(held.get(id_)) != _redirect(row)]
+    rerouted = [id_ for id_, row in pending.items() if redirect_of(held.get(id_)) != redirect_of(row)]
     before: dict[str, str | None] = dict(_labels(snapshot.leading_to(rerouted)))
     before |= {id_: row.label.entity for id_, row in held.items() if row.label}
     after = {id_: entity for id_, entity in before.items() if id_ not in pending}
@@ -71,48 +71,30 @@ def _labels(pointers: Mapping[str, str]) -> dict[str, str]:
     return {id_: target for id_, target in pointers.items() if id_.startswith(LABEL_PREFIX)}
 
 
-def _redirect(row: Row | None) -> str | None:
-    return row.redirect.redirect if row and row.redirect else None
-
-
 def _owners(snapshot: Snapshot, pending: Pending, labels: Mapping[str, str | None]) -> dict[str, str]:
     """For each label of an entity, the id at which its redirects end."""
-    ends = redirect_ends(snapshot, pending, set(filter(None, labels.values())))
+    ends = snapshot.redirect_ends(set(filter(None, labels.values())), pending)
     return {id_: ends[entity] for id_, entity in labels.items() if entity}
-
-
-def redirect_ends(snapshot: Snapshot, pending: Pending, ids: Collection[str]) -> dict[str, str]:
-    """Return the id at which each one's redirects end, once the pending rows are written."""
-    targets: dict[str, str | None] = {}
-    waiting = set(ids)
-    while waiting:
-        stored = {
-            id_: snapshot.fact(address, "redirect") for id_, address in snapshot.locate(waiting).items()
-        }
-        step = {id_: _redirect(pending[id_]) if id_ in pending else stored.get(id_) for id_ in waiting}
-        targets |= step
-        waiting = set(filter(None, step.values())) - targets.keys()
-
-    def end(id_: str) -> str:
-        passed = {id_}
-        while (onward := targets[id_]) and onward not in passed:
-            passed.add(id_ := onward)
-        return id_
-
-    return {id_: end(id_) for id_ in ids}
 
 
 def to_change(
     snapshot: Snapshot, installed: InstalledModel, pending: Pending, known: Mapping[str, Row] | None = None
 ) -> Change:
-    """`known` has further rows of this model, whose vectors may serve. It loads the model only if need be."""
-    held, known = snapshot.get(pending), known or {}
-    ready, wanted, earlier = [], [], dict[str, Vectors]()
+    """Return the change that writes these rows with their vectors. It loads the model only if need be.
+
+    `known` has further rows of this model, whose vectors may serve.
+    """
+    held = snapshot.get(pending)
+    ready = []
+    wanted = []
+    earlier: dict[str, Vectors] = {}
     for row in filter(None, pending.values()):
-        others = [other for other in (known.get(row.id), held.get(row.id)) if other and not other.damaged]
+        others = [rows[row.id] for rows in (known or {}, held) if row.id in rows and not rows[row.id].damaged]
         if not (row.entity or row.label):
             ready.append(replace(row, vectors=Vectors()))
-        elif same := [other for other in others if _read(other) == _read(row)]:
+            continue
+        same = [other for other in others if _read(other) == _read(row)]
+        if same:
             ready.append(replace(row, vectors=same[0].vectors))
         else:
             wanted.append(row)

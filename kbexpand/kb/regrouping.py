@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbexpand.kb.incoming import Incoming, current_rows
+from kbexpand.kb.incoming import Incoming, from_sources
 from kbexpand.records.core import Entity
 from kbexpand.sources.corpus import parse_entities, read_part
 from kbexpand.store.rows import ONLINE, Redirect
@@ -61,8 +61,7 @@ def regrouped(incoming: Incoming, snapshot: Snapshot) -> Regrouped:
 def _unsettled(incoming: Incoming, snapshot: Snapshot) -> tuple[dict[str, Entity], dict[str, Entity]]:
     """The stored groups that the corpus does not have just so, and the corpus's that share their objects."""
     entities = snapshot.entities("id", "source", "place")
-    sources = [name for name in entities["source"].unique().to_pylist() if incoming.is_own(name)]
-    entities = entities.filter(pc.field("source").isin([*sources, ONLINE]))
+    entities = from_sources(entities, lambda source: source == ONLINE or incoming.is_its_source(source))
     stored = pa.table({"id": entities["id"], "members": _members(entities["place"])}).drop_null()
     if not stored:
         return {}, {}
@@ -70,7 +69,8 @@ def _unsettled(incoming: Incoming, snapshot: Snapshot) -> tuple[dict[str, Entity
         [stored.slice(0, 0), *(_listing(incoming, table) for table in _tables(incoming))]
     )
     changed = stored.join(listed, ["id", "members"], join_type="left anti")
-    old_ids, new_ids = _sharing(changed, listed), _sharing(listed, changed)
+    old_ids = _sharing(changed, listed)
+    new_ids = _sharing(listed, changed)
     wanted = pa.array(new_ids, pa.string())
     rows = snapshot.get({*old_ids, *new_ids}).values()  # A group that is stored already keeps its id.
     old = {group.id: group for row in rows for group in (row.layered.imported, *row.layered.merged) if group}
@@ -121,18 +121,18 @@ def _pairs(old: dict[str, Entity], new: dict[str, Entity]) -> list[tuple[str, st
 
 def _is_same_place(old: Entity, new: Entity) -> bool:
     """A shop that takes another's premises often takes its node too, and must not get its labels."""
-    old_names, new_names = (
-        {folded_key(name) for name in (group.name, *group.aliases)} for group in (old, new)
-    )
+    old_names = set(map(folded_key, [old.name, *old.aliases]))
+    new_names = set(map(folded_key, [new.name, *new.aliases]))
     return bool(old_names & new_names or set(old.same_as) & set(new.same_as))
 
 
 def _remembered(incoming: Incoming, snapshot: Snapshot) -> list[tuple[str, str]]:
     """Stored and new ids that an earlier import has paired. A deleted group has no objects to be known by."""
-    redirects = current_rows(snapshot, "id", "source", "redirect").drop_null()
-    listed, target_listed = (pc.is_in(redirects[column], incoming.ids) for column in ("id", "redirect"))
+    redirects = snapshot.current_rows("id", "source", "redirect").drop_null()
+    listed = pc.is_in(redirects["id"], incoming.ids)
+    target_listed = pc.is_in(redirects["redirect"], incoming.ids)
     rows = redirects.filter(pc.and_not(listed, target_listed)).sort_by("id").to_pylist()
-    return [(row["redirect"], row["id"]) for row in rows if incoming.is_own(row["source"])]
+    return [(row["redirect"], row["id"]) for row in rows if incoming.is_its_source(row["source"])]
 
 
 def _in_corpus(incoming: Incoming, ids: set[str]) -> set[str]:

@@ -10,22 +10,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbexpand.kb.install import InstalledModel
-from kbexpand.kb.pending import Pending, redirect_ends, to_change, with_labels_in_place
+from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.reverting import Overwritten, content, reverted
 from kbexpand.kb.writer import write
 from kbexpand.records.errors import InputError, storage_errors
 from kbexpand.records.labels import LABEL_PREFIX
 from kbexpand.store.history import at_version, differences, holding, is_empty, rows_at, writers
-from kbexpand.store.replay import ROWS_IN_COMMIT, Replayed
 from kbexpand.store.rows import ONLINE, Row, from_table
 from kbexpand.store.snapshot import Snapshot
-from kbexpand.store.store import Change, Store
+from kbexpand.store.store import ROWS_IN_COMMIT, Change, Store
 
 _NAMED = 5
 
 
 class Conflict(InputError):
     """A later write keeps a version from being undone whole."""
+
+
+class Undone(NamedTuple):
+    """How many rows a rollback wrote, and the version that holds them."""
+
+    written: int
+    version: int
 
 
 class _Step(NamedTuple):
@@ -43,7 +49,7 @@ def roll_back(
     source: str | None,
     dry_run: bool = False,
     installed: InstalledModel | None = None,
-) -> Replayed:
+) -> Undone:
     """Undo these versions, or those of them that one source wrote. Edits and labels are written online.
 
     Raises Conflict if a later write has changed a field that is to be undone, or rests on what would go.
@@ -57,7 +63,7 @@ def roll_back(
     new = at_version(newest.dataset, last)
     assert new is not None
     if first == last and is_empty(new):
-        return Replayed(version=newest.version if dry_run else store.empty_version())
+        return Undone(0, newest.version if dry_run else store.empty_version())
     old = at_version(newest.dataset, first - 1)
     with ExitStack() as holds:
         steps = [_Step(old, new, differences(old, new))]
@@ -76,7 +82,7 @@ def roll_back(
             for _ in undo.pending(newest):
                 pass
         version = newest.version if dry_run else write(store, undo.changes, source=ONLINE)
-    return Replayed(undo.written, version=version)
+    return Undone(undo.written, version)
 
 
 def _steps_of(source: str, newest: lance.LanceDataset, first: int, last: int) -> list[_Step]:
@@ -208,11 +214,10 @@ def _stranded(
         if id_ not in rows and not id_.startswith(LABEL_PREFIX):
             conflicts[id_] = f"was merged into {target!r}"
     pointers = [row.target for row in rows.values() if row.target and row.source == ONLINE]
-    ends = redirect_ends(snapshot, dict(rows), pointers)
+    ends = snapshot.redirect_ends(pointers, rows)
     outside = set(ends.values()) - rows.keys() - is_entity.keys()
-    for id_, end in (
-        snapshot.get(outside) | {id_: rows[id_] for id_ in ends.values() if id_ in rows}
-    ).items():
+    end_rows = snapshot.get(outside) | {id_: rows[id_] for id_ in ends.values() if id_ in rows}
+    for id_, end in end_rows.items():
         if end.redirect:
             conflicts[id_] = "was merged the other way round"
         elif id_ in outside and _is_deleted(end) and not _was_deleted(undone, id_):

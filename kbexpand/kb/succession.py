@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from kbexpand.kb.pending import Pending, redirect_ends
+from kbexpand.kb.pending import Pending
 from kbexpand.records.core import Entity
 from kbexpand.records.labels import LABEL_PREFIX
 from kbexpand.records.layers import Layers
@@ -22,7 +22,7 @@ def deleted(snapshot: Snapshot, row: Row) -> Pending:
     """
     mark: Pending = {row.id: Row(row.id, ONLINE, None)}
     if row.redirect:
-        return repointed(snapshot, redirect_ends(snapshot, {}, [row.id])) | mark
+        return repointed(snapshot, snapshot.redirect_ends([row.id])) | mark
     return mark | {
         id_: None if id_.startswith(LABEL_PREFIX) else Row(id_, ONLINE, None)
         for id_ in snapshot.leading_to([row.id])

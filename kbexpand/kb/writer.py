@@ -3,12 +3,12 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kbexpand.kb.claims import Claim
+from kbexpand.kb.incoming import Claim
 from kbexpand.kb.install import InstalledModel
-from kbexpand.kb.pending import Pending, redirect_ends, to_change, with_labels_in_place
+from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.row_encoder import needs_encoding
 from kbexpand.kb.succession import (
     deleted,
@@ -20,19 +20,17 @@ from kbexpand.kb.succession import (
     still_listed,
     survivors,
 )
-from kbexpand.kb.upgrading import earlier_labels, upgrade_labels
+from kbexpand.migrations.labels import upgrade_labels
 from kbexpand.records.core import Entity
 from kbexpand.records.errors import InputError, warn_of_each
 from kbexpand.records.labels import check_entity_id
 from kbexpand.records.layers import Layers
 from kbexpand.store.rows import ONLINE, Row, Vectors
 from kbexpand.store.snapshot import Snapshot
-from kbexpand.store.store import Change, ChangePlan, Store
+from kbexpand.store.store import ROWS_IN_COMMIT, Change, ChangePlan, Store
 from kbexpand.store.upkeep import keep_up, with_neighbours
 
 log = logging.getLogger(__name__)
-
-_READ_AT_ONCE = 10_000
 
 Guard = Callable[[Snapshot], None]
 """It may refuse a write by raising. What it saw of the write's ids still holds at the commit."""
@@ -42,6 +40,8 @@ Encoded = dict[str, dict[str, Vectors]]
 
 @dataclass
 class Plan:
+    """What storing some entities would do."""
+
     stored: dict[str, Row]
     rows: list[Row] = field(default_factory=list)
     """Those to write, with the counts and the layers that they inherit, but as yet no vectors."""
@@ -54,11 +54,14 @@ class Plan:
 
     @property
     def earlier(self) -> dict[str, Vectors]:
+        """The stored vectors, which may save encoding."""
         return {id_: row.vectors for id_, row in self.stored.items() if not row.damaged}
 
 
 @dataclass
 class Writer:
+    """It writes the entities of one source."""
+
     store: Store
     installed: InstalledModel
     source: str = ONLINE
@@ -103,7 +106,7 @@ class Writer:
         origin = held.redirect.source or self.source
         if origin == ONLINE or self.claim.forbids(self.source, origin):
             return None
-        end = redirect_ends(snapshot, {}, [held.id])[held.id]
+        end = snapshot.redirect_ends([held.id])[held.id]
         survivor = plan.others.get(end) or snapshot.get([end]).get(end)
         if survivor and not survivor.redirect and end not in plan.stored:
             was_dropped = survivor.entity is None and survivor.source != ONLINE
@@ -117,7 +120,7 @@ class Writer:
     def _inherited(self, snapshot: Snapshot, plan: Plan, entity: Entity, held: Row) -> Row | None:
         """Return the row whose layers a new entity takes on. What was another entity's is moved away."""
         if held.redirect and self.source == ONLINE:
-            plan.moves |= redirect_ends(snapshot, {}, [held.id])
+            plan.moves |= snapshot.redirect_ends([held.id])
         elif (
             held.is_waiting
             and not self.claim.is_former(held.source)
@@ -134,7 +137,8 @@ class Writer:
         if held is None:
             return Row(entity.id, self.source, entity)
         layers = held.layered if self.source != ONLINE else Layers(taught=held.layered.taught)
-        if earlier := held.entity if self.source == ONLINE else layers.imported:
+        earlier = held.entity if self.source == ONLINE else layers.imported
+        if earlier:
             # Links that were counted under an earlier name of the source must not count twice.
             kept = {
                 name: counts
@@ -154,7 +158,7 @@ class Writer:
     def put(
         self, entities: Sequence[Entity], guard: Guard | None = None, encoded: Encoded | None = None
     ) -> tuple[int, Plan]:
-        """Store entities with distinct ids in one commit. Returns its version and what it did."""
+        """Store entities with distinct ids in one commit, and return its version and what it did."""
         by_model = encoded or {}  # This outlives a lost race, so that no model encodes an entity twice.
         plans = []
 
@@ -183,7 +187,7 @@ class Writer:
 
 
 def distinct(entities: Sequence[Entity]) -> list[Entity]:
-    """A request's entities without repeats."""
+    """Return a request's entities without repeats."""
     first: dict[str, int] = {}
     for index, entity in enumerate(entities):
         check_entity_id(entity.id)  # Here too, since the request may share its batch with others.
@@ -196,11 +200,10 @@ def distinct(entities: Sequence[Entity]) -> list[Entity]:
 
 
 def _same(held: Row, row: Row) -> bool:
-    first, second = held.layered, row.layered
-    if held.damaged or (held.source, first) != (row.source, second):
+    if held.damaged or (held.source, held.layered) != (row.source, row.layered):
         return False
     # Python holds 1 and True to be equal; JSON does not.
-    entities = filter(None, (first.imported, second.imported))
+    entities = filter(None, (held.layered.imported, row.layered.imported))
     return len({json.dumps(entity.attributes, sort_keys=True) for entity in entities}) == 1
 
 
@@ -228,7 +231,8 @@ def remove(store: Store, source: str, ids: Sequence[str]) -> int:
         due = snapshot.still_from(source, ids)
         handed = Pending()
         for survivor in snapshot.get(survivors(snapshot, due)).values():
-            handed |= handed_to_other_source(snapshot, survivor) if survivor.entity else {}
+            if survivor.entity:
+                handed |= handed_to_other_source(snapshot, survivor)
         kept = to_change(snapshot, installed, with_labels_in_place(snapshot, handed))
         gone = [id_ for id_ in due if id_ not in handed]
         waiting = {
@@ -241,9 +245,14 @@ def remove(store: Store, source: str, ids: Sequence[str]) -> int:
 
 
 def layered(snapshot: Snapshot, ids: Sequence[str]) -> list[Row]:
-    """The rows of those of these ids that have edits or labels."""
-    batches = (snapshot.get(ids[at : at + _READ_AT_ONCE]) for at in range(0, len(ids), _READ_AT_ONCE))
-    return [row for batch in batches for row in batch.values() if row.layers]
+    """Return the rows of those of these ids that have edits or labels."""
+    return [row for rows in rows_in_batches(snapshot, ids) for row in rows if row.layers]
+
+
+def rows_in_batches(snapshot: Snapshot, ids: Sequence[str]) -> Iterator[list[Row]]:
+    """Yield the rows of these ids, as many at a time as fit in memory."""
+    for start in range(0, len(ids), ROWS_IN_COMMIT):
+        yield list(snapshot.get(ids[start : start + ROWS_IN_COMMIT]).values())
 
 
 def write(store: Store, change: ChangePlan, guard: Guard | None = None, source: str | None = None) -> int:
@@ -259,8 +268,7 @@ def write(store: Store, change: ChangePlan, guard: Guard | None = None, source: 
         seen.append(snapshot.version)
         return change(snapshot)
 
-    if earlier_labels(store.last):
-        store.write(upgrade_labels, ONLINE)
+    upgrade_labels(store)
     version = store.write(plan, source)
     if version == seen[-1]:
         return store.empty_version() if source == ONLINE else version

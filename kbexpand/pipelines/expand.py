@@ -14,14 +14,12 @@ from pathlib import Path
 
 from kbexpand.files.locks import locked
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.base import default_base, explain_choice
+from kbexpand.kb.base_choice import default_base, explain_choice
 from kbexpand.kb.chunks import ChunkWriter, Tally, chunks
-from kbexpand.kb.claims import Claim
-from kbexpand.kb.collisions import check_collisions
 from kbexpand.kb.departures import Departures, departures
-from kbexpand.kb.incoming import Incoming, StoredIds
+from kbexpand.kb.import_checks import check_collisions, signs_of_damage
+from kbexpand.kb.incoming import Claim, Incoming, StoredIds
 from kbexpand.kb.install import awaits_base, create_awaiting_base, create_with, install, settle_base
-from kbexpand.kb.losses import doubts
 from kbexpand.kb.regrouping import regrouped
 from kbexpand.kb.succession import survivors
 from kbexpand.kb.writer import layered
@@ -71,7 +69,7 @@ def expand(
         with _turn(store, source, dry_run) as confirm_turn:
             incoming = _opened(corpus_path, source, claim, id_prefix)  # A wait may have outlasted it.
             incoming, departing = _planned(incoming, store.snapshot(), sync)
-            for doubt in () if force else doubts(incoming, store.last, len(departing.removed), kb):
+            for doubt in () if force else signs_of_damage(incoming, store.last, len(departing.removed), kb):
                 if not dry_run:
                     raise InputError(doubt)
                 log.warning(doubt)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.copying import Round, RowCopier, chunks
+from kbexpand.kb.copying import Copied, Round, RowCopier, chunks
 from kbexpand.kb.describing import describe_kb
 from kbexpand.kb.install import install
 from kbexpand.pipelines.cluster import Connection
@@ -13,7 +13,6 @@ from kbexpand.pipelines.pool import SMALLEST_CHUNK, finish, in_pool
 from kbexpand.records.errors import InputError
 from kbexpand.records.unfinished import begun
 from kbexpand.store.history import Forgotten, at_version, differences, hold
-from kbexpand.store.replay import Replayed
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import open_table
 
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def reencode(
     kb: AnyPath, out: AnyPath, model: str | None = None, workers: int | None = None, gpus: float | None = None
-) -> tuple[int, Replayed]:
+) -> tuple[int, Copied]:
     """Return the version of `kb` that `out` has caught up with. Calling again brings later writes."""
     KB.read(kb)
     kb = kb.resolve()
@@ -31,7 +30,7 @@ def reencode(
     is_resumed = KB.holds(out) and Round.of(Store(out), kb).until > 0
     if model or not is_resumed:
         install(out, model or _default_model(Store(kb)))
-    copy, total = Store(out), Replayed()
+    copy, total = Store(out), Copied()
     versions, copier = Round.of(copy, kb), RowCopier(kb, copy.path)
     with Connection(workers, gpus) as connection, begun("the copying"):
         while True:
@@ -47,12 +46,13 @@ def reencode(
             except Forgotten as error:
                 raise InputError(f"{out} is too far behind {kb}. Give a new path as --out.") from error
             cut = partial(chunks, versions, changes)
-            results: Iterable[Replayed] = map(copier, cut(SMALLEST_CHUNK))
+            results: Iterable[Copied] = map(copier, cut(SMALLEST_CHUNK))
             few = len(changes) <= SMALLEST_CHUNK
             if not few:
                 results = in_pool(connection, RowCopier(kb, copy.path), cut, len(changes))
-            for replayed in results:
-                total.update(replayed)
+            for copied in results:
+                total.written += copied.written
+                total.kept += copied.kept
             first = not versions.since
             versions.since = versions.until
             versions.note(copy)

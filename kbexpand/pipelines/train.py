@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from kbexpand.files.s3 import AnyPath
-from kbexpand.kb.base import default_base, explain_choice
+from kbexpand.kb.base_choice import default_base, explain_choice
 from kbexpand.kb.install import model_folder
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import model_to_train, untrained_model

@@ -104,18 +104,21 @@ def _entry(row: dict[str, Any]) -> dict[str, str]:
 
 
 def versions(store: Store, count: int) -> Iterator[dict[str, Any]]:
-    """The newest versions, oldest first. What one changed is unknown if the one before it is gone."""
+    """Describe the newest versions, oldest first. What one changed is unknown if the one before is gone."""
     newest = store.snapshot().dataset
     kept = [version for version in kept_versions(newest) if version <= newest.version]
     for version in kept[-count:]:
-        dataset, counts, sources = at_version(newest, version), dict.fromkeys(KINDS), []
+        dataset = at_version(newest, version)
+        counts: dict[str, int | None] = dict.fromkeys(KINDS)
+        sources = []
         if version == 1 or version - 1 in kept:
-            changes = differences(earlier := at_version(newest, version - 1), dataset)
-            counts = dict(
-                zip(KINDS, map(Counter(changes["change"].to_pylist()).__getitem__, KINDS), strict=True)
-            )
-            if labels := len(changes.filter(pc.starts_with(changes["id"], LABEL_PREFIX))):
-                counts["labels"] = labels
+            earlier = at_version(newest, version - 1)
+            changes = differences(earlier, dataset)
+            by_kind = Counter(changes["change"].to_pylist())
+            counts = {kind: by_kind[kind] for kind in KINDS}
+            labels = changes.filter(pc.starts_with(changes["id"], LABEL_PREFIX))
+            if labels:
+                counts["labels"] = len(labels)
             sources = writers(earlier, dataset, changes)
         moment = datetime.fromtimestamp(committed_at(dataset), UTC)
         yield {"version": version, "time": f"{moment:%Y-%m-%dT%H:%M:%SZ}", **counts, "sources": sources}

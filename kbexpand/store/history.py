@@ -24,9 +24,11 @@ from kbexpand.store.rows import (
     Row,
     from_table,
 )
-from kbexpand.store.table import addresses_in, take
+from kbexpand.store.table import addresses_in, history_of, take
 
-HISTORY, MOST_VERSIONS, READING = timedelta(days=7), 10_000, timedelta(hours=1)
+HISTORY = timedelta(days=7)
+MOST_VERSIONS = 10_000
+READING = timedelta(hours=1)
 """A version stays for a week after it was the newest, unless that many have followed it. It always stays an
 hour, since Lance's clean-up ignores live readers. Longer reads hold their version."""
 EMPTY = " "
@@ -44,7 +46,7 @@ class Forgotten(InputError):
 
 
 def at_version(dataset: lance.LanceDataset, version: int) -> lance.LanceDataset | None:
-    """`dataset` is the newest. Version 0, before there was a table, is None."""
+    """Return an earlier version of the newest `dataset`. Version 0, before there was a table, is None."""
     if not 0 <= version <= dataset.version:
         raise InputError(f"there is no version {version}. The newest is {dataset.version}.")
     with storage_errors(dataset.uri):
@@ -54,15 +56,6 @@ def at_version(dataset: lance.LanceDataset, version: int) -> lance.LanceDataset 
             if version in kept_versions(dataset):
                 raise
     raise Forgotten(f"version {version} is no longer kept. Give a later one, or 0 for the empty beginning.")
-
-
-def history_of(dataset: lance.LanceDataset) -> str:
-    """Return the identity of all the writes up to this version. Each version has another.
-
-    It is the nanosecond of the commit. A copy of the folder keeps that, while a version that only has the
-    same number does not. Lance's public method would give it in the local time zone.
-    """
-    return f"{dataset._ds.current_version()['timestamp']:x}"
 
 
 def descends_from(dataset: lance.LanceDataset, history: str, version: int) -> bool:
@@ -94,43 +87,56 @@ def is_empty(dataset: lance.LanceDataset) -> bool:
 
 
 def kept_versions(dataset: lance.LanceDataset) -> list[int]:
+    """Return the numbers of the versions that the clean-up has left, in order."""
     with storage_errors(dataset.uri):
         return sorted(ref["version"] for ref in dataset.version_refs())
 
 
 def differences(old: lance.LanceDataset | None, new: lance.LanceDataset) -> pa.Table:
-    """The ids whose rows differ, in the order of the table. It reads only rows that came or went.
+    """Return the ids whose rows differ, in the order of the table. It reads only rows that came or went.
 
     `before` and `after` are addresses, or null. `change` is null where no entity or redirect differs.
     """
     with storage_errors(new.uri):
-        deletions = {f.fragment_id: f.num_deletions for f in new.get_fragments()}
-        went, earlier = [], old.get_fragments() if old else []
-        for fragment in earlier:
-            if (number := fragment.fragment_id) not in deletions:
-                went += _whole(fragment)
-            elif fragment.num_deletions != deletions[number]:
-                gone = np.setdiff1d(addresses_in(fragment), addresses_in(new.get_fragment(number)))
-                went.append(_side(take(old, gone.tolist(), _COLUMNS), pa.array(gone)))
-        added = deletions.keys() - {fragment.fragment_id for fragment in earlier}
-        came = [table for number in added for table in _whole(new.get_fragment(number))]
-    sides = (pa.concat_tables([_SIDE.empty_table(), *tables]) for tables in (came, went))
-    both = next(sides).join(next(sides), "id", join_type="full outer", right_suffix="_before")
+        came, went = _came_and_went(old, new)
+    both = came.join(went, "id", join_type="full outer", right_suffix="_before")
     both = both.filter(pc.not_equal(both["checksum"], both["checksum_before"]).fill_null(True))
-    was, is_ = both["entity_before"].fill_null(False), both["entity"].fill_null(False)
-    resolved = pc.or_(was, both["redirect_before"].is_valid())
-    cases = pc.make_struct(pc.and_(is_, was), is_, both["redirect"].is_valid(), resolved)
+    was_entity = both["entity_before"].fill_null(False)
+    is_entity = both["entity"].fill_null(False)
+    was_redirect = both["redirect_before"].is_valid()
+    cases = pc.make_struct(
+        pc.and_(is_entity, was_entity),
+        is_entity,
+        both["redirect"].is_valid(),
+        pc.or_(was_entity, was_redirect),
+    )
     columns = {
         "id": both["id"],
         "change": pc.case_when(cases, "changed", "added", "merged", "removed"),
         "source": pc.coalesce(both["source"], both["source_before"]),
         "redirect": both["redirect"],
         "layered": pc.or_(both["layered"].fill_null(False), both["layered_before"].fill_null(False)),
-        "was_redirect": both["redirect_before"].is_valid(),
+        "was_redirect": was_redirect,
         "before": both["address_before"],
         "after": both["address"],
     }
     return pa.table(columns).sort_by([("after", "ascending"), ("before", "ascending")])
+
+
+def _came_and_went(old: lance.LanceDataset | None, new: lance.LanceDataset) -> tuple[pa.Table, pa.Table]:
+    came = [_SIDE.empty_table()]
+    went = [_SIDE.empty_table()]
+    unmatched = {fragment.fragment_id: fragment for fragment in new.get_fragments()}
+    for fragment in old.get_fragments() if old else ():
+        later = unmatched.pop(fragment.fragment_id, None)
+        if later is None:
+            went += _whole(fragment)
+        elif later.num_deletions != fragment.num_deletions:
+            gone = np.setdiff1d(addresses_in(fragment), addresses_in(later))
+            went.append(_side(take(old, gone.tolist(), _COLUMNS), pa.array(gone)))
+    for fragment in unmatched.values():
+        came += _whole(fragment)
+    return pa.concat_tables(came), pa.concat_tables(went)
 
 
 def _whole(fragment: lance.LanceFragment) -> list[pa.Table]:
@@ -151,7 +157,7 @@ def _side(rows: pa.Table | pa.RecordBatch, addresses: pa.Array) -> pa.Table:
 
 
 def rows_at(dataset: lance.LanceDataset | None, addresses: pa.ChunkedArray) -> dict[str, Row]:
-    """One side's rows of some `differences`."""
+    """Return one side's rows of some `differences`, by their ids."""
     wanted = addresses.drop_null().to_pylist()
     return {row.id: row for row in from_table(take(dataset, wanted))} if wanted else {}
 
@@ -169,9 +175,11 @@ def writers(old: lance.LanceDataset | None, new: lance.LanceDataset, changes: pa
         return [noted]
     found = set(changes.filter(~pc.field("layered"))["source"].unique().to_pylist())
     layered = changes.filter(pc.field("layered"))
-    sides = rows_at(old, layered["before"]), rows_at(new, layered["after"])
+    before = rows_at(old, layered["before"])
+    after = rows_at(new, layered["after"])
     for id_, source in zip(layered["id"].to_pylist(), layered["source"].to_pylist(), strict=True):
-        was, now = (rows.get(id_) or Row(id_, source, None) for rows in sides)
+        was = before.get(id_) or Row(id_, source, None)
+        now = after.get(id_) or Row(id_, source, None)
         if (was.source, was.layered.imported) != (now.source, now.layered.imported):
             found.add(source)
     return sorted(found - {"", ONLINE}) or [ONLINE]
@@ -179,13 +187,15 @@ def writers(old: lance.LanceDataset | None, new: lance.LanceDataset, changes: pa
 
 def hold(dataset: lance.LanceDataset) -> str:
     """Keep this version for a week, or until the tag that is returned is deleted."""
+    tag = f"{_HELD}{int(time.time())}-{uuid.uuid4().hex[:8]}"
     with storage_errors(dataset.uri):
-        dataset.tags.create(tag := f"{_HELD}{int(time.time())}-{uuid.uuid4().hex[:8]}", dataset.version)
+        dataset.tags.create(tag, dataset.version)
     return tag
 
 
 @contextmanager
 def holding(dataset: lance.LanceDataset) -> Iterator[None]:
+    """Keep this version through the block."""
     tag = None
     with suppress(OSError):  # A reader may have no right to write.
         tag = hold(dataset)
@@ -198,7 +208,7 @@ def holding(dataset: lance.LanceDataset) -> Iterator[None]:
 
 
 def forget_old_versions(dataset: lance.LanceDataset) -> int:
-    """Remove them with the files that only they use. Returns how many went."""
+    """Remove old versions with the files that only they use, and return how many went."""
 
     def newest_at(age: timedelta) -> int:
         moment = time.time() - age.total_seconds()
@@ -217,4 +227,5 @@ def forget_old_versions(dataset: lance.LanceDataset) -> int:
 
 
 def committed_at(dataset: lance.LanceDataset) -> float:
+    """Return when this version was committed, in seconds since 1970."""
     return dataset.get_version()["timestamp"].timestamp()

@@ -21,8 +21,6 @@ class LabelIndex:
         marked = np.flatnonzero(marks)
         named = pc.is_valid(facts["name"].take(marked)).to_numpy(zero_copy_only=False)
         self.rows = marked[named]
-        is_recent = pc.match_substring(facts["extras"].take(self.rows), '"namesakes":').fill_null(False)
-        self.before_format_4 = self.rows[~is_recent.to_numpy(zero_copy_only=False)]
         self.entities: dict[int, str | None] = {}
         self.by_key: defaultdict[str, list[int]] = defaultdict(list)
         surfaces = []

@@ -14,7 +14,14 @@ from kbexpand.store.hash_index import join_hash_indexes
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.name_table import NameTable
 from kbexpand.store.shard import Shard, entity_embeddings, save_facts
-from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder, unreadable, was_found_intact
+from kbexpand.store.shard_folders import (
+    UNREADABLE,
+    ShardFolders,
+    is_intact,
+    sealed_folder,
+    unreadable,
+    was_found_intact,
+)
 from kbexpand.store.vector_index import QuantisedIndex
 from kbexpand.store.word_index import WordIndex
 
@@ -28,17 +35,19 @@ Piece = tuple[Shard, slice]
 
 @dataclass(frozen=True, eq=False)
 class Merged:
+    """A merged shard, and the fragments that it stands for."""
+
     shard: Shard
     starts: dict[str, int]
     """The first row of each fragment, by the fragment's name."""
 
     @classmethod
-    def load(cls, shelf: Shelf, folder: Path, thorough: bool) -> "Merged | None":
-        """None if it is gone or damaged. One that is whole but cannot be read now raises `Unavailable`.
+    def load(cls, shards: ShardFolders, folder: Path, thorough: bool) -> "Merged | None":
+        """Return it, or None if it is gone or damaged. A whole one that cannot be read raises `Unavailable`.
 
         With `thorough` its files are read through, even if they were found whole a short while ago.
         """
-        shelf.fetch(folder)
+        shards.fetch(folder)
         check = is_intact if thorough else was_found_intact
         if check(folder):
             try:
@@ -47,12 +56,12 @@ class Merged:
             except UNREADABLE as error:
                 if is_intact(folder):  # FAISS and marisa-trie do not say why they failed.
                     raise unreadable(folder, error) from error
-        if folder in shelf.merged(fresh=True):
+        if folder in shards.merged(fresh=True):
             log.warning("The shard %s is damaged, so it is not used. Run `kbexpand repair`.", folder)
         return None
 
 
-def write_merged(shelf: Shelf, pieces: dict[int, Piece], names: dict[int, str]) -> None:
+def write_merged(shards: ShardFolders, pieces: dict[int, Piece], names: dict[int, str]) -> None:
     """Join these fragments' pieces into a folder that appears whole. It holds one index at a time."""
     spans = list(pieces.values())
     starts = np.cumsum([0, *(rows.stop - rows.start for _, rows in spans)]).tolist()
@@ -62,7 +71,8 @@ def write_merged(shelf: Shelf, pieces: dict[int, Piece], names: dict[int, str]) 
     for (shard, rows), start, end in zip(spans, starts, starts[1:], strict=False):
         moves[shard][rows] = np.arange(start, end)
     name = hashlib.sha256(json.dumps(members).encode()).hexdigest()[:20]
-    with sealed_folder(folder := shelf.merged_root / name) as draft:
+    folder = shards.merged_root / name
+    with sealed_folder(folder) as draft:
         save_facts(pa.concat_batches([shard.facts[rows] for shard, rows in spans]), draft)
         np.save(draft / "ids.npy", join_hash_indexes((s.ids, to) for s, to in moves.items()))
         np.save(draft / "attributes.npy", join_hash_indexes((s.attributes, to) for s, to in moves.items()))
@@ -72,4 +82,4 @@ def write_merged(shelf: Shelf, pieces: dict[int, Piece], names: dict[int, str]) 
         vectors = save_joined(draft / "vectors.npy", [shard.vectors[rows] for shard, rows in spans])
         QuantisedIndex.write(draft, entity_embeddings(vectors))
         (draft / _MANIFEST).write_text(json.dumps({"fragments": members}))
-    shelf.share(folder)
+    shards.share(folder)

@@ -9,30 +9,29 @@ from kbexpand.files.folders import whole_file
 from kbexpand.files.s3 import AnyPath, files_under
 from kbexpand.records.errors import Damaged
 from kbexpand.store.store import KB, Store
-from kbexpand.store.table import REPAIR_KEY, TABLE, open_table
+from kbexpand.store.table import REPAIR_KEY, VERSIONS, open_table, version_of
 from kbexpand.store.upkeep import keep_up
 from kbexpand.store.verify import faults
 
-_VERSIONS = f"{TABLE}/_versions"
-
 
 def repair(kb: AnyPath) -> Iterator[str]:
-    """Describe each thing that is done. No row is changed."""
+    """Mend what can be mended, and describe each thing that is done. No row is changed."""
     KB.read(kb)
-    manifests = {_version(name): name for name in files_under(kb / _VERSIONS) if name.endswith(".manifest")}
-    torn = sorted(version for version, name in manifests.items() if _is_torn(kb / _VERSIONS / name, version))
+    manifests = {version_of(name): name for name in files_under(kb / VERSIONS) if name.endswith(".manifest")}
+    torn = sorted(version for version, name in manifests.items() if _is_torn(kb / VERSIONS / name, version))
     if len(torn) == len(manifests):
-        raise Damaged(f"no manifest in {kb / _VERSIONS} can be read. Restore {kb} from a copy.")
+        raise Damaged(f"no manifest in {kb / VERSIONS} can be read. Restore {kb} from a copy.")
     newest_whole = max(manifests.keys() - torn)
     for version in torn:
-        manifest = kb / _VERSIONS / manifests[version]
-        whole_file(aside := kb / f"torn-{version}.manifest", manifest.read_bytes())
+        manifest = kb / VERSIONS / manifests[version]
+        aside = kb / f"torn-{version}.manifest"
+        whole_file(aside, manifest.read_bytes())
         manifest.unlink()
         loss = "Its write is lost: send it again." if version > newest_whole else "No row is lost."
         yield f"The manifest of version {version} was torn, and is now {aside}. {loss}"
     store = Store(kb)
     damaged = {fault.shard for fault in faults(store) if fault.shard}
-    store.shelf.remove(damaged)
+    store.shards.remove(damaged)
     if torn or damaged:
         # A reader may hold a lost version, whose number Lance gives again. So the table goes past it.
         for _ in range(max([newest_whole, *torn]) - newest_whole + 1):
@@ -43,17 +42,11 @@ def repair(kb: AnyPath) -> Iterator[str]:
         yield f"Rebuilt the shard {folder.name}."
 
 
-def _version(manifest: str) -> int:
-    """Lance counts names of twenty digits down, so that the newest is listed first."""
-    digits = manifest.removesuffix(".manifest")
-    return 2**64 - 1 - int(digits) if len(digits) == 20 else int(digits)
-
-
 def _is_torn(manifest: AnyPath, version: int) -> bool:
     """Judged on a copy, so that a storage that fails to answer is not taken for damage."""
     with tempfile.TemporaryDirectory(prefix="kbexpand-") as scratch:
-        Path(scratch, _VERSIONS).mkdir(parents=True)
-        Path(scratch, _VERSIONS, manifest.name).write_bytes(manifest.read_bytes())
+        Path(scratch, VERSIONS).mkdir(parents=True)
+        Path(scratch, VERSIONS, manifest.name).write_bytes(manifest.read_bytes())
         try:
             open_table(Path(scratch), version)
         except Damaged:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import mmh3
@@ -16,16 +17,20 @@ from kbexpand.text.folding import stem_key
 ONLINE = "online"
 """The source of rows written through the service or the Python API."""
 
-REDIRECT_PREFIX, _LABEL_PREFIX, IMPORTED_PREFIX = '{"redirect":', '{"label":', '{"imported":'
+REDIRECT_PREFIX = '{"redirect":'
+_LABEL_PREFIX = '{"label":'
+IMPORTED_PREFIX = '{"imported":'
 WAITING_PREFIXES = ('{"merged":', '{"edits":', '{"taught":')
 NO_ENTITY_PREFIXES = (REDIRECT_PREFIX, _LABEL_PREFIX, *WAITING_PREFIXES)
 """A record's first key tells its kind. `Layers` that wait for their entity have no `imported`."""
-_DESCRIPTION, _BARE_NAME = 6.0, 3.0
+_DESCRIPTION = 6.0
+_BARE_NAME = 3.0
 """What the description encoder's reading is worth, in sentences."""
 _VECTORS = ("static", "description", "hyperlink")
 
 
 def hash64(text: str) -> int:
+    """Return a hash that is the same in every process and release."""
     return mmh3.hash64(text)[0]
 
 
@@ -48,21 +53,22 @@ class Vectors:
     hyperlink_key: int = 0
     """Hashes of what each encoder read: while one holds, its vector is not encoded again."""
     names: np.ndarray | None = None
-    """The embedding of each of its names, as a `name_record`. Tables before format 3 do not keep them."""
+    """The embedding of each of its names, as a `name_record`. A table may lack this column."""
 
 
 def name_record(width: int) -> np.dtype:
-    """The hash of a name, and the direction of its embedding in bytes."""
+    """Return the type that holds the hash of a name, and the direction of its embedding in bytes."""
     return np.dtype([("key", "<i8"), ("code", "i1", (width,))])
 
 
 def to_codes(embeddings: np.ndarray) -> np.ndarray:
+    """Return the directions of [n, width] embeddings, in bytes."""
     largest = np.abs(embeddings).max(axis=1, keepdims=True).clip(min=1e-9)
     return np.rint(embeddings * (127 / largest)).astype(np.int8)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """In single precision, at length 1. Zeros stay zeros."""
+    """Return the vectors in single precision, at length 1. Zeros stay zeros."""
     vectors = vectors.astype(np.float32, copy=False)
     return vectors / np.sqrt(np.einsum("...w,...w->...", vectors, vectors))[..., None].clip(min=1e-9)
 
@@ -81,6 +87,8 @@ class Redirect(Record):
 
 @dataclass(frozen=True, eq=False)
 class Row:
+    """All that the table holds under one id."""
+
     id: str
     source: str
     entity: Entity | None
@@ -93,17 +101,16 @@ class Row:
     layers: Layers | None = None
     """None where there is nothing but the imported entity."""
     label: Label | None = None
-    """Its vectors are then the embeddings of its name, and of its sentence's other words.
-
-    Before format 5, the first was that of its sentence.
-    """
+    """Its vectors are then the embeddings of its name, and of its sentence's other words."""
 
     @property
     def record(self) -> Record | None:
+        """What its column of JSON holds."""
         return self.layers or self.entity or self.redirect or self.label
 
     @property
     def layered(self) -> Layers:
+        """Its layers, even if it has only the imported entity."""
         return self.layers or Layers(imported=self.entity)
 
     @property
@@ -118,21 +125,8 @@ class Row:
         """Whether it holds only edits, merges or labels, whose entity is absent."""
         return self.layers is not None and self.entity is None
 
-    @property
-    def first_format(self) -> int:
-        """The first format of a knowledge base whose readers understand this row."""
-        if self.label and self.label.opinion:
-            return 5
-        if self.label:
-            return 3 if self.label.namesakes is None else 4
-        if self.layers:
-            return 4 if self.layers.former_names else 3
-        if self.redirect:
-            return 4 if self.redirect.source else 2
-        return 1
-
     def with_layers(self, **changed: Any) -> "Row":
-        """With these fields of `Layers` replaced. Its vectors are yet to be made."""
+        """Return it with these fields of `Layers` replaced. Its vectors are yet to be made."""
         layers = self.layered.model_copy(update=changed)
         if layers.imported:
             layers.former_names = []
@@ -145,14 +139,20 @@ class Row:
         return sorted(name_hashes(self.entity) | name_hashes(self.layered.imported))
 
     def with_labels(self) -> "Row":
-        """As the encoders and the indexes read it."""
+        """Return it as the encoders and the indexes read it."""
         sentences = list(filter(None, self.layers.taught.values())) if self.layers else []
         if self.entity and sentences:
             return replace(self, entity=with_labels(self.entity, sentences))
         return self
 
 
+def redirect_of(row: Row | None) -> str | None:
+    """Return the id that a row redirects to, if it does."""
+    return row.redirect.redirect if row and row.redirect else None
+
+
 def schema(width: int) -> pa.Schema:
+    """Return the columns of a new table, whose vectors have this width."""
     return pa.schema(
         [
             pa.field("id", pa.string(), nullable=False),
@@ -170,15 +170,16 @@ def schema(width: int) -> pa.Schema:
 
 
 def checksum(id_: str, source: str, record: str | None, vectors: Vectors) -> int:
-    """Lance keeps no checksums of its own."""
-    present = [vector for name in _VECTORS if (vector := getattr(vectors, name)) is not None]
+    """Return the hash of a row's content. Lance keeps no checksums."""
     text = "\0".join([id_, source, record or ""]).encode()
+    estimates = (getattr(vectors, name) for name in _VECTORS)
+    present = [vector.astype("<f4").tobytes() for vector in estimates if vector is not None]
     names = b"" if vectors.names is None else vectors.names.tobytes()
-    return mmh3.hash64(b"".join([text, *(vector.astype("<f4").tobytes() for vector in present), names]))[0]
+    return mmh3.hash64(b"".join([text, *present, names]))[0]
 
 
 def to_table(rows: Sequence[Row], stored: pa.Schema, fingerprint: str) -> pa.Table:
-    """`stored` is the schema of the table that they are for."""
+    """Return the rows for a table whose schema is `stored`."""
     if "names" not in stored.names:
         rows = [replace(row, vectors=replace(row.vectors, names=None)) for row in rows]
     records = [to_json(row.record) if row.record else None for row in rows]
@@ -188,8 +189,8 @@ def to_table(rows: Sequence[Row], stored: pa.Schema, fingerprint: str) -> pa.Tab
         "record": records,
         "fingerprint": [fingerprint] * len(rows),
         "checksum": [
-            checksum(r.id, r.source, text, r.vectors) ^ r.damaged
-            for r, text in zip(rows, records, strict=True)
+            checksum(row.id, row.source, record, row.vectors) ^ row.damaged
+            for row, record in zip(rows, records, strict=True)
         ],
     }
     for name in Vectors.__dataclass_fields__:
@@ -199,16 +200,16 @@ def to_table(rows: Sequence[Row], stored: pa.Schema, fingerprint: str) -> pa.Tab
 
 
 def from_table(table: pa.Table) -> list[Row]:
+    """Return a table's rows. One that does not match its checksum is marked as `damaged`."""
     fields = [
         table[name].to_numpy() if name in _VECTORS else table[name].to_pylist()
         for name in Vectors.__dataclass_fields__
         if name != "names"
     ]
     if "names" in table.column_names:
-        record = name_record(table.schema.field("static").type.list_size)
-        fields.append(
-            [None if held is None else np.frombuffer(held, record) for held in table["names"].to_pylist()]
-        )
+        kind = name_record(table.schema.field("static").type.list_size)
+        names = table["names"].to_pylist()
+        fields.append([None if held is None else np.frombuffer(held, kind) for held in names])
     texts = [table[name].to_pylist() for name in ("id", "source", "record", "checksum")]
     return [
         _row(id_, source, record, stored, Vectors(*vectors))
@@ -218,28 +219,30 @@ def from_table(table: pa.Table) -> list[Row]:
 
 def _row(id_: str, source: str, record: str | None, stored: int, vectors: Vectors) -> Row:
     damaged = checksum(id_, source, record, vectors) != stored
-    if record and record.startswith(REDIRECT_PREFIX):
-        return Row(id_, source, None, vectors, Redirect.model_validate_json(record), damaged)
-    if record and record.startswith(_LABEL_PREFIX):
-        return Row(id_, source, None, vectors, None, damaged, label=Label.model_validate_json(record))
-    if record and record.startswith((IMPORTED_PREFIX, *WAITING_PREFIXES)):
+    row = partial(Row, id_, source, vectors=vectors, damaged=damaged)
+    if record is None:
+        return row(None)
+    if record.startswith(REDIRECT_PREFIX):
+        return row(None, redirect=Redirect.model_validate_json(record))
+    if record.startswith(_LABEL_PREFIX):
+        return row(None, label=Label.model_validate_json(record))
+    if record.startswith((IMPORTED_PREFIX, *WAITING_PREFIXES)):
         layers = Layers.model_validate_json(record)
-        return Row(id_, source, layers.entity, vectors, None, damaged, layers)
-    return Row(
-        id_, source, None if record is None else Entity.model_validate_json(record), vectors, None, damaged
-    )
+        return row(layers.entity, layers=layers)
+    return row(Entity.model_validate_json(record))
 
 
 def combine(pairs: np.ndarray, shares: np.ndarray | float = 0.5) -> np.ndarray:
-    """Rows of B‴ from [n, 2, width] pairs of estimates: their mean, or the one that is not zero.
+    """Return rows of B‴ from [n, 2, width] pairs of estimates: their mean, or the one that is not zero.
 
     `shares` is the weight of the second, the hyperlink encoder's. The indexes hold the paper's plain mean.
     """
-    first, second = pairs[:, 0].any(axis=1), pairs[:, 1].any(axis=1)
-    weights = np.where(first & second, shares, second).astype(np.float32)[:, None]
+    has_first = pairs[:, 0].any(axis=1)
+    has_second = pairs[:, 1].any(axis=1)
+    weights = np.where(has_first & has_second, shares, has_second).astype(np.float32)[:, None]
     return (1 - weights) * pairs[:, 0] + weights * pairs[:, 1]
 
 
 def hyperlink_shares(sentences: np.ndarray, described: np.ndarray) -> np.ndarray:
-    """The shares by evidence: each estimate weighs what its encoder read."""
+    """Return the shares by evidence: each estimate weighs what its encoder read."""
     return sentences / (sentences + np.where(described, _DESCRIPTION, _BARE_NAME))

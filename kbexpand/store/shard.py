@@ -17,7 +17,7 @@ from kbexpand.store.label_index import LabelIndex
 from kbexpand.store.name_index import NameIndex
 from kbexpand.store.name_table import NameTable
 from kbexpand.store.rows import Row, combine, hash64
-from kbexpand.store.shelf import sealed_folder
+from kbexpand.store.shard_folders import sealed_folder
 from kbexpand.store.vector_index import Embeddings, ExactIndex, VectorIndex, load_index
 from kbexpand.store.word_index import WordIndex
 

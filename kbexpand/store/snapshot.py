@@ -1,28 +1,61 @@
-"""One committed version of a knowledge base."""
+"""One committed version of a knowledge base: its fragments, and the shards that index them."""
 
+import logging
+import shutil
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import lance
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kbexpand.records.errors import storage_errors
-from kbexpand.store.fragments import Fragment, rebuilt_shard, saved_shard
-from kbexpand.store.history import history_of
 from kbexpand.store.merged import Merged, Piece
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, Shard
-from kbexpand.store.shelf import Shelf
-from kbexpand.store.table import MODEL_KEY, commit_of, take
+from kbexpand.store.shard_folders import SHARD_VERSION, UNREADABLE, ShardFolders, is_intact
+from kbexpand.store.table import MODEL_KEY, addresses_in, history_of, take
 from kbexpand.store.view import Address, Part, View
+
+log = logging.getLogger(__name__)
 
 SAVED_SHARD_ROWS = 256
 """A fragment with fewer rows is part of the tail: each reader indexes it in memory."""
+
+
+def shard_name(fragment: lance.FragmentMetadata) -> str:
+    """Return the name of a fragment's shard, after its data file, which is known before the commit."""
+    # Lance's public `path` defines a class at each call, which is slow over hundreds of fragments.
+    return f"{fragment.files[0]._path.removesuffix('.lance')}.v{SHARD_VERSION}"
+
+
+@dataclass(frozen=True, eq=False)
+class Fragment:
+    """A fragment of the table, and which of its rows no later write has replaced or removed."""
+
+    name: str
+    deletions: int
+    deletion_file: int | None
+    """Like the name, this is drawn at random. Numbers and counts recur once a backup is restored."""
+    current: np.ndarray
+
+    @classmethod
+    def read(cls, fragment: lance.LanceFragment, known: "Fragment | None") -> "Fragment":
+        """Return the fragment, which is the `known` one if that has not changed."""
+        metadata = fragment.metadata
+        name = shard_name(metadata)
+        deletion_file = metadata.deletion_file and metadata.deletion_file.id
+        if known and (known.name, known.deletion_file) == (name, deletion_file):
+            return known
+        current = np.broadcast_to(True, metadata.physical_rows)
+        if metadata.num_deletions:
+            current = np.zeros(metadata.physical_rows, bool)
+            current[addresses_in(fragment) & 0xFFFFFFFF] = True
+        return cls(name, metadata.num_deletions, deletion_file, current)
 
 
 class Position(NamedTuple):
@@ -38,141 +71,175 @@ class Snapshot(View):
     """It never changes, so a request sees one version. A part is numbered after its newest fragment."""
 
     def __init__(
-        self, dataset: lance.LanceDataset, shelf: Shelf, thorough: bool, earlier: "Snapshot | None" = None
+        self,
+        dataset: lance.LanceDataset,
+        shards: ShardFolders,
+        thorough: bool,
+        earlier: "Snapshot | None" = None,
+        built: Mapping[str, Shard] | None = None,
     ) -> None:
-        """Only the fragments that differ from `earlier`'s are read."""
-        self.dataset, self._shelf, self._thorough = dataset, shelf, thorough
+        """Read only the fragments that `earlier` lacks, and whose shards are not `built` already."""
+        self.dataset = dataset
         self.version: int = dataset.version
         self.history = history_of(dataset)
         """Whoever remembers `version` keeps this with it, for `descends_from`."""
-        self.commit = commit_of(dataset)
         self.width: int = dataset.schema.field("static").type.list_size
         self.model_id: str = dataset.config()[MODEL_KEY]
         known = earlier.fragments if earlier else {}
         self.fragments: dict[int, Fragment] = {
-            f.fragment_id: Fragment.read(f, known.get(f.fragment_id)) for f in dataset.get_fragments()
+            fragment.fragment_id: Fragment.read(fragment, known.get(fragment.fragment_id))
+            for fragment in dataset.get_fragments()
         }
-        while True:  # A merge removes the shards that it replaces, perhaps just after this listing.
-            self.listed = shelf.merged()
-            if (parts := self._assemble(earlier)) is not None:
-                break
+        self._shards = shards
+        parts = None
+        while parts is None:  # A merge removes the shards that it replaces, perhaps just after this listing.
+            self.listed = shards.merged()
+            self.merged = self._load_merged(thorough, earlier)
+            parts = self._assemble(earlier, built or {})
         super().__init__(parts)
-        shelf.evict(self.folders.values())
+        shards.evict(self.folders.values())
 
-    def _assemble(self, earlier: "Snapshot | None") -> dict[int, Part] | None:
-        self.merged: dict[Path, Merged] = {}
+    def _load_merged(self, thorough: bool, earlier: "Snapshot | None") -> dict[Path, Merged]:
+        loaded = {}
         for folder in self.listed:
             if earlier and folder in earlier.listed:
                 merged = earlier.merged.get(folder)
             else:
-                merged = Merged.load(self._shelf, folder, self._thorough)
+                merged = Merged.load(self._shards, folder, thorough)
             if merged:
-                self.merged[folder] = merged
+                loaded[folder] = merged
+        return loaded
+
+    def _assemble(self, earlier: "Snapshot | None", built: Mapping[str, Shard]) -> dict[int, Part] | None:
+        """Give each fragment to the largest merged shard that has it, or else to a shard of itself alone."""
         self.starts: dict[int, dict[int, int]] = {}
         """For each part, the first row of each of its fragments."""
         self.folders: dict[int, Path] = {}
-        shards, left = {}, {fragment.name: number for number, fragment in self.fragments.items()}
-        for folder, merged in sorted(
-            self.merged.items(), key=lambda item: (-len(left.keys() & item[1].starts.keys()), item[0])
-        ):
-            if starts := {left.pop(name): start for name, start in merged.starts.items() if name in left}:
+        shards = {}
+        left = {fragment.name: number for number, fragment in self.fragments.items()}
+        for folder in sorted(self.merged, key=lambda at: (-len(left.keys() & self.merged[at].starts), at)):
+            merged = self.merged[folder]
+            starts = {left.pop(name): start for name, start in merged.starts.items() if name in left}
+            if starts:
                 number = max(starts)
-                self.starts[number], self.folders[number], shards[number] = starts, folder, merged.shard
-        for number in left.values():
-            folder = self._shelf.root / self.fragments[number].name
-            if earlier and earlier.folders.get(number) == folder:
+                self.starts[number] = starts
+                self.folders[number] = folder
+                shards[number] = merged.shard
+        for name, number in left.items():
+            self.starts[number] = {number: 0}
+            self.folders[number] = self._shards.root / name
+            if earlier and earlier.folders.get(number) == self.folders[number]:
                 shards[number] = earlier.parts[number].shard
-            elif (shard := self._own_shard(number, folder)) is None:
+                continue
+            shard = built.get(name) or self._shard_of(number)
+            if shard is None:
                 return None
-            else:
-                shards[number] = shard
-            self.starts[number], self.folders[number] = {number: 0}, folder
+            shards[number] = shard
         return {number: self._part(number, shards[number], earlier) for number in sorted(shards)}
 
     def _part(self, number: int, shard: Shard, earlier: "Snapshot | None") -> Part:
         starts = self.starts[number]
-        if earlier and earlier.starts.get(number) == starts and earlier.parts[number].shard is shard:
-            same = all(earlier.fragments[n] is self.fragments[n] for n in starts)
-            if same:
-                return earlier.parts[number]
+        if (
+            earlier
+            and earlier.starts.get(number) == starts
+            and earlier.parts[number].shard is shard
+            and all(earlier.fragments[fragment] is self.fragments[fragment] for fragment in starts)
+        ):
+            return earlier.parts[number]
         current = np.zeros(len(shard.facts), bool)
-        for n, start in starts.items():
-            own = self.fragments[n].current
-            current[start : start + len(own)] = own
+        for fragment, start in starts.items():
+            rows = self.fragments[fragment].current
+            current[start : start + len(rows)] = rows
         return Part(shard, current)
 
-    def _own_shard(self, number: int, folder: Path) -> Shard | None:
-        """Small fragments have no saved shard. A lost or unreadable one is rebuilt, unless it was merged."""
+    def _shard_of(self, fragment: int) -> Shard | None:
+        """Small fragments have no saved shard. A lost or damaged one is rebuilt, unless it was merged."""
+        if len(self.fragments[fragment].current) < SAVED_SHARD_ROWS:
+            return Shard.build(from_table(self.stored_rows(fragment)), self.width)
+        folder = self.folders[fragment]
+        saved = self._saved_shard(folder)
+        if saved or self._shards.merged(fresh=True) != self.listed:
+            return saved
+        log.info("Rebuilding the shard %s", folder)
+        shard = Shard.build(from_table(self.stored_rows(fragment)), self.width)
+        with suppress(*UNREADABLE):  # A reader may have no right to write.
+            if not is_intact(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+                shard.save(folder)
+                self._shards.share(folder)
+            return self._saved_shard(folder) or shard
+        return shard
 
-        def build() -> Shard:
-            return Shard.build(from_table(self.stored_rows(number)), self.width)
-
-        if len(self.fragments[number].current) < SAVED_SHARD_ROWS:
-            return build()
-        if (shard := saved_shard(self._shelf, folder)) or self._shelf.merged(fresh=True) != self.listed:
-            return shard
-        return rebuilt_shard(self._shelf, folder, build)
+    def _saved_shard(self, folder: Path) -> Shard | None:
+        self._shards.fetch(folder)
+        with suppress(*UNREADABLE):
+            if is_intact(folder):
+                return Shard.load(folder)
+        return None
 
     def pieces(self, part: int) -> dict[int, Piece]:
-        """The rows of each of a part's fragments."""
-        shard, starts = self.parts[part].shard, self.starts[part]
-        return {n: (shard, slice(at, at + len(self.fragments[n].current))) for n, at in starts.items()}
+        """Return the rows of each of a part's fragments."""
+        return {
+            fragment: (self.parts[part].shard, slice(start, start + len(self.fragments[fragment].current)))
+            for fragment, start in self.starts[part].items()
+        }
 
     def position(self, address: Address) -> Position:
+        """Return where in the table a part's row is."""
         starts = list(self.starts[address.part].items())
         fragment, start = starts[bisect_right(starts, address.row, key=lambda item: item[1]) - 1]
         return Position(fragment, address.row - start, self.fragments[fragment].name)
 
     def positions(self, ids: Iterable[str]) -> dict[str, Position]:
+        """Return the position of each id that has a row."""
         return {id_: self.position(address) for id_, address in self.locate(ids).items()}
 
     def stored_rows(self, fragment: int) -> pa.Table:
-        """All rows of a fragment in their stored order, replaced ones included."""
+        """Return all rows of a fragment in their stored order, replaced ones included."""
         fragments = [self.dataset.get_fragment(fragment)]
         with storage_errors(self.dataset.uri):
-            return self.dataset.scanner(
-                fragments=fragments, with_row_id=True, include_deleted_rows=True
-            ).to_table()
+            scanner = self.dataset.scanner(fragments=fragments, with_row_id=True, include_deleted_rows=True)
+            return scanner.to_table()
 
     def read(self, addresses: Iterable[Address]) -> list[Row]:
-        """The whole rows at these addresses, from the table."""
+        """Return the whole rows at these addresses, from the table."""
         wanted = sorted({fragment << 32 | offset for fragment, offset, _ in map(self.position, addresses)})
         return from_table(take(self.dataset, wanted)) if wanted else []
 
     def scan(self) -> Iterator[Row]:
-        """Every current row, a fragment at a time."""
+        """Yield every current row, a fragment at a time."""
         for fragment in self.dataset.get_fragments():
             with storage_errors(self.dataset.uri):
                 table = fragment.to_table()
             yield from from_table(table)
 
     def get(self, ids: Iterable[str]) -> dict[str, Row]:
+        """Return the row of each id that has one."""
         return {row.id: row for row in self.read(self.locate(ids).values())}
 
     def entity_row(self, entity_id: str) -> Row | None:
-        """The row of the entity that an id stands for, at the end of any redirects."""
+        """Return the row of the entity that an id stands for, at the end of any redirects."""
         return next(iter(self.read(self.resolve([entity_id]).values())), None)
 
     @property
     def tail(self) -> int:
         """The number of rows that each reader indexes in memory."""
-        return sum(rows for part in self.parts.values() if (rows := len(part.current)) < SAVED_SHARD_ROWS)
+        sizes = (len(part.current) for part in self.parts.values())
+        return sum(rows for rows in sizes if rows < SAVED_SHARD_ROWS)
 
-    def entities(self, *columns: str) -> pa.Table:
-        """These facts of every entity."""
-        batches = [part.shard.facts.select(columns).filter(part.live) for part in self.parts.values()]
-        return pa.Table.from_batches(batches, pa.schema([FACTS.field(name) for name in columns]))
+    def entities(self, *facts: str) -> pa.Table:
+        """Return these facts of every entity."""
+        return self._facts(facts, [part.live for part in self.parts.values()])
+
+    def current_rows(self, *facts: str) -> pa.Table:
+        """Return these facts of every row: of entities, and also of redirects, marks and waiting edits."""
+        return self._facts(facts, [part.current for part in self.parts.values()])
+
+    def _facts(self, facts: tuple[str, ...], masks: list[np.ndarray]) -> pa.Table:
+        pairs = zip(self.parts.values(), masks, strict=True)
+        batches = [part.shard.facts.select(facts).filter(mask) for part, mask in pairs]
+        return pa.Table.from_batches(batches, pa.schema([FACTS.field(name) for name in facts]))
 
     def still_from(self, source: str, ids: Iterable[str]) -> list[str]:
-        """Those of these ids whose rows belong to this source."""
+        """Return those of these ids whose rows belong to this source."""
         return [id_ for id_, address in self.locate(ids).items() if self.fact(address, "source") == source]
-
-    def ids_from(self, source: str) -> pa.ChunkedArray:
-        return self.entities("id", "source").filter(pc.field("source") == source)["id"]
-
-
-def by_fragment(positions: Iterable[Position]) -> dict[int, list[int]]:
-    offsets = defaultdict(list)
-    for fragment, offset, _ in sorted(set(positions)):
-        offsets[fragment].append(offset)
-    return offsets

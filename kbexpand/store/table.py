@@ -2,12 +2,9 @@
 
 import json
 import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,59 +13,99 @@ import numpy as np
 import pyarrow as pa
 
 from kbexpand.files import s3
-from kbexpand.files.s3 import AnyPath
+from kbexpand.files.s3 import AnyPath, S3Path
 from kbexpand.records.errors import Damaged, Unavailable, storage_error, storage_errors
 
 TABLE = "entities.lance"
+VERSIONS = f"{TABLE}/_versions"
 MODEL_KEY = "kbexpand.model"
 """The table's setting that names the installed model, so that installing one is a commit."""
 REPAIR_KEY = "kbexpand.repair"
 """A setting that each repair changes, upon which readers forget all that they have loaded."""
 _BLOCK = 2**16
 """Lance's own for S3. With its smaller one for disks, the manifest of a large table takes two reads."""
+_CACHE = 2**24
+"""Bytes. In S3 a writer goes on from the table that its commit gave, and each commit adds to this cache."""
+_LAST_NAME = 2**64 - 1
 
 
 class Commit(NamedTuple):
-    """A restored backup or a rebuilt folder reuses version numbers, so the time tells two versions apart."""
+    """A version's number, and what tells it from that of a restored backup or a rebuilt folder."""
 
     version: int
-    time: datetime
+    tag: str
 
 
-def commit_of(dataset: lance.LanceDataset) -> Commit:
-    return Commit(dataset.version, dataset.get_version()["timestamp"])
+def newest_commit(kb: AnyPath) -> Commit:
+    """Return the newest commit. In S3 that takes one call, however many versions there are."""
+    if isinstance(kb, Path):
+        dataset = open_table(kb)
+        return Commit(dataset.version, history_of(dataset))
+    is_sorted = not kb.bucket.endswith("--x-s3")  # Amazon's directory buckets list in any order.
+    listed = (kb / VERSIONS).listing(most=1 if is_sorted else None)
+    manifests = [found for found in listed if found.name.endswith(".manifest")]
+    if not manifests:
+        raise _cannot_be_opened(kb, "it has no version")
+    return max(Commit(version_of(found.name), found.tag) for found in manifests)
+
+
+def history_of(dataset: lance.LanceDataset) -> str:
+    """Return the identity of all the writes up to this version. Each version has another.
+
+    It is the nanosecond of the commit. A copy of the folder keeps that, while a version that only has the
+    same number does not. Lance's public method would give it in the local time zone.
+    """
+    return f"{dataset._ds.current_version()['timestamp']:x}"
+
+
+def version_of(manifest: str) -> int:
+    """Return the version of a manifest's file. Lance counts the names down, so that the newest is first."""
+    return _LAST_NAME - int(manifest.removesuffix(".manifest"))
 
 
 def storage_options(kb: AnyPath, uploading: bool = False) -> dict[str, str]:
-    """Lance counts the time of an upload as silence, so a long one needs `uploading`."""
-    if not isinstance(kb, s3.S3Path):
+    """Return Lance's settings. It counts an upload's time as silence, so a long one needs `uploading`."""
+    if not isinstance(kb, S3Path):
         return {"local_fsync": "true"}  # Lance does not fsync by default.
     # By default Lance would keep trying for minutes, while a writer waits for its answer. With these
     # it backs off while it is throttled, and does not repeat a call that met only silence.
     options = {"client_max_retries": "4", "client_retry_timeout": f"{int(s3.SILENCE - 1)}", "timeout": "25s"}
-    options |= {} if uploading else {"read_timeout": f"{int(s3.SILENCE)}s"}
+    if not uploading:
+        options["read_timeout"] = f"{int(s3.SILENCE)}s"
     endpoint, region = s3.server()
-    address = {"aws_endpoint": endpoint, "aws_region": region}
-    plain = {"allow_http": "true"} if (endpoint or "").startswith("http:") else {}
-    return options | plain | {name: value for name, value in address.items() if value}
+    if region:
+        options["aws_region"] = region
+    if endpoint:
+        options["aws_endpoint"] = endpoint
+        options["allow_http"] = str(endpoint.startswith("http:")).lower()
+    return options
 
 
 def open_table(kb: AnyPath, version: int | None = None, uploading: bool = False) -> lance.LanceDataset:
-    """Each call starts with empty caches. Lance keys them by version number, and never shrinks them."""
+    """Return this version of the table, or the newest. Its caches start empty: Lance keys them by number."""
     _refuse_a_fork()
-    version = version or (_hinted_newest(kb) if isinstance(kb, Path) else None)
+    if version is None:
+        version = _hinted_newest(kb) if isinstance(kb, Path) else newest_commit(kb).version
     options = storage_options(kb, uploading)
-    opening = partial(lance.dataset, str(kb / TABLE), version, block_size=_BLOCK, storage_options=options)
     try:
-        # Lance lists the versions up to six times, whatever its settings.
-        return _within(3 * s3.SILENCE, opening) if isinstance(kb, s3.S3Path) else opening()
+        return lance.dataset(
+            str(kb / TABLE),
+            version,
+            block_size=_BLOCK,
+            storage_options=options,
+            metadata_cache_size_bytes=_CACHE,
+        )
     except (OSError, ValueError) as error:
-        if isinstance(failure := storage_error(kb, error), Unavailable):
+        failure = storage_error(kb, error)
+        if isinstance(failure, Unavailable):
             raise failure from error
-        raise Damaged(
-            f"the table in {kb} cannot be opened ({str(error).partition(', /')[0][:400]}). "
-            "Run `kbexpand repair`, or restore it from a copy."
-        ) from None
+        raise _cannot_be_opened(kb, str(error).partition(", /")[0][:400]) from None
+
+
+def _cannot_be_opened(kb: AnyPath, cause: str) -> Damaged:
+    return Damaged(
+        f"the table in {kb} cannot be opened ({cause}). Run `kbexpand repair`, or restore it from a copy."
+    )
 
 
 @cache
@@ -87,33 +124,23 @@ def _refuse_a_fork() -> None:
 
 def _hinted_newest(kb: Path) -> int | None:
     """On a disk Lance lists every version to find the newest, though each commit leaves a hint of it."""
-    versions = kb / TABLE / "_versions"
+
+    def exists(version: int) -> bool:
+        return (kb / VERSIONS / f"{_LAST_NAME - version:020}.manifest").exists()
+
     with suppress(OSError, ValueError, KeyError, TypeError):
-        hint = json.loads((versions / "latest_version_hint.json").read_bytes())["version"]
-        own, following = (versions / f"{2**64 - 1 - version:020}.manifest" for version in (hint, hint + 1))
-        if own.exists() and not following.exists():  # A writer may have died before it left its hint.
+        hint = json.loads((kb / VERSIONS / "latest_version_hint.json").read_bytes())["version"]
+        if exists(hint) and not exists(hint + 1):  # A writer may have died before it left its hint.
             return hint
     return None
 
 
-def _within(seconds: float, opening: Callable[[], lance.LanceDataset]) -> lance.LanceDataset:
-    def work() -> None:
-        try:
-            outcome.set_result(opening())
-        except BaseException as error:  # A panic in Lance is no Exception.
-            outcome.set_exception(error)
-
-    outcome = Future[lance.LanceDataset]()
-    threading.Thread(target=work, daemon=True).start()  # An executor's thread would hold up the exit.
-    return outcome.result(seconds)
-
-
 def addresses_in(fragment: lance.LanceFragment) -> np.ndarray:
-    """Those of its current rows."""
+    """Return Lance's addresses of a fragment's current rows."""
     return fragment.scanner(columns=[], with_row_address=True).to_table()["_rowaddr"].to_numpy()
 
 
 def take(dataset: lance.LanceDataset, addresses: Sequence[int], columns: list[str] | None = None) -> pa.Table:
-    """Current rows, by Lance's address: the fragment's id in the upper 32 bits, and the offset in it."""
+    """Return current rows by Lance's address: the fragment's id in the upper 32 bits, and an offset in it."""
     with storage_errors(dataset.uri):
         return dataset._take_rows(addresses, columns)

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 from filelock import FileLock, Timeout
 
+from kbexpand.migrations.name_embeddings import remove_unused_embeddings
 from kbexpand.records.errors import storage_errors
 from kbexpand.store.history import HISTORY, forget_old_versions
-from kbexpand.store.late_embeddings import remove_unused_embeddings
 from kbexpand.store.merged import write_merged
 from kbexpand.store.rows import from_table, hash64
 from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Snapshot
@@ -23,13 +23,15 @@ FAN_IN = 16
 _LEVELS = 3
 SETTLED_ROWS = FAN_IN**_LEVELS
 """A fragment of this size is never rewritten. Only its shard merges."""
-FEWEST_MERGED, MOST_MERGED = 2**15, 2**21
+FEWEST_MERGED = 2**15
+MOST_MERGED = 2**21
 """Rows of a merged shard. Fewer are searched exactly, and the most bounds the memory of a merge."""
-_LARGE_JOB, _LARGEST_FACTOR = 2_000_000, 5
+_LARGE_JOB = 2_000_000
+_LARGEST_FACTOR = 5
 
 
 def commit_factor(rows: int) -> int:
-    """How many times the usual size the commits of a job of so many rows are.
+    """Return how many times the usual size the commits of a job of so many rows are.
 
     Each leaves a fragment that every later write lists, but a worker holds a whole commit in memory.
     """
@@ -37,8 +39,10 @@ def commit_factor(rows: int) -> int:
 
 
 def keep_up(store: Store) -> None:
+    """Do what is due after a write."""
     compact(store)
-    merge_shards(store)
+    if _due(store.last):  # A write has just brought it up to date, so the storage need not be asked.
+        merge_shards(store)
 
 
 def compact(store: Store, levels: int = _LEVELS) -> None:
@@ -92,7 +96,7 @@ def reclaim(store: Store) -> int:
 def compact_fully(store: Store) -> dict[str, int]:
     """Leave nothing that was replaced, deleted or forgotten in any shard, or in the newest version's files.
 
-    The files that earlier versions use go when those do. Returns the figures that `kbexpand compact` prints.
+    The files that earlier versions use go when those do. It returns what `kbexpand compact` prints.
     """
     dropped = reclaim(store)
     compact(store)
@@ -101,8 +105,8 @@ def compact_fully(store: Store) -> dict[str, int]:
     merge_shards(store)
     snapshot = store.snapshot()
     used = set(snapshot.folders.values())
-    store.shelf.remove(
-        folder for folder in store.shelf.older_than(0) - used if not folder.name.startswith(".")
+    store.shards.remove(
+        folder for folder in store.shards.older_than(0) - used if not folder.name.startswith(".")
     )
     remove_unused_embeddings(snapshot, store.local, older_than=0)
     return {
@@ -115,15 +119,15 @@ def compact_fully(store: Store) -> dict[str, int]:
 
 def _renew_merged_shards(store: Store) -> None:
     """Replace each merged shard that still holds the rows of a fragment which has left the table."""
-    store.shelf.merged(fresh=True)
+    store.shards.merged(fresh=True)
     snapshot = store.snapshot()
     for number, folder in snapshot.folders.items():
         remaining = list(snapshot.starts[number])
         if folder in snapshot.merged and len(remaining) < len(snapshot.merged[folder].starts):
             if sum(len(snapshot.fragments[fragment].current) for fragment in remaining) >= FEWEST_MERGED:
                 merge_fragments(store, remaining)
-            store.shelf.remove([folder])
-    store.shelf.merged(fresh=True)
+            store.shards.remove([folder])
+    store.shards.merged(fresh=True)
 
 
 def merge_shards(store: Store, elsewhere: Callable[[list[list[int]]], object] | None = None) -> None:
@@ -140,17 +144,19 @@ def merge_shards(store: Store, elsewhere: Callable[[list[list[int]]], object] | 
         else:
             for group in groups:
                 merge_fragments(store, group)
-        store.shelf.merged(fresh=True)
+        store.shards.merged(fresh=True)
         snapshot = store.snapshot()
-        own = {store.shelf.root / fragment.name for fragment in snapshot.fragments.values()}
-        store.shelf.remove((own | snapshot.listed) - set(snapshot.folders.values()))
+        unmerged = {store.shards.root / fragment.name for fragment in snapshot.fragments.values()}
+        store.shards.remove((unmerged | snapshot.listed) - set(snapshot.folders.values()))
 
 
 def merge_fragments(store: Store, fragments: list[int]) -> None:
+    """Write one shard for those of these fragments that the table still has."""
     snapshot = store.snapshot()
     pieces = {n: piece for part in snapshot.parts for n, piece in snapshot.pieces(part).items()}
-    if wanted := {number: pieces[number] for number in fragments if number in pieces}:
-        write_merged(store.shelf, wanted, {number: snapshot.fragments[number].name for number in wanted})
+    wanted = {number: pieces[number] for number in fragments if number in pieces}
+    if wanted:
+        write_merged(store.shards, wanted, {number: snapshot.fragments[number].name for number in wanted})
 
 
 def _due(snapshot: Snapshot) -> list[list[int]]:
@@ -163,7 +169,8 @@ def _due(snapshot: Snapshot) -> list[list[int]]:
         total -= parts.pop()[0]
     if total < FEWEST_MERGED:
         return []
-    count, passed = math.ceil(total / MOST_MERGED), 0
+    count = math.ceil(total / MOST_MERGED)
+    passed = 0
     groups = defaultdict(list)
     for number in sorted(number for _, fragments in parts for number in fragments):
         groups[passed * count // total].append(number)
@@ -174,5 +181,5 @@ def _due(snapshot: Snapshot) -> list[list[int]]:
 def clean_up(store: Store) -> int:
     """Remove unused shards, those that killed writers left, and old versions, whose number is returned."""
     snapshot = store.snapshot()
-    store.shelf.remove(store.shelf.older_than(HISTORY.total_seconds()) - set(snapshot.folders.values()))
+    store.shards.remove(store.shards.older_than(HISTORY.total_seconds()) - set(snapshot.folders.values()))
     return forget_old_versions(snapshot.dataset)

@@ -12,7 +12,7 @@ from kbexpand.records.errors import Unavailable
 from kbexpand.store.history import holding
 from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import Shard
-from kbexpand.store.shelf import Shelf
+from kbexpand.store.shard_folders import ShardFolders
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Store
 
@@ -20,6 +20,8 @@ _RESTORE = "Restore the knowledge base from a copy, or expand or register it aga
 
 
 class Fault(NamedTuple):
+    """Something that is wrong with a knowledge base."""
+
     message: str
     shard: Path | None = None
     """The shard to rebuild, if that mends it."""
@@ -27,29 +29,30 @@ class Fault(NamedTuple):
 
 def faults(store: Store) -> Iterator[Fault]:
     """Read every row and every shard, and describe what is wrong."""
-    return faults_of(store.snapshot(), store.shelf, store.fingerprint)
+    return faults_of(store.snapshot(), store.shards, store.fingerprint)
 
 
-def faults_of(snapshot: Snapshot, shelf: Shelf, fingerprint: str) -> Iterator[Fault]:
-    """Likewise for one version, whose folder need not be a knowledge base yet."""
+def faults_of(snapshot: Snapshot, shards: ShardFolders, fingerprint: str) -> Iterator[Fault]:
+    """Describe what is wrong with one version, whose folder need not be a knowledge base yet."""
     ids = []
-    damaged = set(filter(shelf.is_damaged, {*snapshot.listed, *snapshot.folders.values()}))
+    damaged = set(filter(shards.is_damaged, {*snapshot.listed, *snapshot.folders.values()}))
     with holding(snapshot.dataset):
         for number, part in snapshot.parts.items():
             folder = snapshot.folders[number]
             digests = None if folder in damaged else _digests(part.shard)  # A damaged trie is unsafe to walk.
             for fragment, (shard, span) in snapshot.pieces(number).items():
                 try:
-                    rows = from_table(table := snapshot.stored_rows(fragment))
+                    table = snapshot.stored_rows(fragment)
+                    rows = from_table(table)
                 except Unavailable:
                     raise
                 except (OSError, ValueError) as error:
                     path = snapshot.dataset.get_fragment(fragment).metadata.files[0].path
-                    yield Fault(
-                        f"the data file {path} cannot be read ({error.__cause__ or error}). {_RESTORE}"
-                    )
+                    cause = error.__cause__ or error
+                    yield Fault(f"the data file {path} cannot be read ({cause}). {_RESTORE}")
                     continue
-                ids.append(table["id"].filter(current := snapshot.fragments[fragment].current))
+                current = snapshot.fragments[fragment].current
+                ids += table["id"].filter(current).chunks
                 bad = list(_row_faults(fingerprint, table, rows))
                 yield from (Fault(message) for offset, message in bad if current[offset])
                 if digests is not None and not bad:
@@ -60,7 +63,7 @@ def faults_of(snapshot: Snapshot, shelf: Shelf, fingerprint: str) -> Iterator[Fa
                         damaged.add(folder)
     for folder in sorted(damaged):
         yield Fault(f"the shard {folder} does not match the table. Run `kbexpand repair`.", folder)
-    counts = pa.chunked_array([chunk for own in ids for chunk in own.chunks], pa.string()).value_counts()
+    counts = pa.chunked_array(ids, pa.string()).value_counts()
     for repeated in counts.filter(pc.greater(counts.field("counts"), 1)).to_pylist():
         yield Fault(f"{repeated['values']!r} has {repeated['counts']} rows. {_RESTORE}")
 
@@ -87,9 +90,10 @@ def _digests(shard: Shard) -> np.ndarray:
 
 def _holds(shard: Shard, span: slice, rebuilt: Shard) -> bool:
     keys, starts = shard.words.of_rows(span)
-    table, names = shard.name_table, shard.name_table.of_rows(span)
+    table = shard.name_table
+    names = table.of_rows(span)
     codes = rebuilt.name_table.embeddings.codes
-    kept = codes.any(axis=1)  # A table before format 3 keeps no embeddings of names.
+    kept = codes.any(axis=1)  # The table may lack some, which a migration then makes.
     return (
         table.texts[names].equals(rebuilt.name_table.texts)
         and np.array_equal(table.grams.sizes[names], rebuilt.name_table.grams.sizes)

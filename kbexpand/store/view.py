@@ -1,6 +1,6 @@
 """Looking entities up across shards, by id, by name and by embedding."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from itertools import groupby, islice
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kbexpand.records.labels import LABEL_PREFIX
 from kbexpand.store.name_index import NameIndex, NameMatch
-from kbexpand.store.rows import hash64
+from kbexpand.store.rows import Row, hash64, redirect_of
 from kbexpand.store.shard import Shard
 from kbexpand.store.vector_index import Allowed, search_parts
 from kbexpand.store.word_index import Bags
@@ -33,18 +33,23 @@ class Part:
 
     @cached_property
     def live(self) -> np.ndarray:
+        """Which rows are current entities."""
         return self.current & ~self.shard.marks
 
     @cached_property
     def searched(self) -> Allowed:
+        """The rows that a search by embedding may find."""
         return Allowed(self.live)
 
     @cached_property
     def searched_names(self) -> Allowed:
+        """The names of those rows."""
         return Allowed(np.repeat(self.live, np.diff(self.shard.name_table.starts)))
 
 
 class Address(NamedTuple):
+    """Where a row is in one view. Lance calls the same pair, of a fragment and an offset, a row address."""
+
     part: int
     row: int
 
@@ -53,7 +58,7 @@ Matches = dict[Address, NameMatch]
 
 
 def distinct_addresses(keys: Iterable[int], most: int | None = None) -> list[Address]:
-    """The first so many, from keys that are `part << 32 | row`, or negative for none."""
+    """Return the first so many, from keys that are `part << 32 | row`, or negative for none."""
     return [Address(key >> 32, key & 0xFFFFFFFF) for key in islice(dict.fromkeys(keys), most) if key >= 0]
 
 
@@ -91,7 +96,9 @@ def _remembering(look_up: Callable[["View", str], Answer]) -> Callable[["View", 
 
     @wraps(look_up)
     def remembered(view: "View", text: str) -> Answer:
-        if (answer := view.remembered.get(key := (look_up.__name__, text))) is None:
+        key = (look_up.__name__, text)
+        answer = view.remembered.get(key)
+        if answer is None:
             if len(view.remembered) >= _REMEMBERED:
                 view.remembered.clear()
             answer = view.remembered[key] = look_up(view, text)
@@ -101,6 +108,8 @@ def _remembering(look_up: Callable[["View", str], Answer]) -> Callable[["View", 
 
 
 class View:
+    """Some shards, as one set of entities."""
+
     def __init__(self, parts: dict[int, Part]) -> None:
         self.parts = parts
         self.remembered: dict[tuple[str, str], Any] = {}
@@ -114,14 +123,16 @@ class View:
 
     @cached_property
     def has_places(self) -> bool:
+        """Whether any of its shards holds a place."""
         return any(part.shard.has_places for part in self.parts.values())
 
     @cached_property
     def labelled_parts(self) -> dict[int, Part]:
+        """The parts that hold a current label."""
         return {n: part for n, part in self.parts.items() if part.current[part.shard.labels.rows].any()}
 
     def labels(self) -> dict[str, str | None]:
-        """By the id of each label's row, the entity that it names."""
+        """Return, by the id of each label's row, the entity that it names."""
         found: dict[str, str | None] = {}
         for part in self.labelled_parts.values():
             index = part.shard.labels
@@ -140,7 +151,7 @@ class View:
         return found
 
     def labels_of(self, surface: str) -> dict[Address, str | None]:
-        """The labels of this surface, once it is folded, each with the entity that it names."""
+        """Return the labels of this surface, once it is folded, each with the entity that it names."""
         key = folded_key(surface)
         return {
             Address(number, row): part.shard.labels.entities[row]
@@ -174,7 +185,7 @@ class View:
         return found
 
     def only(self, keep: Callable[[Shard], np.ndarray]) -> "View":
-        """This view with just the entities whose rows `keep` marks. Redirects still lead to those."""
+        """Return a view of just the entities whose rows `keep` marks. Redirects still lead to those."""
         kept = {n: part.current & (keep(part.shard) | part.shard.marks) for n, part in self.parts.items()}
         return View({n: Part(part.shard, kept[n]) for n, part in self.parts.items()})
 
@@ -197,7 +208,7 @@ class View:
         return [address for _, address in sorted(drawn)[:count]]
 
     def locate(self, ids: Iterable[str]) -> dict[str, Address]:
-        """The current row of each id that has one, marks included."""
+        """Return the current row of each id that has one, marks included."""
         wanted = list(ids)
         hashes = np.array([hash64(id_) for id_ in wanted], np.int64)
         return {
@@ -208,27 +219,55 @@ class View:
         }
 
     def resolve(self, ids: Iterable[str]) -> dict[str, Address]:
-        """The entity that each id stands for, at the end of any redirects."""
-        resolved, waiting, passed = {}, {id_: id_ for id_ in ids}, set[tuple[str, str]]()
+        """Return the entity that each id stands for, at the end of any redirects."""
+        resolved = {}
+        waiting = {id_: id_ for id_ in ids}
+        passed: set[tuple[str, str]] = set()
         while waiting:
             passed.update(waiting.items())
-            located, onward = self.locate(set(waiting.values())), {}
+            located = self.locate(set(waiting.values()))
+            onward = {}
             for id_, step in waiting.items():
-                if (address := located.get(step)) is None:
+                address = located.get(step)
+                if address is None:
                     continue
                 if self.parts[address.part].live[address.row]:
                     resolved[id_] = address
-                elif (target := self.fact(address, "redirect")) and (id_, target) not in passed:
+                    continue
+                target = self.fact(address, "redirect")
+                if target and (id_, target) not in passed:
                     onward[id_] = target
             waiting = onward
         return resolved
 
+    def redirect_ends(self, ids: Collection[str], pending: Mapping[str, Row | None] = {}) -> dict[str, str]:
+        """Return the id at which each one's redirects end, once the `pending` rows are written or removed."""
+        targets: dict[str, str | None] = {}
+        waiting = set(ids)
+        while waiting:
+            stored = {id_: self.fact(address, "redirect") for id_, address in self.locate(waiting).items()}
+            step = {id_: redirect_of(pending[id_]) if id_ in pending else stored.get(id_) for id_ in waiting}
+            targets |= step
+            waiting = set(filter(None, step.values())) - targets.keys()
+
+        def end(id_: str) -> str:
+            passed = set()
+            while id_ not in passed:
+                passed.add(id_)
+                onward = targets[id_]
+                if onward and onward not in passed:
+                    id_ = onward
+            return id_
+
+        return {id_: end(id_) for id_ in ids}
+
     def fact(self, address: Address, name: str) -> str:
+        """Return one of the `shard.FACTS` of a row."""
         return self.parts[address.part].shard.facts[name][address.row].as_py()
 
     @_remembering
     def name_matches(self, surface: str) -> Matches:
-        """The entities that have this name or once did, or were linked from it, once it is folded."""
+        """Return the entities that have this name or once did, or were linked from it, once it is folded."""
         key = folded_key(surface)
         return self._matches(lambda names: names.matches(key, surface))
 
@@ -242,20 +281,23 @@ class View:
 
     @_remembering
     def stem_matches(self, surface: str) -> Matches:
-        """Likewise, under the looser `stem_key`."""
+        """Return what `name_matches` does, under the looser `stem_key`."""
         key = stem_key(surface)
         return self._matches(lambda names: names.stem_matches(key))
 
     def ending_with(self, word: str) -> Matches:
+        """Return the entities with this surname."""
         key = folded_key(word)
         return self._matches(lambda names: names.ending_with(key))
 
     def beginning_with(self, text: str) -> Matches:
+        """Return some of the entities with a name that begins so."""
         key = folded_key(text)
         return self._matches(lambda names: names.beginning_with(key))
 
     def _matches(self, look_up: Callable[[NameIndex], list[tuple[int, NameMatch]]]) -> Matches:
-        found, former = {}, {}
+        found = {}
+        former = {}
         for number, part in self.parts.items():
             for row, match in look_up(part.shard.names):
                 if part.live[row]:
@@ -266,30 +308,35 @@ class View:
 
     @_remembering
     def begins_a_name(self, text: str) -> bool:
+        """Return whether any name begins so, even one that has been replaced."""
         key = folded_key(text)
         return any(part.shard.names.has_prefix(key) for part in self.parts.values())
 
     def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
-        """For each of [queries, width], the rows of B‴ with the largest inner product, best first."""
+        """Return, for each of [queries, width], the rows of B‴ with the largest inner product, best first."""
         indexes = {number: (part.shard.index, part.searched) for number, part in self.parts.items()}
         return list(map(distinct_addresses, search_parts(indexes, queries, count).tolist()))
 
     def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
-        """[addresses, 2, width], as `StoredEntity` has them."""
+        """Return [addresses, 2, width], as `StoredEntity` has them."""
         return np.array([self.parts[part].shard.vectors[row] for part, row in addresses]).astype(np.float32)
 
     def coordinates(self, addresses: Sequence[Address]) -> np.ndarray:
-        """[addresses, 2]: latitude and longitude, or NaN."""
-        return np.array([[self.fact(a, axis) for axis in ("lat", "lon")] for a in addresses], float).reshape(
-            -1, 2
-        )
+        """Return [addresses, 2]: latitude and longitude, or NaN."""
+        points = [[self.fact(address, axis) for axis in ("lat", "lon")] for address in addresses]
+        return np.array(points, float).reshape(-1, 2)
 
     def stored(self, addresses: Iterable[Address]) -> dict[Address, StoredEntity]:
-        if not (wanted := sorted(set(addresses))):
+        """Return what linking knows about each of these entities."""
+        wanted = sorted(set(addresses))
+        if not wanted:
             return {}
-        facts, vectors, bags = [], [], list[Bags]()
-        for number, own in groupby(wanted, key=attrgetter("part")):
-            shard, rows = self.parts[number].shard, [address.row for address in own]
+        facts = []
+        vectors = []
+        bags: list[Bags] = []
+        for number, in_part in groupby(wanted, key=attrgetter("part")):
+            shard = self.parts[number].shard
+            rows = [address.row for address in in_part]
             facts.append(shard.facts.take(rows))
             vectors.append(shard.vectors[rows])
             bags += map(shard.words.bags, rows)
@@ -299,5 +346,5 @@ class View:
 
     @classmethod
     def of(cls, shards: Sequence[Shard]) -> "View":
-        """A view of shards that belong to no table."""
+        """Return a view of shards that belong to no table."""
         return cls({n: Part(shard, np.ones(len(shard.facts), bool)) for n, shard in enumerate(shards)})

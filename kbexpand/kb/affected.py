@@ -22,23 +22,30 @@ from kbexpand.text.grams import terms
 from kbexpand.text.names import unqualified
 from kbexpand.text.words import WORD
 
-_MOST_CHANGES, _AT_ONCE, _REMEMBERED = 20_000, 256, 200_000
-_SPELT_ALIKE, _MEANT_ALIKE = 0.5, 0.7
+_MOST_CHANGES = 20_000
+_AT_ONCE = 256
+_REMEMBERED = 200_000
+_SPELT_ALIKE = 0.5
+_MEANT_ALIKE = 0.7
 """A mention whose cosine to a changed name is above one of these is linked again."""
 
 
-class Reach:
+class AffectedDocuments:
+    """The ids and names that have changed since a version, and tests of whether a text bears on them."""
+
     def __init__(self, installed: InstalledModel, now: Snapshot, since: int) -> None:
         """Raises InputError with the reason, if the changes may touch any document."""
         old = at_version(now.dataset, since)
         if old is None or old.config().get(MODEL_KEY) != now.model_id:
             raise InputError("the model has changed.")
-        if len(changes := differences(old, now.dataset)) > _MOST_CHANGES:
+        changes = differences(old, now.dataset)
+        if len(changes) > _MOST_CHANGES:
             raise InputError(f"{len(changes):,} entities and labels have changed.")
         rows = [*rows_at(old, changes["before"]).values(), *rows_at(now.dataset, changes["after"]).values()]
         if any(row.label for row in rows):
             raise InputError("labels have changed, and they bear on every link.")
-        self._installed, self._now = installed, now
+        self._installed = installed
+        self._now = now
         self._bearers = lru_cache(_REMEMBERED)(
             lambda surface: {now.fact(address, "id") for address in now.name_matches(surface)}
         )
@@ -58,7 +65,8 @@ class Reach:
 
     def _has_name(self, text: str) -> bool:
         """Whether the words of a changed name stand close together in it. An acronym needs its capitals."""
-        if not self._acronyms.isdisjoint(written := WORD.findall(text)):
+        written = WORD.findall(text)
+        if not self._acronyms.isdisjoint(written):
             return True
         if len(self._passed) > _REMEMBERED:
             self._passed.clear()
@@ -74,16 +82,20 @@ class Reach:
         )
 
     def is_settled(self, surface: str, entity_id: str | None) -> bool:
-        """Whether a mention is linked by its entity's own name, which a merely similar one will not take."""
+        """Return whether a mention is linked by a name of its entity, which no similar one will take."""
         return entity_id is not None and entity_id in self._bearers(surface)
 
     def alike(self, surfaces: Collection[str]) -> set[str]:
-        """Those that are spelt or meant like a changed name."""
-        if not (asked := list(surfaces)) or not self._names:
+        """Return those that are spelt or meant like a changed name."""
+        asked = list(surfaces)
+        if not asked or not self._names:
             return set()
-        encoder, found = self._installed.encoder(self._now), set[str]()
-        meanings, spellings = unit(encoder.encode_texts(self._names)), self._spellings([*self._names, *asked])
-        of_names, of_asked = spellings[: len(self._names)].T.tocsr(), spellings[len(self._names) :]
+        encoder = self._installed.encoder(self._now)
+        meanings = unit(encoder.encode_texts(self._names))
+        spellings = self._spellings([*self._names, *asked])
+        of_names = spellings[: len(self._names)].T.tocsr()
+        of_asked = spellings[len(self._names) :]
+        found: set[str] = set()
         for at in range(0, len(asked), _AT_ONCE):
             some = asked[at : at + _AT_ONCE]
             spelt = (of_asked[at : at + _AT_ONCE] @ of_names).toarray().max(axis=1)
@@ -103,6 +115,7 @@ class Reach:
 
 
 def _names(row: Row) -> Iterable[str]:
-    if entity := row.with_labels().entity:
+    entity = row.with_labels().entity
+    if entity:
         return [*names_of(entity), unqualified(entity.name), *surface_counts(entity)]
     return [row.redirect.name] if row.redirect and row.redirect.name else []

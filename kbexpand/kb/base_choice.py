@@ -13,7 +13,8 @@ from kbexpand.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_ENTITIES_READ, _DOCUMENTS_READ = 10_000, 100
+_ENTITIES_READ = 10_000
+_DOCUMENTS_READ = 100
 
 
 def base_for(entities: Sequence[Entity], texts: Sequence[str] = ()) -> str:
@@ -26,7 +27,8 @@ def base_for(entities: Sequence[Entity], texts: Sequence[str] = ()) -> str:
 
 def default_base(corpus: Corpus) -> str:
     """Return the base that suits a corpus. The languages that its user chose from Wikidata decide."""
-    if chosen := {code.partition("-")[0] for code in corpus.languages} - {"mul"}:
+    chosen = {code.partition("-")[0] for code in corpus.languages} - {"mul"}
+    if chosen:
         return ENGLISH_BASE if chosen == {"en"} else MULTILINGUAL_BASE
     entities = list(islice(corpus.read_entities(), _ENTITIES_READ))
     return base_for(entities, [page["text"] for page in islice(corpus.read_pages(), _DOCUMENTS_READ)])
@@ -43,12 +45,12 @@ def choose_base(store: Store, entities: Sequence[Entity] = (), texts: Sequence[s
 def explain_choice(base: str, kb: object, remedy: str) -> str:
     """Say why `kb` gets this base. `remedy` says how to choose another, whose name replaces its braces."""
     if base == ENGLISH_BASE:
-        reason, case = "its entities seem to be in English", "If they or your texts are not"
+        reason = "its entities seem to be in English. If they or your texts are not"
         other = MULTILINGUAL_BASE
     else:
-        reason, case = "its entities do not seem to be in English", "If they and your texts are"
+        reason = "its entities do not seem to be in English. If they and your texts are"
         other = ENGLISH_BASE
     return (
-        f"{kb} gets the base {base}, since {reason}. {case}, {remedy.format(other)}, "
+        f"{kb} gets the base {base}, since {reason}, {remedy.format(other)}, "
         "or move it to that later with `kbexpand reencode --model`."
     )

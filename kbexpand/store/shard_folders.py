@@ -32,14 +32,14 @@ _SECONDS_TRUSTED = 24 * 3600
 
 @contextmanager
 def sealed_folder(folder: Path) -> Iterator[Path]:
-    """A folder that appears whole, with the checksums of its files."""
+    """Give the draft of a folder that appears whole, with the checksums of its files."""
     with whole_folder(folder) as draft:
         yield draft
         (draft / _CHECKSUMS).write_text(json.dumps(_checksums(draft)))
 
 
 def is_intact(folder: Path) -> bool:
-    """Whether its files are those that were sealed. A disk that fails to say raises `Unavailable`."""
+    """Return whether its files are those that were sealed. A disk that fails to say raises `Unavailable`."""
     try:
         return json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
@@ -80,6 +80,7 @@ def _is_recent(note: Path) -> bool:
 
 
 def unreadable(folder: Path, error: Exception) -> Unavailable:
+    """Return the error for a shard that may be whole, but that the disk does not give."""
     advice = "Check its disk, its permissions and the limit on open files."
     return Unavailable(errno.EIO, f"the shard {folder} cannot be read ({error}). {advice}")
 
@@ -104,18 +105,20 @@ def _unpack(archive: Path, folder: Path) -> None:
             if member.name.startswith("/") or ".." in member.name.split("/"):
                 raise tarfile.ReadError(member.name)
             if member.isfile():
-                (path := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                path = folder / member.name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 tar.makefile(member, path)
 
 
-class Shelf:
-    """A shard is known by the folder on this machine that it is mapped from."""
+class ShardFolders:
+    """A knowledge base's saved shards. Each is known by the folder on this machine that it is mapped from."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.merged_root = root, root / _MERGED
+        self.root = root
+        self.merged_root = root / _MERGED
 
     def merged(self, fresh: bool = False) -> frozenset[Path]:
-        """The merged shards. Drafts are hidden. Unless `fresh`, the list may be some seconds old."""
+        """Return the merged shards. Drafts are hidden. Unless `fresh`, the list may be some seconds old."""
         try:
             return frozenset(_visible(self.merged_root))
         except FileNotFoundError:
@@ -128,40 +131,46 @@ class Shelf:
         """Let other machines have a shard that was saved here."""
 
     def is_damaged(self, folder: Path) -> bool:
+        """Return whether a shard is there, and is not as it was saved."""
         return folder.exists() and not is_intact(folder) and folder.exists()  # A merge may remove it.
 
     def remove(self, folders: Iterable[Path]) -> None:
-        for folder in folders:  # Readers that have mapped these files keep them.
+        """Remove these shards. Readers that have mapped their files keep them."""
+        for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
 
     def older_than(self, seconds: float) -> set[Path]:
-        """Shards, and drafts that killed writers left."""
+        """Return the shards of this age, and the drafts that killed writers left."""
         old = set()
         for folder in {*self.root.glob("*"), *self.merged_root.glob("*")} - {self.merged_root}:
             with suppress(FileNotFoundError):
-                old |= {folder} if folder.stat().st_mtime < time.time() - seconds else set()
+                if folder.stat().st_mtime < time.time() - seconds:
+                    old.add(folder)
         return old
 
     def evict(self, used: Collection[Path]) -> None:
         """Drop this machine's copies of shards that are no longer used."""
 
 
-class S3Shelf(Shelf):
+class S3ShardFolders(ShardFolders):
     """There a shard is one tar object, so that it appears and goes whole."""
 
     def __init__(self, root: Path, remote: S3Path) -> None:
         super().__init__(root)
-        self._remote, self._cache = remote, Shelf(root)
-        self._listed: tuple[float, frozenset[Path]] = (0, frozenset())
+        self._remote = remote
+        self._cache = ShardFolders(root)
+        self._merged: frozenset[Path] = frozenset()
+        self._listed_at = 0.0
 
     def _object(self, folder: Path) -> S3Path:
         return self._remote / f"{folder.relative_to(self.root)}.tar"
 
     def merged(self, fresh: bool = False) -> frozenset[Path]:
-        if fresh or time.time() > self._listed[0] + _SECONDS_BETWEEN_LISTINGS:
-            names = [path.name.removesuffix(".tar") for path in (self._remote / _MERGED).iterdir()]
-            self._listed = time.time(), frozenset(self.merged_root / name for name in names)
-        return self._listed[1]
+        if fresh or time.time() > self._listed_at + _SECONDS_BETWEEN_LISTINGS:
+            archives = (self._remote / _MERGED).files()
+            self._merged = frozenset(self.merged_root / name.removesuffix(".tar") for name in archives)
+            self._listed_at = time.time()
+        return self._merged
 
     def fetch(self, folder: Path) -> None:
         if not folder.exists():
@@ -172,7 +181,8 @@ class S3Shelf(Shelf):
         if not archive.is_file():
             raise FileNotFoundError(str(archive))
         with whole_folder(folder) as draft:
-            copy_file(archive, copy := draft / ".tar")
+            copy = draft / ".tar"
+            copy_file(archive, copy)
             _unpack(copy, draft)
             copy.unlink()
             if not is_intact(draft):
@@ -184,7 +194,7 @@ class S3Shelf(Shelf):
             tarfile.TarFile(None, "w", file, copybufsize=2**22) as tar,
         ):
             tar.add(folder, ".")
-        self._listed = 0, self._listed[1]
+        self._listed_at = 0
 
     def is_damaged(self, folder: Path) -> bool:
         self.root.parent.mkdir(parents=True, exist_ok=True)
@@ -197,8 +207,7 @@ class S3Shelf(Shelf):
 
     def remove(self, folders: Iterable[Path]) -> None:
         for folder in folders:
-            if (archive := self._object(folder)).is_file():
-                archive.unlink()
+            self._object(folder).unlink()
             super().remove([folder])
 
     def older_than(self, seconds: float) -> set[Path]:
@@ -209,8 +218,8 @@ class S3Shelf(Shelf):
         self._cache.remove(self._cache.older_than(_SECONDS_UNUSED_IN_CACHE).difference(used))
 
 
-def shelf_of(kb: AnyPath) -> Shelf:
-    """Return the shelf of the knowledge base at this path."""
+def shard_folders_of(kb: AnyPath) -> ShardFolders:
+    """Return the saved shards of the knowledge base at this path."""
     if isinstance(kb, S3Path):
-        return S3Shelf(kb.cache / "shards", kb / "shards")
-    return Shelf(kb / "shards")
+        return S3ShardFolders(kb.cache / "shards", kb / "shards")
+    return ShardFolders(kb / "shards")

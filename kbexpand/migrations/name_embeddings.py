@@ -14,7 +14,7 @@ import numpy as np
 
 from kbexpand.store.name_table import NameEmbeddings, NameTable
 from kbexpand.store.rows import to_codes
-from kbexpand.store.shelf import UNREADABLE, Shelf, is_intact, sealed_folder
+from kbexpand.store.shard_folders import UNREADABLE, ShardFolders, is_intact, sealed_folder
 from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Snapshot
 from kbexpand.store.vector_index import QuantisedIndex
 
@@ -32,23 +32,23 @@ def complete_embeddings(snapshot: Snapshot, home: Path, embed: Embed) -> None:
     """Give every name of this version its embedding. `home` is the store's folder on this machine."""
     if "names" in snapshot.dataset.schema.names:
         return
-    root = home / _FOLDER
     with _completing:
         for number, part in snapshot.parts.items():
-            if (table := part.shard.name_table) not in _complete:
-                folder = (
-                    root / snapshot.folders[number].name if len(part.current) >= SAVED_SHARD_ROWS else None
-                )
-                table.embeddings = _saved(folder) or _made(table, embed, folder, part.shard.index)
-                _complete.add(table)
-                remove_unused_embeddings(snapshot, home, older_than=3600)
+            table = part.shard.name_table
+            if table in _complete:
+                continue
+            is_saved = len(part.current) >= SAVED_SHARD_ROWS
+            folder = home / _FOLDER / snapshot.folders[number].name if is_saved else None
+            table.embeddings = _saved(folder) or _made(table, embed, folder, part.shard.index)
+            _complete.add(table)
+            remove_unused_embeddings(snapshot, home, older_than=3600)
 
 
 def remove_unused_embeddings(snapshot: Snapshot, home: Path, older_than: float) -> None:
     """Remove the saved embeddings that are so many seconds old, and belong to no shard of this version."""
-    shelf = Shelf(home / _FOLDER)
-    used = {shelf.root / folder.name for folder in snapshot.folders.values()}
-    shelf.remove(shelf.older_than(older_than) - used)
+    saved = ShardFolders(home / _FOLDER)
+    used = {saved.root / folder.name for folder in snapshot.folders.values()}
+    saved.remove(saved.older_than(older_than) - used)
 
 
 def _saved(folder: Path | None) -> NameEmbeddings | None:
@@ -59,7 +59,8 @@ def _saved(folder: Path | None) -> NameEmbeddings | None:
 
 
 def _made(table: NameTable, embed: Embed, folder: Path | None, entity_index: object) -> NameEmbeddings:
-    if not len(missing := np.flatnonzero(~table.embeddings.codes.any(axis=1))):
+    missing = np.flatnonzero(~table.embeddings.codes.any(axis=1))
+    if not len(missing):
         return table.embeddings
     if folder:
         log.info(

@@ -1,30 +1,38 @@
-"""Refusing a corpus whose ids belong to other sources, with the flags that fit the likely cause."""
+"""Refusing a corpus that has other sources' ids or seems damaged, with the flags that fit the cause."""
 
+import math
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbexpand.kb.incoming import Incoming, current_rows
+from kbexpand.files.s3 import AnyPath
+from kbexpand.kb.incoming import Incoming, from_sources
+from kbexpand.records.core import Entity
 from kbexpand.records.errors import InputError
-from kbexpand.sources.corpus import parse_entities, read_part
+from kbexpand.sources.corpus import Corpus, parse_entities, read_part
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.text.folding import folded_key
 
 _COMPARED = 1000
 _NAMED = 3
+_SMALLEST_SOURCE = 100
+_RENAMING = "change the name"
+_FEWEST_RENAMED = 3
+"""Even in a small source, so many new names suggest another catalogue in a file of the same name."""
+_SAMPLE = 3000
+_SAMPLED_PARTS = 10
+_OPTIONAL = ("description", "aliases", "sentences", "location", "popularity", "members", "same_as")
 
 
 def check_collisions(incoming: Incoming, snapshot: Snapshot) -> None:
     """Refuse an import that would replace rows of a source which the user has not named."""
     _check_prefix(incoming, snapshot)
-    rows = current_rows(snapshot, "id", "source", "name")
-    sources = rows["source"].unique().to_pylist()
-    others = [source for source in sources if incoming.claim.forbids(incoming.source, source)]
-    foreign = rows.filter(pc.is_in(rows["source"], pa.array(others, pa.string())))
+    rows = snapshot.current_rows("id", "source", "name")
+    foreign = from_sources(rows, lambda source: incoming.claim.forbids(incoming.source, source))
     shared = foreign.filter(pc.is_in(foreign["id"], incoming.ids))
     if not shared:
         return
@@ -33,6 +41,7 @@ def check_collisions(incoming: Incoming, snapshot: Snapshot) -> None:
         f"{len(shared):,} of the {len(incoming.ids):,} ids of {incoming.source!r} already belong to "
         f"{_listed(holders)}, such as {_listed(shared['id'][:_NAMED].to_pylist())}."
     )
+    sources = rows["source"].unique().to_pylist()
     raise InputError(f"{problem} {_advice(incoming, shared, holders, sources)}")
 
 
@@ -96,7 +105,8 @@ def _check_prefix(incoming: Incoming, snapshot: Snapshot) -> None:
     if not held or pc.any(pc.is_in(held, incoming.ids)).as_py():
         return
     corpus_ids = incoming.corpus.entity_columns("id")["id"][:_COMPARED].to_pylist()
-    first, last = pc.min(held).as_py(), pc.max(held).as_py()
+    first = pc.min(held).as_py()
+    last = pc.max(held).as_py()
     for prefix in (first[:length] for length in range(1, len(first))):
         if not last.startswith(prefix):
             return
@@ -117,3 +127,60 @@ def _flags(flag: str, values: Iterable[str]) -> str:
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMED
     return ", ".join(map(repr, names[:_NAMED])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def signs_of_damage(incoming: Incoming, snapshot: Snapshot, removed: int, kb: AnyPath) -> Iterator[str]:
+    """Yield the reasons to think that the corpus is damaged, or is not its source's."""
+    held = len(incoming.held(snapshot))
+    entities = f"the {held:,} entities that {kb} has from {incoming.source!r}"
+    if incoming.claim.former:
+        entities += " and its former sources"
+    if 10 * removed > held:
+        yield (
+            f"--sync would remove {removed:,} of {entities}, which is over a tenth. "
+            "Check that the corpus is whole, then add --force."
+        )
+    harms = _widespread_harms(incoming, snapshot, held)
+    if harms:
+        yield (
+            f"this would {' and '.join(harms)} of {entities}, which is over half. Check the file's headers "
+            "and --column, then add --force. If it is another catalogue, give it another --source."
+        )
+
+
+def _widespread_harms(incoming: Incoming, snapshot: Snapshot, held: int) -> list[str]:
+    """What would be done to over half of the source, as in 'empty the description of 190'."""
+    if not held or not incoming.corpus.entities:
+        return []
+    sample = {incoming.stored_ids.of(entity.id): entity for entity in _sample(incoming.corpus)}
+    counts: Counter[str] = Counter()
+    for row in snapshot.get(sample).values():
+        if row.layered.imported and incoming.is_its_source(row.source):
+            counts.update(_harms(row.layered.imported, sample[row.id]))
+    scale = incoming.corpus.entities / len(sample)
+    about = "about " if scale > 1 else ""
+    return [
+        f"{harm} of {about}{min(held, round(count * scale)):,}"
+        for harm, count in counts.items()
+        if 2 * count * scale > held
+        if held >= _SMALLEST_SOURCE or (harm == _RENAMING and count >= _FEWEST_RENAMED)
+    ]
+
+
+def _sample(corpus: Corpus) -> list[Entity]:
+    """All of a small corpus, and an even sample of a large one, so that the check costs little."""
+    parts = corpus.entity_parts
+    stride = math.ceil(len(parts) / _SAMPLED_PARTS) or 1
+    step = math.ceil(corpus.entities / stride / _SAMPLE) or 1
+    tables = (read_part(part)[::step] for part in parts[::stride])
+    return [entity for table in tables for entity in parse_entities(table)]
+
+
+def _harms(old: Entity, new: Entity) -> Iterator[str]:
+    if old.name != new.name:
+        yield _RENAMING
+    for field in _OPTIONAL:
+        if getattr(old, field) and getattr(new, field) in (None, "", []):
+            yield f"empty the {field}"
+    for key in sorted(old.attributes.keys() - new.attributes.keys()):
+        yield f"empty the attribute {key!r}"
