@@ -12,7 +12,8 @@ RUN python -m venv /opt/venv \
  && pip install -c constraints.txt --no-deps --index-url "https://download.pytorch.org/whl/$COMPUTE" torch
 # faiss-cpu and faiss-gpu install the same module, so one takes the other's place in the list.
 # faiss-gpu links to CUDA 12, so an image for CUDA 13 keeps faiss-cpu.
-RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
+RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; extras = p['optional-dependencies']; \
+    print(*p['dependencies'], *extras['osm'], *extras['rdf'], sep='\n')" > requirements.txt \
  && case "$COMPUTE" in cu12*) sed -i 's/^faiss-cpu.*/faiss-gpu==1.15.1/' requirements.txt;; esac \
  && pip install -c constraints.txt -r requirements.txt
 

@@ -19,7 +19,8 @@ from kbexpand.pipelines.expand import expand
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.service.launch import serving
 from kbexpand.service.settings import Settings
-from rig.processes import descendants, free_port
+from rig.processes import descendants, free_port, wait_until
+from rig.serving import client_of, has_its_replicas
 from trials import syncs
 
 LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--max-items", 20]
@@ -36,6 +37,11 @@ def service(sample_original, tmp_path_factory):
     ) as server:
         name, _, token = server.stdout.readline().strip().partition("=")
         assert name == "KBEXPAND_TOKEN"
+        with client_of(port, token=token) as early:  # It answers while Ray is still starting.
+            version = early.put("/entities/early", json={"name": "Earlybird"}).json()["kb_version"]
+            assert link(early, "Earlybird sang.", "Earlybird") == ("early", version)
+            early.delete("/entities/early").raise_for_status()
+            wait_until(lambda: has_its_replicas(early), server)
         yield kb, f"http://127.0.0.1:{port}/v1", token, server
     assert server.returncode == 0
 

@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 import yaml
 
-from kbexpand.pipelines.private_node import LOOPBACK
+from kbexpand.pipelines.cluster import LOOPBACK
 from rig.processes import descendants, free_port, kill_tree, listens, wait_until
 from rig.serving import TOKEN, client_of, is_ready
 

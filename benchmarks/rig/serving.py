@@ -13,11 +13,11 @@ from rig.processes import PROGRAM, descendants, free_port, kill_tree, wait_until
 TOKEN = "a token for trials"
 
 
-def client_of(port: int, timeout: float = 600) -> httpx.Client:
+def client_of(port: int, timeout: float = 600, token: str = TOKEN) -> httpx.Client:
     """With the right to write. Threads may share it."""
     return httpx.Client(
         base_url=f"http://127.0.0.1:{port}/v1",
-        headers={"Authorization": f"Bearer {TOKEN}"},
+        headers={"Authorization": f"Bearer {token}"},
         timeout=timeout,
         trust_env=False,
         limits=httpx.Limits(max_connections=None),
@@ -31,6 +31,11 @@ def is_ready(client: httpx.Client) -> bool:
         return False
 
 
+def has_its_replicas(client: httpx.Client) -> bool:
+    """A service on one machine answers by itself until Ray has started."""
+    return 'deployment="Registrar"' in client.get(client.base_url.join("/metrics")).text
+
+
 class Service:
     def __init__(self, kb: object, *flags: object, under: Sequence[str] = ()) -> None:
         """`under` is a command that runs it."""
@@ -41,7 +46,7 @@ class Service:
     def __enter__(self) -> Self:
         self.process = subprocess.Popen(self._command, env=os.environ | {"KBEXPAND_TOKEN": TOKEN})
         try:
-            wait_until(lambda: is_ready(self.client) and self._registers(), self.process)
+            wait_until(lambda: is_ready(self.client) and has_its_replicas(self.client), self.process)
         except BaseException:
             kill_tree(self.process)
             raise
@@ -51,9 +56,6 @@ class Service:
         self.client.close()
         self.process.terminate()
         self.process.wait()
-
-    def _registers(self) -> bool:
-        return self.client.post("/entities", json={"entities": []}).is_success
 
     def replica(self, deployment: str) -> psutil.Process:
         (found,) = descendants(self.process, f":{deployment}")

@@ -65,7 +65,7 @@ def interrupted(kb: Path, awaited: str) -> dict:
         left = [other.cmdline() for other in _in_session(process.pid)]
         assert not left, left
         said = process.communicate()[1]
-        assert (process.returncode, "Traceback" in said) == (130, False), said
+        assert (process.returncode, "Traceback" in said) == (0, False), said
         assert not (folders := list(Path(scratch).glob("ray*"))), folders
     return {"seconds to stop": seconds}
 

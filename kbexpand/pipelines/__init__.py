@@ -1,3 +1,3 @@
 """The batch jobs: ingest, train and expand, on Ray Data and Ray Train."""
 
-from kbexpand.pipelines import cluster as cluster  # First: it sets what Ray reads on import.
+from kbexpand.pipelines import cluster as cluster  # It sets what Ray reads on import.

@@ -9,12 +9,12 @@ from typing import Any
 
 from kbexpand.files.s3 import AnyPath, S3Path, remove_tree
 from kbexpand.pipelines.cluster import is_cluster
-from kbexpand.pipelines.joining import Tasks, corpus_draft, finish_corpus
+from kbexpand.pipelines.joining import Tasks, finish_corpus
 from kbexpand.records.core import Document, Entity
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import check_entity_id
 from kbexpand.sources.catalogue import read_catalogue
-from kbexpand.sources.corpus import DOCUMENTS, REPLACED, Replaced, to_page
+from kbexpand.sources.corpus import CORPUS, DOCUMENTS, REPLACED, Replaced, to_page
 from kbexpand.sources.files import read_records, unpacked_name
 from kbexpand.sources.geonames import read_geonames
 from kbexpand.sources.grouping import NOTES, entity_note
@@ -38,7 +38,7 @@ def ingest_records(
 
 @contextmanager
 def as_corpus(given: AnyPath, kb: AnyPath, layout: Layout) -> Iterator[AnyPath]:
-    """A corpus as it is, or one of a file of entities, which is named after it and goes with the block."""
+    """Give a corpus as it is, or make one of a file, which is named after it and goes with the block."""
     if isinstance(given, S3Path) or given.is_dir() or not (given.exists() or given.suffix):
         if layout != Layout():
             raise InputError(f"{given} is no file, so the flags for reading files do not apply. Drop them.")
@@ -64,6 +64,7 @@ def ingest_entities(entities: Iterable[Entity], out: AnyPath, workers: int | Non
 def ingest_geonames(
     dumps: Sequence[Path], out: AnyPath, name: str | None = None, workers: int | None = None
 ) -> dict[str, Any]:
+    """Make a corpus of GeoNames dumps, and return its summary."""
     return _ingest("geonames", read_geonames(dumps), [], out, name or "geonames", workers)
 
 
@@ -75,7 +76,7 @@ def _ingest(
     name: str | None,
     workers: int | None,
 ) -> dict[str, Any]:
-    with corpus_draft(out) as draft:
+    with CORPUS.writing(out) as draft:
         with (
             PartWriter(draft / "notes", NOTES) as notes,
             PartWriter(draft / "replaced", REPLACED) as replaced,

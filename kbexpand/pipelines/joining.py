@@ -1,61 +1,72 @@
-"""What every ingest shares: a corpus's draft, and joining its entities with their evidence on Ray Data."""
+"""What every ingest shares: its tasks, and joining its entities with their evidence on Ray Data.
+
+Only the process that runs the command writes a corpus's draft. Tasks are sent what they read and send back
+what they make, so they may run on any node, even where S3 is the only storage that the nodes share.
+"""
 
 import math
 import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import ray.data
 
 from kbexpand.files.s3 import AnyPath, S3Path
-from kbexpand.pipelines.cluster import Connection, on_this_node
-from kbexpand.records.errors import InputError, warn_of_each
+from kbexpand.pipelines.cluster import Connection
+from kbexpand.pipelines.tasks import attempt, result_of
+from kbexpand.records.errors import warn_of_each
 from kbexpand.sources.corpus import CORPUS, entity_table, parts, write_part
 from kbexpand.sources.grouping import NOTES, Joined, join, link_notes
 from kbexpand.sources.staging import uncollected
 
 ENTITIES_PER_PART = 10_000
-_FEW_PARTS = 2
+_FEW_TASKS = 3
+"""So many, of some seconds each, are done sooner than Ray starts."""
+_FEW_PARTS = 16
+"""And so many parts are joined sooner."""
+
+Work = TypeVar("Work")
+Result = TypeVar("Result")
 Read = Callable[[pa.Table], pa.Table]
 Join = Callable[[list[dict[str, Any]]], Joined]
 
 
-@contextmanager
-def corpus_draft(out: AnyPath) -> Iterator[Path]:
-    CORPUS.check_target(out)
-    with CORPUS.writing(out) as draft:
-        yield draft
-
-
 class Tasks(Connection):
-    """Where the tasks of an ingest run. The draft of a corpus in S3 is on this node alone."""
+    """Where the tasks of an ingest run."""
 
     def __init__(self, out: AnyPath, workers: int | None) -> None:
         super().__init__(workers)
         self._out = out
 
-    @property
-    def label_selector(self) -> dict[str, str] | None:
-        return on_this_node() if isinstance(self._out, S3Path) else None
+    def map(
+        self, function: Callable[[Work], Result], work: Iterable[Work], opens_draft: bool = False
+    ) -> Iterator[Result]:
+        """Yield the results in order. Work is taken only as results are, which Ray Data would not do.
 
-    def on_ray(self, parts: int) -> bool:
-        if not self.use(small=parts <= _FEW_PARTS):
-            return False
-        context = ray.data.DataContext.get_current()
-        self.callback(setattr, context, "execution_options", context.execution_options)
-        context.execution_options = ray.data.ExecutionOptions(
-            resource_limits=ray.data.ExecutionResources.for_limits(cpu=self.workers),
-            preserve_order=True,
-            label_selector=self.label_selector,
-        )
-        return True
+        A function that `opens_draft`, for an index too large to send, stays here if the corpus is in S3.
+        """
+        pieces = iter(work)
+        first = list(islice(pieces, _FEW_TASKS + 1))
+        if not first or not self.use(small=len(first) <= _FEW_TASKS):
+            yield from map(function, chain(first, pieces))
+            return
+        import ray
+
+        task = ray.remote(attempt)
+        if opens_draft and isinstance(self._out, S3Path):
+            task = task.options(label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()})
+        running: deque[ray.ObjectRef] = deque()
+        for piece in chain(first, pieces):
+            if len(running) >= (self.workers or 2 * ray.cluster_resources().get("CPU", 1)):
+                yield result_of(ray.get(running.popleft()))
+            running.append(task.remote(function, piece))
+        yield from (result_of(ray.get(result)) for result in running)
 
 
 def finish_corpus(
@@ -79,51 +90,57 @@ def join_in_buckets(
     tasks: Tasks, draft: Path, files: list[Path], expected: int, read: Read, join: Join
 ) -> Counter[str]:
     """Group the files' rows by the `hash` that `read` gives them, and write each bucket's entities."""
-    totals, buckets = (
-        Counter(entities=0, links=0, unknown_links=0),
-        max(1, math.ceil(expected / ENTITIES_PER_PART)),
-    )
+    totals = Counter(entities=0, links=0, unknown_links=0)
     if not files:
         return totals
-    if tasks.on_ray(len(files)):
-        reports = (
-            ray.data.from_items([{"path": str(path)} for path in files], override_num_blocks=len(files))
-            .map_batches(_read_part, batch_size=1, fn_kwargs={"read": read, "buckets": buckets})
-            .groupby("bucket", num_partitions=buckets)
-            .map_groups(_join_bucket, batch_format="pyarrow", fn_kwargs={"draft": draft, "join": join})
-        ).take_all()
+    buckets = max(1, math.ceil(expected / ENTITIES_PER_PART))
+    contents = (pa.table({"content": [path.read_bytes()]}) for path in files)
+    read_part = partial(_read_part, read, buckets)
+    join_bucket = partial(_join_bucket, join)
+    if tasks.use(small=len(files) <= _FEW_PARTS):
+        results = _on_ray_data(contents, read_part, join_bucket, buckets, tasks.workers)
     else:
-        notes = pa.concat_tables(_read_part({"path": [path]}, read, buckets) for path in files)
-        groups = (notes.filter(pc.field("bucket") == bucket) for bucket in notes["bucket"].unique())
-        reports = [pa.table(_join_bucket(group, draft, join)).to_pylist()[0] for group in groups]
+        notes = pa.concat_tables(map(read_part, contents))
+        results = (join_bucket(notes.filter(pc.field("bucket") == n)) for n in notes["bucket"].unique())
     repeats = []
-    for report in reports:
-        if fault := report.pop("fault"):
-            raise InputError(fault)
-        repeats += report.pop("repeats").splitlines()
-        totals.update(report)
+    for bucket, entities, joined in results:
+        if entities:
+            write_part(draft / "entities", bucket, entities)
+        repeats += joined.repeats
+        totals.update(entities=len(entities), links=joined.links, unknown_links=joined.unknown_links)
     warn_of_each(repeats, "%d more records are repeated.")
     return totals
 
 
-def _read_part(batch: dict[str, Any], read: Read, buckets: int) -> pa.Table:
-    with uncollected():
-        table = read(pq.read_table(batch["path"][0]))
-    return table.append_column("bucket", pa.array(table["hash"].to_numpy() % buckets))
+def _on_ray_data(
+    contents: Iterable[pa.Table],
+    read: Read,
+    join: Callable[[pa.Table], Result],
+    buckets: int,
+    cpus: int | None,
+) -> Iterator[Result]:
+    import ray.data
+
+    dataset = ray.data.from_arrow_refs([ray.put(content) for content in contents])
+    dataset.context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(cpu=cpus)
+    notes = dataset.map_batches(lambda content: read(content), batch_size=None, batch_format="pyarrow")
+    results = notes.groupby("bucket", num_partitions=buckets).map_groups(
+        lambda bucket: pa.Table.from_pylist([attempt(join, bucket)]), batch_format="pyarrow"
+    )
+    return map(result_of, results.iter_rows())
 
 
-def _join_bucket(notes: pa.Table, draft: Path, join: Join) -> dict[str, list[Any]]:
-    try:
-        with uncollected():
-            joined = join(notes.to_pylist())
-    except InputError as error:  # Returned as data: Ray would wrap it in a traceback.
-        return {"fault": [str(error)], "repeats": [""], "entities": [0], "links": [0], "unknown_links": [0]}
-    if joined.entities:
-        write_part(draft / "entities", notes["bucket"][0].as_py(), entity_table(joined.entities))
-    return {
-        "fault": [""],
-        "repeats": ["\n".join(joined.repeats)],
-        "entities": [len(joined.entities)],
-        "links": [joined.links],
-        "unknown_links": [joined.unknown_links],
-    }
+@uncollected()
+def _read_part(read: Read, buckets: int, contents: pa.Table) -> pa.Table:
+    tables = (pq.ParquetFile(pa.BufferReader(content.as_buffer())).read() for content in contents["content"])
+    notes = pa.concat_tables(map(read, tables))
+    return notes.append_column("bucket", pa.array(notes["hash"].to_numpy() % buckets))
+
+
+@uncollected()
+def _join_bucket(join: Join, notes: pa.Table) -> tuple[int, pa.Table, Joined]:
+    """The entities travel as a table, which is far quicker to send."""
+    joined = join(notes.to_pylist())
+    entities = entity_table(joined.entities)
+    joined.entities = []
+    return notes["bucket"][0].as_py(), entities, joined

@@ -28,13 +28,16 @@ def link_on_ray(
     workers: int | None = None,
     gpus: float | None = None,
 ) -> Iterator[tuple[list[Document], int]]:
-    """Each batch in its turn, with its version. They wait in Ray's object store, which spills to disk."""
-    version = (store := Store(kb)).last.version
+    """Yield each linked batch with its version. They wait in Ray's object store, which spills to disk."""
+    store = Store(kb)
+    version = store.last.version
     with connected(workers or 0):
-        blocks, sizes = [], []
+        blocks = []
+        sizes = []
         for batch in batches:
             records = [document.model_dump_json(exclude_unset=True) for document in batch]
-            blocks += [ray.put(pa.table({"record": records}))] if batch else []
+            if batch:
+                blocks.append(ray.put(pa.table({"record": records})))
             sizes.append(len(batch))
         rows: Iterator[dict] = iter(())
         if blocks:

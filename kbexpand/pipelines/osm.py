@@ -7,11 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import ray
-
 from kbexpand.files.s3 import AnyPath
-from kbexpand.pipelines.joining import Tasks, corpus_draft, join_in_buckets
+from kbexpand.pipelines.joining import Tasks, join_in_buckets
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import CORPUS, parts
 from kbexpand.sources.grouping import Joined
@@ -34,7 +31,7 @@ def ingest_osm(
     for path in files:
         file_format(path)  # A mistyped last file should not cost the time of reading the first.
     given = list(read_boundaries(boundaries)) if boundaries else []
-    with corpus_draft(out) as draft:
+    with CORPUS.writing(out) as draft:
         extracts = Extracts(draft)
         with PartWriter(draft / "objects", groups.OBJECTS) as objects:
             for path in files:
@@ -51,18 +48,13 @@ def ingest_osm(
         extracts.faults["broken_polygons"] += given.count(None)
         areas = [*extracts.areas, *filter(None, given)]
         with Tasks(out, workers) as tasks:
-            staged, index = parts(draft / "objects"), Boundaries(areas)
-            key = partial(_keyed, boundaries=ray.put(index) if tasks.on_ray(len(staged)) else index)
-            totals = join_in_buckets(tasks, draft, staged, objects.rows, key, _join)
+            keyed = partial(groups.keyed, boundaries=Boundaries(areas))
+            totals = join_in_buckets(tasks, draft, parts(draft / "objects"), objects.rows, keyed, _join)
         shutil.rmtree(draft / "objects")
         summary = {"name": name or "osm", "documents": 0, "entities": totals["entities"]}
         summary |= {"objects": objects.rows, "boundaries": len(areas), **extracts.faults}
         CORPUS.write(draft, **summary, kind="osm")
         return summary
-
-
-def _keyed(objects: pa.Table, boundaries: "Boundaries | ray.ObjectRef") -> pa.Table:
-    return groups.keyed(objects, boundaries if isinstance(boundaries, Boundaries) else ray.get(boundaries))
 
 
 def _join(rows: list[dict[str, Any]]) -> Joined:

@@ -6,20 +6,20 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import faiss
-import ray.data
 import torch
-from ray.exceptions import RayError
 
 from kbexpand.files.progress import counting
 from kbexpand.files.s3 import AnyPath
-from kbexpand.pipelines.carrying import Row, as_rows, carry_out, result_of
 from kbexpand.pipelines.cluster import Connection, is_cluster
-from kbexpand.pipelines.sharing import Share, share_out
+from kbexpand.pipelines.tasks import Row, as_rows, carry_out, result_of
 from kbexpand.store.store import Store
 from kbexpand.store.upkeep import clean_up, merge_fragments, merge_shards
+
+if TYPE_CHECKING:
+    from kbexpand.pipelines.sharing import Share
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ Work = TypeVar("Work", bound=Sized)
 Result = TypeVar("Result")
 
 SMALLEST_CHUNK = 512
+_FEW_ENTITIES = 10_000
+"""One process, with a thread for each core, encodes so many sooner than Ray and its workers would."""
 _CHUNKS_PER_WORKER = 4
 _FAILURES_IN_A_ROW = 3
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
@@ -39,14 +41,21 @@ def in_pool(
     cut: Callable[[int], Iterable[Work]],
     entities: int,
 ) -> Iterator[Result]:
-    """`cut` gives chunks of at most so many entities. Repeating one must be safe."""
-    if not entities or not connection.use(small=entities <= SMALLEST_CHUNK):
-        yield from map(worker, cut(SMALLEST_CHUNK))
-        return
-    with counting("entities", entities, log_every=0) as advance:
-        for chunk, result in _until_done(connection, worker, cut, entities):
+    """Yield the worker's result for each chunk. `cut` gives chunks of a size, each safe to repeat."""
+    if entities and connection.use(small=entities <= _FEW_ENTITIES):
+        done = _until_done(connection, worker, cut, entities)
+        seconds_between_lines = 0
+    else:
+        done = ((chunk, worker(chunk)) for chunk in cut(_chunk_size(entities, workers=1)))
+        seconds_between_lines = 10
+    with counting("entities", entities, seconds_between_lines) as advance:
+        for chunk, result in done:
             advance(len(chunk))
             yield result
+
+
+def _chunk_size(entities: int, workers: int) -> int:
+    return max(SMALLEST_CHUNK, math.ceil(entities / workers / _CHUNKS_PER_WORKER))
 
 
 def _until_done(
@@ -55,8 +64,12 @@ def _until_done(
     cut: Callable[[int], Iterable[Work]],
     entities: int,
 ) -> Iterator[tuple[Work, Result]]:
-    share = share_out(connection.workers, math.ceil(entities / SMALLEST_CHUNK), gpus := connection.gpus)
-    left = list(cut(max(SMALLEST_CHUNK, math.ceil(entities / share.workers / _CHUNKS_PER_WORKER))))
+    from ray.exceptions import RayError
+
+    from kbexpand.pipelines.sharing import share_out
+
+    share = share_out(connection.workers, math.ceil(entities / SMALLEST_CHUNK), connection.gpus)
+    left = list(cut(_chunk_size(entities, share.workers)))
     failures = 0
     while left:
         try:
@@ -65,16 +78,19 @@ def _until_done(
                 yield left.pop(0), result
         except RayError as error:
             # A cluster may lose a node. On one machine an actor dies of lack of memory, and would again.
-            if not is_cluster() or (failures := failures + 1) > _FAILURES_IN_A_ROW:
+            failures += 1
+            if not is_cluster() or failures > _FAILURES_IN_A_ROW:
                 raise
             log.warning(
                 "A worker was lost (%s). Going on with the nodes that are left.", type(error).__name__
             )
             time.sleep(2)  # For Ray to count the pool's resources as free.
-            share = share_out(None, share.workers, gpus)
+            share = share_out(None, share.workers, connection.gpus)
 
 
-def _map(worker: Callable[[Any], Any], work: list[Any], share: Share) -> Iterator[Any]:
+def _map(worker: Callable[[Any], Any], work: list[Any], share: "Share") -> Iterator[Any]:
+    import ray.data
+
     # Actors get names of things and return counts. No task reads or writes, so they can take every CPU.
     items = as_rows(work)
     reports = ray.data.from_items(items, override_num_blocks=len(items)).map(
@@ -108,6 +124,10 @@ def _merge_groups(connection: Connection, store: Store, groups: list[list[int]])
     if len(groups) == 1 and not is_cluster():  # A task would only add the start of a process.
         merge_fragments(store, groups[0])
         return
+    import ray.data
+
+    from kbexpand.pipelines.sharing import share_out
+
     connection.use()
     share = share_out(None, len(groups), connection.gpus)
     tasks = ray.data.from_items([{"fragments": group} for group in groups], override_num_blocks=len(groups))

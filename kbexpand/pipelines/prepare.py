@@ -18,7 +18,7 @@ import ray.data
 
 from kbexpand.files.s3 import AnyPath
 from kbexpand.model.base import Model
-from kbexpand.pipelines.carrying import as_rows, carry_out, result_of
+from kbexpand.pipelines.tasks import as_rows, carry_out, result_of
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import DOCUMENTS, Corpus, Page, entity_table, parse_entities, read_part
 from kbexpand.sources.staging import uncollected

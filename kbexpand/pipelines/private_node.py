@@ -1,7 +1,4 @@
-"""A Ray node of one command's own. It stays on this machine, starts on a busy one, and leaves nothing behind.
-
-Import this before Ray, which reads its variables on import.
-"""
+"""A Ray node for one command. It stays on this machine, starts on a busy one, and leaves nothing behind."""
 
 import logging
 import os
@@ -17,52 +14,26 @@ from typing import Any
 from unittest.mock import DEFAULT, patch
 
 import psutil
+import ray
+from ray import _raylet
+from ray._private import ray_constants, services
+from ray._private.node import Node
 
 from kbexpand.records.errors import ClusterError
 
-LOOPBACK = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-}
-"""These keep a private node on loopback. A cluster needs its real addresses."""
-PATIENCE = 600
-"""Seconds for each of Ray's processes to start or to answer. Ray's own defaults suit an idle machine."""
-_SETTINGS = {
-    "RAY_worker_niceness": 0,  # At Ray's 15, a worker gets a thirtieth of the time of any busy program.
-    # Most of our workers have variables of their own, so none that Ray starts beforehand can become one.
-    "RAY_enable_worker_prestart": 0,
-    "RAY_prestart_worker_first_driver": 0,
-    "RAY_agent_register_timeout_ms": 1000 * PATIENCE,
-    "RAY_health_check_timeout_ms": 1000 * PATIENCE,
-    "RAY_gcs_server_port_wait_time_s": PATIENCE,
-    "RAY_worker_register_timeout_seconds": PATIENCE,
-    "RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S": 30,
-    "RAY_SERVE_MAX_QUEUE_LENGTH_RESPONSE_DEADLINE_S": 30,
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": PATIENCE,
-}
-if not os.environ.get("RAY_ADDRESS"):
-    os.environ.update(
-        {name: os.environ.get(name, str(value)) for name, value in _SETTINGS.items()} | LOOPBACK
-    )
-
-import ray  # noqa: E402
-from ray import _raylet  # noqa: E402
-from ray._private import ray_constants, services  # noqa: E402
-from ray._private.node import Node  # noqa: E402
-
-_start_raylet, _start_process = Node.start_raylet, services.start_ray_process
+_start_raylet = Node.start_raylet
+_start_process = services.start_ray_process
 _LONGEST_PARENT = 28
 """Ray's sockets lie deep in its folder, and a socket's path has at most about a hundred bytes."""
 
 
 @contextmanager
 def private_node(cpus: int) -> Iterator[None]:
-    """It offers at least `cpus`. Its folder stays only after a `ClusterError`, for the logs in it."""
+    """Run a node with at least `cpus`. Its folder stays only after a `ClusterError`, for the logs in it."""
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_PARENT else "/tmp"))
-    daemons, keep = set[psutil.Process](), False
+    daemons: set[psutil.Process] = set()
+    keep = False
     try:
         earlier = set(psutil.Process().children())
         try:
@@ -106,8 +77,8 @@ def _start_no_dashboard(node: Node, **options: Any) -> None:
 
     Ray Data would wait 40 seconds for its address whenever a task is slow, so it gets an invalid one.
     """
-    key, namespace = ray_constants.DASHBOARD_ADDRESS.encode(), ray_constants.KV_NAMESPACE_DASHBOARD
-    node.get_gcs_client().internal_kv_put(key, b"127.0.0.1:none", True, namespace)
+    key = ray_constants.DASHBOARD_ADDRESS.encode()
+    node.get_gcs_client().internal_kv_put(key, b"127.0.0.1:none", True, ray_constants.KV_NAMESPACE_DASHBOARD)
 
 
 def _start_without_dashboard_agent(command: list[str], *arguments: Any, **options: Any) -> Any:

@@ -30,8 +30,10 @@ def reencode(
     is_resumed = KB.holds(out) and Round.of(Store(out), kb).until > 0
     if model or not is_resumed:
         install(out, model or _default_model(Store(kb)))
-    copy, total = Store(out), Copied()
-    versions, copier = Round.of(copy, kb), RowCopier(kb, copy.path)
+    copy = Store(out)
+    total = Copied()
+    versions = Round.of(copy, kb)
+    copier = RowCopier(kb, copy.path)
     with Connection(workers, gpus) as connection, begun("the copying"):
         while True:
             newest = open_table(kb)

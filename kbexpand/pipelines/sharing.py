@@ -4,11 +4,10 @@ import logging
 import math
 from typing import Any, NamedTuple
 
+import ray
+
 from kbexpand.pipelines.cluster import is_cluster
 from kbexpand.records.errors import InputError
-
-# isort: split
-import ray
 
 log = logging.getLogger(__name__)
 
@@ -17,26 +16,28 @@ _SLIVER = 0.001
 
 
 class Share(NamedTuple):
+    """A job's number of workers, and what each reserves."""
+
     workers: int
     cpus: int
     gpus: float
     """Of each worker: none, a fraction, or one."""
 
     def environment(self) -> dict[str, str]:
-        """Ray would let a worker that has reserved no GPU use any of its node's."""
+        """Return a worker's variables. Ray would let one that has reserved no GPU use any of its node's."""
         from kbexpand.model.device import NO_GPU
 
         return NO_GPU if not self.gpus and ray.cluster_resources().get("GPU") else {}
 
     def options(self, **variables: str) -> dict[str, Any]:
-        """For Ray Data's tasks and actors, which get these variables too."""
+        """Return the options of Ray Data's tasks and actors, which get these variables too."""
         variables |= self.environment()
-        own = {"runtime_env": {"env_vars": variables}} if variables else {}
-        return {"num_cpus": self.cpus, "num_gpus": self.gpus, **own}
+        environment = {"runtime_env": {"env_vars": variables}} if variables else {}
+        return {"num_cpus": self.cpus, "num_gpus": self.gpus, **environment}
 
 
 def share_out(workers: int | None, at_most: int, gpus_each: float | None = None) -> Share:
-    """By default there is one worker for each GPU or, with none, for each CPU up to eight.
+    """Return a job's share. By default it has a worker for each GPU or, with none, each CPU up to eight.
 
     Every worker holds its own copy of the model, so further cores become threads. A copy runs on one GPU,
     so a worker that is given several becomes as many workers.
@@ -44,13 +45,15 @@ def share_out(workers: int | None, at_most: int, gpus_each: float | None = None)
     # A service on the same cluster keeps what it has reserved, and what is left of two GPUs is not one.
     free = list(ray._private.state.available_resources_per_node().values())
     cpus = max(1, int(sum(node.get("CPU", 0) for node in free)))
-    each, copies = min(1, 1 if gpus_each is None else gpus_each), math.ceil(gpus_each or 1)
+    each = 1 if gpus_each is None else min(1, gpus_each)
+    copies = math.ceil(gpus_each or 1)
     places = sum(int(node.get("GPU", 0) / each + 1e-6) for node in free) if each else 0
     if gpus_each is None and not (places and gpus_are_usable()):
         each = 0
     elif gpus_each and places and not gpus_are_usable():
         log.warning("The installed torch cannot use the GPUs that Ray counts, so the work runs on CPUs.")
-    workers = min((workers or (max(1, places // copies) if each else min(cpus, 8))) * copies, max(1, at_most))
+    by_default = max(1, places // copies) if each else min(cpus, 8)
+    workers = min((workers or by_default) * copies, max(1, at_most))
     if each and workers > places:
         left = sum(node.get("GPU", 0) for node in free)
         shortage = f"{workers} workers need {workers * each:g} GPUs, and {left:g} are free."
@@ -64,7 +67,7 @@ def share_out(workers: int | None, at_most: int, gpus_each: float | None = None)
 
 
 def gpus_are_usable() -> bool:
-    """Ray counts Apple silicon too, and cards whatever torch is installed. So a node with one is asked."""
+    """Ask a node whether torch can use its GPU. Ray counts Apple silicon too, and any other card."""
     if ray.available_resources().get("GPU", 0) < _SLIVER:
         return True  # The cluster may yet grow.
     return ray.get(ray.remote(num_cpus=0, num_gpus=_SLIVER)(_has_gpu).remote())

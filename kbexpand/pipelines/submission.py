@@ -9,14 +9,17 @@ from contextlib import contextmanager
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
-from kbexpand.pipelines.ray_token import token_error
+from kbexpand.pipelines.cluster import token_error
 from kbexpand.records.errors import InputError
 
 
 class Jobs:
+    """The jobs of one cluster."""
+
     def __init__(self, address: str | None) -> None:
         variables = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
-        if not (address := address or next(filter(None, map(os.environ.get, variables)), None)):
+        address = address or next(filter(None, map(os.environ.get, variables)), None)
+        if not address:
             raise InputError("no cluster is named. Give --address http://HEAD:8265, or set RAY_ADDRESS.")
         self.address = address
         for name in variables:  # Ray lets these override its argument.
@@ -29,13 +32,14 @@ class Jobs:
         try:
             yield
         except AuthenticationError as error:
-            raise token_error(self.address, error) from None
+            raise token_error(self.address, error.message) from None
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"the cluster at {self.address} said: {error} Check the address, and `kbexpand job list`."
             ) from None
 
     def submit(self, command: Sequence[str]) -> str:
+        """Start a command of ours there, and return its job's id."""
         entrypoint = shlex.join(["python", "-m", "kbexpand", *command])  # A shell runs it.
         with self._explained():
             return self._client.submit_job(entrypoint=entrypoint)
@@ -53,11 +57,13 @@ class Jobs:
             return self._client.get_job_info(job)
 
     def stop(self, job: str) -> JobDetails:
+        """Stop a job, and wait for its end."""
         with self._explained():
             self._client.stop_job(job)
         return self.follow(job, lambda _: None)
 
     def all(self) -> list[JobDetails]:
+        """Return the submitted jobs, oldest first."""
         with self._explained():
             jobs = [job for job in self._client.list_jobs() if job.submission_id]
         return sorted(jobs, key=lambda job: job.start_time or 0)

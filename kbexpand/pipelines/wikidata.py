@@ -4,18 +4,15 @@ Only a few blocks are under way at once, and nothing is shuffled, so memory does
 """
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
-
-import ray
+from typing import Any
 
 from kbexpand.files.progress import counting
 from kbexpand.files.s3 import AnyPath
-from kbexpand.pipelines.carrying import as_rows, carry_out, result_of
-from kbexpand.pipelines.joining import ENTITIES_PER_PART, Tasks, corpus_draft
+from kbexpand.pipelines.joining import ENTITIES_PER_PART, Tasks
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.sources.files import open_bytes
@@ -25,9 +22,6 @@ from kbexpand.sources.wikidata.items import Selection
 from kbexpand.sources.wikidata.reading import LANGUAGE, QID, BlockReader, Parts
 
 log = logging.getLogger(__name__)
-
-Work = TypeVar("Work")
-Result = TypeVar("Result")
 
 
 def ingest_wikidata(
@@ -39,24 +33,25 @@ def ingest_wikidata(
     workers: int | None = None,
 ) -> dict[str, Any]:
     """Make a corpus of the selected items, and return its summary."""
-    selection, name = selection or Selection(), name or "wikidata"
-    for class_ in (class_ for class_ in selection.classes if not QID.fullmatch(class_)):
-        raise InputError(
-            f"--instance-of: {class_!r} is no QID. Give the id of a class, such as Q5 for humans."
-        )
-    for code in (code for code in selection.languages if not LANGUAGE.fullmatch(code)):
-        raise InputError(f"--language: {code!r} is no language code. Give one such as en, de or pt-br.")
-    for path in (path for path in dumps if not path.is_fifo()):
-        open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
+    selection = selection or Selection()
+    name = name or "wikidata"
+    _check_selection(selection)
+    for path in dumps:
+        if not path.is_fifo():
+            open_bytes(path).close()  # A mistyped last file should not cost the hours of reading the first.
     corpus = _wikipedia(wikipedia) if wikipedia else None
-    with corpus_draft(out) as draft, Tasks(out, workers) as tasks:
-        if articles := Articles(corpus, draft) if corpus else None:
+    with CORPUS.writing(out) as draft, Tasks(out, workers) as tasks:
+        articles = Articles(corpus, draft) if corpus else None
+        if articles:
             articles.index()
         counts = Counter(entities=0, items=0, unnamed_items=0, documents=0)
         languages: set[str] = set()
-        parts, reader = Parts(draft / "entities", ENTITIES_PER_PART), BlockReader(selection, articles, name)
+        parts = Parts(draft / "entities", ENTITIES_PER_PART)
+        reader = BlockReader(selection, articles, name)
         with new_lookup(draft / IDS) as ids, counting("items read", None) as advance:
-            for found in _streamed(tasks, reader, chain.from_iterable(map(blocks, dumps))):
+            for found in tasks.map(
+                reader, chain.from_iterable(map(blocks, dumps)), opens_draft=bool(articles)
+            ):
                 parts.add(found.entities)
                 ids.add(found.articles)
                 counts.update(found.counts, joined_articles=len(found.articles))
@@ -68,15 +63,27 @@ def ingest_wikidata(
         _check_languages(selection.languages, languages)
         if articles:
             numbers = range(len(articles.corpus.document_parts))
-            counts["documents"] = sum(_streamed(tasks, articles.copy_documents, numbers))
+            counts["documents"] = sum(tasks.map(articles.copy_documents, numbers, opens_draft=True))
         for scratch in draft.glob("*.sqlite"):
             scratch.unlink()
         CORPUS.write(draft, name=name, **counts, kind="wikidata", languages=list(selection.languages))
         return {"name": name, **counts}
 
 
+def _check_selection(selection: Selection) -> None:
+    for class_ in selection.classes:
+        if not QID.fullmatch(class_):
+            raise InputError(
+                f"--instance-of: {class_!r} is no QID. Give the id of a class, such as Q5 for humans."
+            )
+    for code in selection.languages:
+        if not LANGUAGE.fullmatch(code):
+            raise InputError(f"--language: {code!r} is no language code. Give one such as en, de or pt-br.")
+
+
 def _wikipedia(path: AnyPath) -> Corpus:
-    if not (corpus := Corpus.open(path)).is_wikipedia:
+    corpus = Corpus.open(path)
+    if not corpus.is_wikipedia:
         raise InputError(
             f"--wikipedia: {path} is no corpus of a wiki. Make one with `kbexpand ingest wikipedia`."
         )
@@ -100,19 +107,3 @@ def _check_languages(chosen: Sequence[str], found: set[str]) -> None:
         if code == chosen[0]:
             raise InputError(f"--language: {fault}.")
         log.warning("--language: %s.", fault)
-
-
-def _streamed(tasks: Tasks, function: Callable[[Work], Result], work: Iterable[Work]) -> Iterator[Result]:
-    """The results in order. Work is taken only as results are, which Ray Data would not do."""
-    pieces = iter(work)
-    first = list(islice(pieces, 4))
-    if not tasks.on_ray(len(first) - 1):
-        yield from map(function, chain(first, pieces))
-        return
-    task = ray.remote(carry_out).options(label_selector=tasks.label_selector)
-    running: deque[ray.ObjectRef] = deque()
-    for piece in chain(first, pieces):
-        if len(running) >= (tasks.workers or 2 * ray.cluster_resources().get("CPU", 1)):
-            yield result_of(ray.get(running.popleft()))
-        running.append(task.remote(as_rows([piece])[0], function))
-    yield from (result_of(ray.get(result)) for result in running)

@@ -44,13 +44,15 @@ _SECONDS_FOR_STATES = 5
 
 
 def build(args: dict[str, Any]) -> serve.Application:
-    """The entry point of Serve config files. `args` are the fields of `Settings`."""
-    if not (tokens := Tokens.from_environment()).writers:
+    """Return the application of a Serve config file. `args` are the fields of `Settings`."""
+    tokens = Tokens.from_environment()
+    if not tokens.writers:
         raise InputError(f"{TOKEN_VARIABLE} is not set. Set it on the cluster's nodes to a long random text.")
     return application(parse(Settings, args, "the application's args"), tokens)
 
 
 def application(settings: Settings, tokens: Tokens) -> serve.Application:
+    """Return the gateway, with every deployment behind it."""
     linker, registrar = deployments(settings)
     # A sentence gains little from a second thread, which would wait for a core that a heavy request has.
     single = settings.model_copy(update={"threads": 1})
@@ -60,7 +62,7 @@ def application(settings: Settings, tokens: Tokens) -> serve.Application:
 
 
 def deployments(settings: Settings) -> list[serve.Application]:
-    """The linker and the registrar."""
+    """Return the linker and the registrar."""
     return [
         serve.deployment(Replica, name, max_ongoing_requests=AT_ONCE, **_COMMON).bind(settings)
         for name in ("Linker", "Registrar")
@@ -68,30 +70,34 @@ def deployments(settings: Settings) -> list[serve.Application]:
 
 
 class Replica:
+    """A process of any deployment but the gateway."""
+
     def __init__(self, settings: Settings) -> None:
         reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
         load_libraries(settings.threads or max(1, math.floor(reserved)))
         context = serve.get_replica_context()
-        self._own = InProcess(settings, context.deployment, context.replica_tag)
+        self._replica = InProcess(settings, context.deployment, context.replica_tag)
         if context.deployment != LIGHT_LINKER:
             give_way()  # Only now, so that it starts as soon on a busy machine.
 
     async def handle(self, action: str, *arguments: Any) -> Reply:
-        return await self._own(action, *arguments)
+        return await self._replica(action, *arguments)
 
     async def staleness(self) -> list[bool]:
-        return await self._own.staleness()
+        return await self._replica.staleness()
 
     async def states(self) -> list[ReplicaState]:
-        return await self._own.states()
+        return await self._replica.states()
 
     async def check_health(self) -> None:
         """Serve calls this every ten seconds. A stale replica is healthy."""
-        self._own.catch_up()
+        self._replica.catch_up()
 
 
 @serve.ingress()
 class Gateway:
+    """The routes, which check each request and pass it on."""
+
     def __init__(
         self,
         settings: Settings,
@@ -100,15 +106,12 @@ class Gateway:
         registrar: DeploymentHandle,
         light: DeploymentHandle,
     ) -> None:
-        backends = OnRay(linker, tries=2), OnRay(registrar, tries=1)
-        light_reads = OnRay(light, tries=1, reserve=backends[0])
-        metrics, host = (
-            Metrics(serve.get_replica_context().replica_tag),
-            _get_global_client().http_config.host,
-        )
-        self._routes = build_routes(
-            settings, tokens, *backends, metrics, is_loopback(host or ""), light_reads
-        )
+        reads = OnRay(linker, tries=2)
+        writes = OnRay(registrar, tries=1)
+        light_reads = OnRay(light, tries=1, reserve=reads)
+        metrics = Metrics(serve.get_replica_context().replica_tag)
+        on_loopback = is_loopback(_get_global_client().http_config.host or "")
+        self._routes = build_routes(settings, tokens, reads, writes, metrics, on_loopback, light_reads)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._routes
@@ -144,8 +147,8 @@ class OnRay:
         return await self._ask_each("states")
 
     async def staleness(self) -> list[bool]:
-        own = await self._ask_each("staleness")
-        return await self.reserve.staleness() if self.reserve and not own else own
+        answers = await self._ask_each("staleness")
+        return await self.reserve.staleness() if self.reserve and not answers else answers
 
     async def _ask_each(self, method: str) -> list[Any]:
         """A broadcast passes the requests that wait, but needs a free place among those in progress."""

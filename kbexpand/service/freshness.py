@@ -20,14 +20,18 @@ _LOOKS = 32
 
 
 class Freshness:
+    """It asks the storage before each read, but waits only so long."""
+
     def __init__(self, store: Store) -> None:
-        self._store, self._looks = store, ThreadPoolExecutor(_LOOKS)
+        self._store = store
+        self._looks = ThreadPoolExecutor(_LOOKS)
         self._unanswered: Future[Head] | None = None
         """The last look, if it failed or was overdue."""
-        self._checked, self._failing = time.monotonic(), threading.Event()
+        self._checked = time.monotonic()
+        self._failing = threading.Event()
 
     def snapshot(self) -> tuple[Snapshot, bool]:
-        """A snapshot, and whether it is stale: whether there may be a newer one."""
+        """Return a snapshot, and whether it is stale: whether there may be a newer one."""
         try:
             snapshot = self._store.snapshot(self._look())
         except (OSError, Damaged) as error:
@@ -45,7 +49,8 @@ class Freshness:
         return self._failing.is_set()
 
     def _look(self) -> Head:
-        if (last := self._unanswered) and not last.done():  # Later requests need not wait as well.
+        last = self._unanswered
+        if last and not last.done():  # Later requests need not wait as well.
             raise TimeoutError
         look = self._looks.submit(self._store.look)
         try:
@@ -57,7 +62,7 @@ class Freshness:
         return head
 
     def gauges(self) -> dict[str, float]:
-        """Values of `metrics.GAUGES`. One that cannot be known is left out."""
+        """Return the values of `metrics.GAUGES`. One that cannot be known is left out."""
         held = self._store.last
         gauges: dict[str, float] = {"kb_version": held.version, "entities": len(held), "tail_rows": held.tail}
         gauges |= {"stale": self.is_stale, "lag_seconds": time.monotonic() - self._checked}

@@ -27,7 +27,9 @@ class InProcess:
         from kbexpand.service.handlers import Handlers  # A cluster's gateway needs no torch.
 
         light = deployment == LIGHT_LINKER
-        self._handlers, self._names, self._requests = Handlers(settings, light), (deployment, replica), 0
+        self._handlers = Handlers(settings, light)
+        self._names = deployment, replica
+        self._requests = 0
         self._threads = thread_pool(AT_ONCE, light)  # The default pool has only four more than the CPUs.
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
@@ -37,7 +39,8 @@ class InProcess:
             with unless(left.is_set):
                 return self._handlers.handle(action, *arguments)
 
-        self._requests, left = self._requests + 1, threading.Event()
+        self._requests += 1
+        left = threading.Event()
         try:
             return await asyncio.wrap_future(self._threads.submit(work))
         finally:
@@ -56,25 +59,44 @@ class InProcess:
 
 
 class Overflowing:
-    """A `Backend` that passes to `reserve` what comes while `own` has its fill of light reads."""
+    """A `Backend` that passes to `reserve` what comes while `light` has its fill of light reads."""
 
-    def __init__(self, own: Backend, reserve: Backend) -> None:
-        self._own, self._reserve, self._in_progress = own, reserve, 0
+    def __init__(self, light: Backend, reserve: Backend) -> None:
+        self._light = light
+        self._reserve = reserve
+        self._in_progress = 0
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
         if self._in_progress >= LIGHT_AT_ONCE:
             return await self._reserve(action, *arguments)
         self._in_progress += 1
         try:
-            return await self._own(action, *arguments)
+            return await self._light(action, *arguments)
         finally:
             self._in_progress -= 1
 
     async def staleness(self) -> list[bool]:
-        return await self._own.staleness()
+        return await self._light.staleness()
 
     async def states(self) -> list[ReplicaState]:
-        return await self._own.states()
+        return await self._light.states()
+
+
+class Switch:
+    """A `Backend` that passes everything to `stand_in` until it is given its `target`."""
+
+    def __init__(self, stand_in: Backend) -> None:
+        self._stand_in = stand_in
+        self.target: Backend | None = None
+
+    async def __call__(self, action: str, *arguments: Any) -> Reply:
+        return await (self.target or self._stand_in)(action, *arguments)
+
+    async def staleness(self) -> list[bool]:
+        return await (self.target or self._stand_in).staleness()
+
+    async def states(self) -> list[ReplicaState]:
+        return await self.target.states() if self.target else []
 
 
 def load_libraries(threads: int) -> None:
