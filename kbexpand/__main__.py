@@ -1,3 +1,5 @@
+"""The program, as `python -m kbexpand`."""
+
 import sys
 
 from kbexpand.cli.main import main

@@ -1,7 +1,9 @@
+import copy
 import os
 import shutil
 from contextlib import ExitStack
 
+import mmh3
 import pytest
 from helpers import SAMPLE, WORDS, read_lines
 
@@ -86,7 +88,26 @@ def empty_kb(tmp_path, tiny_base):
 
 
 @pytest.fixture(scope="session")
-def sample_original(tmp_path_factory):
+def quantised_once():
+    """Most tests open the same weights, whose conversion to int8 often takes longer than the test."""
+    from kbexpand.model import inference
+
+    convert = inference.in_int8
+    converted = {}
+
+    def remembered(transformer, tokenizer):
+        key = tuple(mmh3.mmh3_x64_128_digest(weight.detach().numpy()) for weight in transformer.parameters())
+        if key not in converted:
+            converted[key] = convert(copy.deepcopy(transformer), tokenizer)
+        return converted[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference, "in_int8", remembered)
+        yield
+
+
+@pytest.fixture(scope="session")
+def sample_original(tmp_path_factory, quantised_once):
     from kbexpand import KnowledgeBase
     from kbexpand.model.hub import ENGLISH_BASE
 

@@ -113,7 +113,7 @@ Stored = Annotated[AnyPath, parsed_by(any_path, "PATH")]
 KbPath = Annotated[Stored, Parameter(help="The knowledge base.")]
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 DryRun = Annotated[bool, Parameter(help="Print what would change, and change nothing.")]
-Columns = Annotated[Pairs, each_parsed_by(_column, "FIELD=HEADER", name="--column")]
+ColumnFlag = Annotated[Pairs, each_parsed_by(_column, "FIELD=HEADER", name="--column")]
 
 
 @Parameter(name="*", group="Workers")
@@ -163,7 +163,7 @@ class FileFlags:
 class DocumentFlags(FileFlags):
     """How a file's rows make documents."""
 
-    columns: Annotated[Columns, Parameter(group="Reading documents")] = ()
+    columns: Annotated[ColumnFlag, Parameter(group="Reading documents")] = ()
     """The column that holds a field, such as text=Body. It may be repeated."""
 
 
@@ -172,7 +172,7 @@ class DocumentFlags(FileFlags):
 class CatalogueFlags:
     """How a table's rows make entities."""
 
-    columns: Columns = ()
+    columns: ColumnFlag = ()
     """The column that holds a field, such as name=Title. It may be repeated."""
     list_separator: Mark | None = None
     """The mark between the aliases in a cell, if it is not a bar, a semicolon or a line break."""

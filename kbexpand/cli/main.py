@@ -9,8 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from kbexpand.files.progress import Lines
-from kbexpand.records.errors import ClusterError, InputError, StorageError
-from kbexpand.records.unfinished import Unfinished
+from kbexpand.records.errors import ClusterError, InputError, StorageError, Unfinished
 
 log = logging.getLogger("kbexpand")
 

@@ -11,9 +11,8 @@ from kbexpand.cli.flags import Count, DryRun, Json, KbPath, Stored, Version
 from kbexpand.cli.printing import show, show_table, write_data
 from kbexpand.files.s3 import AnyPath
 from kbexpand.records.core import to_json
-from kbexpand.records.errors import InputError
+from kbexpand.records.errors import InputError, begun
 from kbexpand.records.importing import lasting_imports
-from kbexpand.records.unfinished import begun
 
 if TYPE_CHECKING:
     from kbexpand.store.snapshot import Snapshot

@@ -47,7 +47,7 @@ _CASES = [
 
 
 def run() -> bool:
-    """Whether the new entity could not be linked before, and every mention is linked rightly after."""
+    """Return whether the new entity could not be linked before, and every mention is linked rightly after."""
     with tempfile.TemporaryDirectory(prefix="kbexpand-demo-") as folder, connected(_WORKERS):
         corpus, model, kb = (Path(folder) / name for name in ("sample", "model", "kb"))
         with _stage("Ingest the sample (Ray Data)"):

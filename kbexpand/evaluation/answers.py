@@ -13,12 +13,12 @@ from kbexpand.store.view import Address, View
 
 
 def is_labelled(mention: Mention) -> bool:
-    """Whether it has the field `entity`, even as null, or `osm`."""
+    """Return whether a mention has the field `entity`, even as null, or `osm`."""
     return "entity" in mention.model_fields_set or bool(osm_ids(mention))
 
 
 def osm_ids(mention: Mention) -> list[str]:
-    """The objects, such as way/12, of which the right group holds at least one."""
+    """Return the objects, such as way/12, of which the right group holds at least one."""
     return listed_ids(mention, "osm")
 
 
@@ -28,11 +28,14 @@ def _entity_ids(mention: Mention) -> list[str]:
 
 
 class Answers:
+    """The entities of a knowledge base that some documents' labels name."""
+
     def __init__(self, view: View, documents: Iterable[Document]) -> None:
         mentions = [mention for document in documents for mention in document.mentions or ()]
         self._entities = view.resolve({id_ for mention in mentions for id_ in _entity_ids(mention)})
         self._groups: dict[str, Address] = {}
-        if wanted := {id_ for mention in mentions for id_ in osm_ids(mention)}:
+        wanted = {id_ for mention in mentions for id_ in osm_ids(mention)}
+        if wanted:
             pattern = "|".join(re.escape(json.dumps(id_)) for id_ in wanted)
             for number, part in view.parts.items():
                 places = part.shard.facts["place"]
@@ -42,6 +45,6 @@ class Answers:
                     self._groups |= dict.fromkeys(members, Address(number, row))
 
     def of(self, mention: Mention) -> list[Address]:
-        """Those that the knowledge base has."""
+        """Return those of a mention's right answers that the knowledge base has."""
         found = [*map(self._entities.get, _entity_ids(mention)), *map(self._groups.get, osm_ids(mention))]
         return [address for address in dict.fromkeys(found) if address is not None]

@@ -31,6 +31,7 @@ class _OneEncoder(View):
 
 
 def variant(model: Model, **method: object) -> Model:
+    """Return a model that shares the weights, with these settings of its method changed."""
     changed = copy.copy(model)
     changed.config = model.config.model_copy(update={"method": model.config.method.model_copy(update=method)})
     return changed
@@ -45,15 +46,15 @@ def _variants(model: Model, view: View) -> Iterator[tuple[str, Model, View]]:
 
 
 def compare(model: Model, view: View, documents: Sequence[Document]) -> dict[str, dict[str, Any]]:
-    """Accuracy on all mentions and on those of unseen entities, by each matrix and each way of scoring."""
+    """Return the accuracy on all mentions and on those of unseen entities, by matrix and way of scoring."""
     scorings = {
         "B m": variant(model, scorer=False),
         **({"scorer": model} if model.config.method.scorer else {}),
     }
     table: dict[str, dict[str, Any]] = {}
     for scoring, base in scorings.items():
-        for matrix, own, rows in _variants(base, view):
-            found = list(outcomes(own, rows, documents, truth=view))
+        for matrix, varied, rows in _variants(base, view):
+            found = list(outcomes(varied, rows, documents, truth=view))
             unseen = [outcome for outcome in found if outcome.in_kb and not outcome.seen]
             table.setdefault(matrix, {})[scoring] = {"all": accuracy(found), "unseen": accuracy(unseen)}
     return table

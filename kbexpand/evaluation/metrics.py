@@ -58,7 +58,7 @@ _RATIOS: dict[str, tuple[Count, Count]] = {
 
 
 def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Micro averages, their 95% intervals, and accuracy by kind of answer."""
+    """Return micro averages, their 95% intervals, and the accuracy by kind of answer."""
     figures = {name: _ratio(outcomes, *counts) for name, counts in _RATIOS.items()}
     bins, figures["calibration_error"] = _calibration([o for o in outcomes if o.labelled and o.link])
     known = [outcome for outcome in outcomes if outcome.in_kb]
@@ -75,6 +75,7 @@ def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def accuracy(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Return the accuracy with its interval, beside the baseline's."""
     value, interval = _ratio(outcomes, *_RATIOS["accuracy"])
     baseline = _ratio(outcomes, *_RATIOS["baseline_accuracy"])[0]
     return {
@@ -101,7 +102,7 @@ def _calibration(links: Sequence[Outcome]) -> tuple[list[dict[str, float]], Figu
     ]
     bins = []
     for tenth in sorted(set(tenths)):
-        members = [(o.score, o.correct) for o, own in zip(links, tenths, strict=True) if own == tenth]
+        members = [(o.score, o.correct) for o, t in zip(links, tenths, strict=True) if t == tenth]
         mean_score, right = np.mean(members, axis=0).tolist()
         bins.append({"links": len(members), "score": mean_score, "accuracy": right})
     return bins, _estimate(links, gaps, lambda sums: abs(sums[:, :-1]).sum(axis=1))
@@ -118,7 +119,8 @@ def _estimate(outcomes: Sequence[Outcome], terms: list[list[float]], part: Calla
     documents, units = np.unique([outcome.document for outcome in outcomes], return_inverse=True)
     if len(documents) >= _FEW_DOCUMENTS:
         table = np.stack([np.bincount(units, column) for column in table.T], axis=1)
-    random, total = np.random.default_rng(0), table.sum(axis=0, keepdims=True)
+    random = np.random.default_rng(0)
+    total = table.sum(axis=0, keepdims=True)
     draws = (
         np.bincount(random.integers(len(table), size=len(table)), minlength=len(table))
         for _ in range(_RESAMPLES)

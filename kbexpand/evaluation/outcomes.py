@@ -22,6 +22,8 @@ from kbexpand.store.view import StoredEntity, View
 
 @dataclass(frozen=True)
 class Outcome:
+    """One mention's label, beside what the linker made of it."""
+
     document: int
     """Its place among the documents."""
     where: dict[str, Any]
@@ -48,10 +50,11 @@ class Outcome:
 
     @property
     def correct(self) -> bool:
+        """Whether it has an answer, and is linked to that."""
         return self.answer is not None and self.link == self.answer
 
     def error(self) -> dict[str, Any] | None:
-        """Its line in the list of errors, if it is one."""
+        """Return its line in the list of errors, if it is one."""
         if self.link == self.answer or (self.link is None and not self.in_kb):
             return None
         causes = {
@@ -65,7 +68,7 @@ class Outcome:
 
 
 def most_frequent(candidates: Candidates) -> str | None:
-    """The baseline: the given candidate, or else the entity with that name, that was linked most from it."""
+    """Return the baseline's link: the given or named candidate that was linked most from the surface."""
     ranked = (
         (match.exact_links, match.links, match.named, entity.popularity or entity.links or 0, entity.id)
         for entity, match in zip(candidates.entities, candidates.matches, strict=True)
@@ -131,7 +134,8 @@ class Ranking(NamedTuple):
 
 
 def _ranking(linked: Linked) -> Ranking:
-    decision, candidates = linked.decision, linked.decision.slot.candidates
+    decision = linked.decision
+    candidates = linked.decision.slot.candidates
     ranked = [candidates.entities[n] for n in np.argsort(-decision.probabilities[:-1], kind="stable")]
     score = 0.0 if decision.winner is None else round(float(decision.probabilities[decision.winner]), 4)
     return Ranking(ranked, decision.entity, score, most_frequent(candidates), int(candidates.named.sum()))
@@ -145,11 +149,12 @@ def to_outcome(
     ranking: Ranking,
     right: list[StoredEntity],
 ) -> Outcome:
-    """Of several right answers, the one that was ranked highest counts."""
+    """Return the outcome of a span. Of several right answers, the one that was ranked highest counts."""
     ranked = [entity.id for entity in ranking.entities]
     answer = min(right, key=lambda entity: [*ranked, entity.id].index(entity.id), default=None)
     cluster = field(label, "cluster") if label else None
-    start, end = span.start, span.end
+    start = span.start
+    end = span.end
     context = in_context(document.text, start, end)
     return Outcome(
         number,

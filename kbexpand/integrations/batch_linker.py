@@ -32,7 +32,9 @@ class Linker:
         **options: Unpack[LinkKeywords],
     ) -> None:
         """`column` holds texts or, with `records`, documents as JSON. `options` are those of `link`."""
-        self._engine, self._column, self._records = Engine(Store(any_path(kb))), column, records
+        self._engine = Engine(Store(any_path(kb)))
+        self._column = column
+        self._records = records
         self._options = parse(MatchOptions, options, "Linker")
         if not records and (self._options.top_k or self._options.explain or self._options.include):
             raise InputError("Linker: top_k, explain and include have no column. Give records=True.")
@@ -44,7 +46,8 @@ class Linker:
             raise InputError(
                 f"Linker: no column is named {self._column!r}. Give one of {table.column_names}."
             )
-        links, versions = list[Any](), list[int]()
+        links = list[Any]()
+        versions = list[int]()
         for documents in filter(None, in_batches(self._documents(table))):
             linked, version = self._engine.link_newest(documents, self._options)
             links += map(self._cell, linked)
@@ -54,13 +57,14 @@ class Linker:
         return table.append_column("kb_version", pa.array(versions, pa.int64()))
 
     def _documents(self, table: pa.Table) -> list[Document]:
-        cells, place = table[self._column].to_pylist(), f"the column {self._column!r}"
+        cells = table[self._column].to_pylist()
+        place = f"the column {self._column!r}"
         if self._records:
             return [
                 parse(Document, load_object(cell or "", place, "Give documents."), place) for cell in cells
             ]
         spans = table["mentions"].to_pylist() if "mentions" in table.column_names else [None] * len(cells)
-        records = ({"text": text or "", "mentions": own} for text, own in zip(cells, spans, strict=True))
+        records = ({"text": text or "", "mentions": given} for text, given in zip(cells, spans, strict=True))
         return [parse(Document, record, place) for record in records]
 
     def _cell(self, document: Document) -> Any:

@@ -23,12 +23,17 @@ _NUMBERS = ["CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME
 
 
 class Component:
+    """Gives each entity of a `Doc` the id that it links to."""
+
     def __init__(
         self, kb: str, find: bool | None, labels_discard: Sequence[str], options: dict[str, Any]
     ) -> None:
         if not kb:
             raise InputError('give the component a knowledge base or a service: config={"kb": "..."}.')
-        self._address, self._find, self._discarded, self._options = kb, find, labels_discard, options
+        self._address = kb
+        self._find = find
+        self._discarded = labels_discard
+        self._options = options
         self._opened: dict[int, KnowledgeBase | Client] = {}
         """By process id: each process of `nlp.pipe` opens the knowledge base, or connects, for itself."""
 
@@ -49,14 +54,15 @@ class Component:
         return vars(self) | {"_opened": {}}
 
     def __call__(self, doc: Doc) -> Doc:
+        """Return the linked doc."""
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 0) -> Iterator[Doc]:
-        """Batches are cut by their length, so `batch_size` is not used."""
+        """Yield the linked docs. Batches are cut by their length, so `batch_size` is not used."""
         for batch in in_batches(docs):
             given = list(map(self._given, batch))
             documents = [
-                {"text": doc.text, "mentions": _offsets(own)} for doc, own in zip(batch, given, strict=True)
+                {"text": doc.text, "mentions": _offsets(ents)} for doc, ents in zip(batch, given, strict=True)
             ]
             for doc, spans, linked in zip(
                 batch, given, self._kb.link(documents, **self._options), strict=True
@@ -94,7 +100,8 @@ def _set_found(doc: Doc, mentions: list[Mention]) -> list[tuple[Span, Mention]]:
     found = {}
     for mention in mentions:
         label = field(mention, "type") or "ENTITY"
-        if span := doc.char_span(mention.start, mention.end, label, alignment_mode="expand"):
+        span = doc.char_span(mention.start, mention.end, label, alignment_mode="expand")
+        if span:
             found[span] = mention
     spans = filter_spans(found)
     covered = {token.i for span in spans for token in span}
@@ -110,5 +117,6 @@ def _set_found(doc: Doc, mentions: list[Mention]) -> list[tuple[Span, Mention]]:
 def make_component(
     nlp: Language, name: str, kb: str, find: bool | None, labels_discard: list[str], options: dict[str, Any]
 ) -> Component:
+    """Return the component for a pipeline's settings."""
     Span.set_extension("kbexpand", getter=_mention, force=True)
     return Component(kb, find, labels_discard, options)

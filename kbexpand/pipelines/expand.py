@@ -25,8 +25,7 @@ from kbexpand.kb.succession import survivors
 from kbexpand.kb.writer import layered
 from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import finish, in_pool
-from kbexpand.records.errors import InputError
-from kbexpand.records.unfinished import Unfinished, begun
+from kbexpand.records.errors import InputError, Unfinished, begun
 from kbexpand.sources.corpus import Corpus
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import KB, Store

@@ -10,8 +10,7 @@ from kbexpand.kb.describing import describe_kb
 from kbexpand.kb.install import install
 from kbexpand.pipelines.cluster import Connection
 from kbexpand.pipelines.pool import SMALLEST_CHUNK, finish, in_pool
-from kbexpand.records.errors import InputError
-from kbexpand.records.unfinished import begun
+from kbexpand.records.errors import InputError, begun
 from kbexpand.store.history import Forgotten, at_version, differences, hold
 from kbexpand.store.store import KB, Store
 from kbexpand.store.table import open_table

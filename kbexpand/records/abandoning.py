@@ -15,7 +15,7 @@ class Abandoned(Exception):
 
 @contextmanager
 def unless(has_left: HasLeft) -> Iterator[None]:
-    """A block that raises `Abandoned` at its next batch once `has_left` holds."""
+    """Make the block raise `Abandoned` at its next batch once `has_left` holds."""
     token = caller_has_left.set(has_left)
     try:
         yield
@@ -24,6 +24,6 @@ def unless(has_left: HasLeft) -> Iterator[None]:
 
 
 def stop_if_abandoned() -> None:
-    """Outside `unless`, it does nothing."""
+    """Raise `Abandoned` if the caller has left. Outside `unless`, it does nothing."""
     if caller_has_left.get()():
         raise Abandoned

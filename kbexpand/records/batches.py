@@ -5,16 +5,19 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-_CHARACTERS, _DOCUMENTS = 100_000, 256
+_CHARACTERS = 100_000
+_DOCUMENTS = 256
 
 
 def in_batches(documents: Iterable[Item]) -> Iterator[list[Item]]:
-    """The last may be empty. What has no `text`, such as a rejected line, passes through in its place."""
-    batch, characters = [], 0
+    """Yield lists, of which the last may be empty. What has no `text` passes through in its place."""
+    batch = []
+    characters = 0
     for document in documents:
         batch.append(document)
         characters += len(getattr(document, "text", ""))
         if characters >= _CHARACTERS or len(batch) == _DOCUMENTS:
             yield batch
-            batch, characters = [], 0
+            batch = []
+            characters = 0
     yield batch

@@ -69,6 +69,8 @@ Count = Annotated[int, Field(ge=0, lt=2**40)]
 
 
 class Record(BaseModel):
+    """A model that refuses unknown fields, infinities and NaN."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -81,12 +83,15 @@ class Sentence(Record):
 
     @model_validator(mode="after")
     def _span_is_inside(self) -> Self:
-        if fault := _span_fault(self.start, self.end, self.text):
+        fault = _span_fault(self.start, self.end, self.text)
+        if fault:
             raise ValueError(fault)
         return self
 
 
 class Location(Record):
+    """A point on Earth, in degrees."""
+
     lat: float = Field(ge=-90, le=90)
     lon: float = Field(ge=-180, le=180)
 
@@ -169,7 +174,8 @@ class Document(Record):
     @model_validator(mode="after")
     def _spans_are_inside(self) -> Self:
         for index, mention in enumerate(self.mentions or ()):
-            if fault := _span_fault(mention.start, mention.end, self.text):
+            fault = _span_fault(mention.start, mention.end, self.text)
+            if fault:
                 raise ValueError(f"mentions[{index}]: {fault}")
         for field in self.model_extra or ():
             if field.lower() == "mentions":
@@ -192,7 +198,7 @@ R = TypeVar("R", bound=BaseModel)
 
 
 def parse(kind: type[R], value: Any, place: str) -> R:
-    """`value` as a record of this kind, or an error that names `place`."""
+    """Return `value` as a record of this kind, or raise an InputError that names `place`."""
     try:
         return kind.model_validate(value)
     except ValidationError as error:
@@ -200,6 +206,7 @@ def parse(kind: type[R], value: Any, place: str) -> R:
 
 
 def parse_all(kind: type[R], values: Iterable[R | Mapping[str, Any]], name: str) -> list[R]:
+    """Return a list of records. An error names its record as `name[index]`."""
     if isinstance(values, str | Mapping | kind):
         raise InputError(f"{name}: give a list, even of one.")
     return [parse(kind, value, f"{name}[{index}]") for index, value in enumerate(values)]
@@ -222,11 +229,12 @@ DEEPEST = 200
 
 
 def too_deep(place: object) -> InputError:
+    """Return the error for JSON that is nested too deeply."""
     return InputError(f"{place}: the JSON is nested over {DEEPEST} levels deep. Flatten it.")
 
 
 def load_json(text: str | bytes, place: str, advice: str, allow_nan: bool = False) -> Any:
-    """Any JSON value. This parser refuses lone surrogates and deep nesting, which `json` lets through."""
+    """Return any JSON value. This parser refuses lone surrogates and deep nesting, unlike `json`."""
     try:
         return from_json(text, allow_inf_nan=allow_nan)
     except ValueError as error:
@@ -237,7 +245,7 @@ def load_json(text: str | bytes, place: str, advice: str, allow_nan: bool = Fals
 
 
 def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
-    """A JSON object, with no NaN."""
+    """Return a JSON object that holds no NaN."""
     value = load_json(text, place, advice)
     if not isinstance(value, dict):
         raise InputError(f"{place}: not a JSON object. {advice}")
@@ -245,7 +253,7 @@ def load_object(text: str | bytes, place: str, advice: str) -> dict[str, Any]:
 
 
 def to_json(record: Record) -> str:
-    """A record as the corpus and the store keep it."""
+    """Return a record as the corpus and the store keep it."""
     return record.model_dump_json(exclude_defaults=True)
 
 
@@ -254,14 +262,14 @@ OSM_OBJECTS = ("node/", "way/", "relation/")
 
 
 def popularity_of(entity: Entity) -> float | None:
-    """Its `popularity` or, lacking one, its attribute `population`."""
+    """Return an entity's `popularity` or, lacking one, its attribute `population`."""
     people = entity.attributes.get("population")
     counted = isinstance(people, int | float) and not isinstance(people, bool) and 0 <= people < 2**40
     return people if entity.popularity is None and counted else entity.popularity  # type: ignore[return-value]
 
 
 def surface_counts(entity: Entity) -> Counter[str]:
-    """Links to an entity by surface, over all sources."""
+    """Return the links to an entity by surface, over all sources."""
     total: Counter[str] = Counter()
     for counts in entity.counts.values():
         total.update(counts)
@@ -269,6 +277,6 @@ def surface_counts(entity: Entity) -> Counter[str]:
 
 
 def names_of(entity: Entity) -> list[str]:
-    """Its name and then its aliases. If nobody has counted its links, its sentences' spans count too."""
+    """Return an entity's name and aliases. If it has no counts, its sentences' spans count too."""
     spans = () if entity.counts else (s.text[s.start : s.end].strip() for s in entity.sentences)
     return list(dict.fromkeys(filter(None, (entity.name, *entity.aliases, *spans))))

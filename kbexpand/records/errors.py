@@ -48,7 +48,7 @@ class ClusterError(RuntimeError):
 
     @classmethod
     def of(cls, event: str, error: Exception) -> "ClusterError":
-        """Ray's messages hold whole tracebacks, whose last line is the cause."""
+        """Return the error for one of Ray's, whose message holds a traceback that ends in the cause."""
         cause = (str(error).strip() or type(error).__name__).splitlines()[-1][:400]
         advice = "The machine may be too busy, or short of memory. Free it, and repeat the command."
         return cls(f"{event} ({cause}). {advice}")
@@ -86,6 +86,7 @@ The system's errors 2 and 22, a missing file and a read past its end, are signs 
 
 
 def storage_error(path: object, error: Exception) -> StorageError:
+    """Return a library's failure as an error that names its cause and the fix."""
     cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error) or repr(error))
     in_s3 = str(path).startswith("s3:")
     check = "the bucket, the network and the AWS settings" if in_s3 else "its disk and permissions"
@@ -98,13 +99,28 @@ def storage_error(path: object, error: Exception) -> StorageError:
 
 @contextmanager
 def storage_errors(path: object) -> Iterator[None]:
-    """Around calls of Lance and pyarrow, whose failures come as several classes with long texts."""
+    """Turn the failures of Lance and pyarrow in the block, which have many classes, into `StorageError`."""
     try:
         yield
     except (InputError, StorageError):
         raise
     except (OSError, ValueError, RuntimeError) as error:
         raise storage_error(path, error) from error
+
+
+class Unfinished(RuntimeError):
+    """A job stopped or left some of its work undone. Unlike after an `InputError`, it may have written."""
+
+
+@contextmanager
+def begun(job: str) -> Iterator[None]:
+    """Turn a failure in the block, which writes, into `Unfinished`. `job` is such as 'the import'."""
+    try:
+        yield
+    except (StorageError, BrokenPipeError):
+        raise
+    except (InputError, OSError) as error:
+        raise Unfinished(f"{job} stopped, and what it had written stays: {error}") from error
 
 
 def warn_of_each(warnings: Sequence[str], rest: str) -> None:
@@ -122,7 +138,7 @@ _ADVICE = {
 
 
 def explain(error: "ValidationError") -> str:
-    """The first few faults of a record, each with its field, as in `mentions[2].end: ...`."""
+    """Return the first few faults of a record, each with its field, as in `mentions[2].end: ...`."""
     faults = []
     for fault in error.errors()[:3]:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])

@@ -10,14 +10,16 @@ _GEONAMES = "GeoNames, CC BY 4.0, https://www.geonames.org"
 
 
 def to_geojson(documents: Iterable[Document]) -> dict[str, Any]:
-    """A FeatureCollection with a point for each mention whose link has a location.
+    """Return a FeatureCollection with a point for each mention whose link has a location.
 
     It credits OpenStreetMap and GeoNames wherever it holds their places, as their licences require.
     """
-    features, credits = [], set[str]()
+    features = []
+    credits = set[str]()
     for number, document in enumerate(documents):
         for mention in document.mentions or ():
-            if (link := mention.link) is None or link.location is None:
+            link = mention.link
+            if link is None or link.location is None:
                 continue
             properties = {
                 "document": number if document.id is None else document.id,
@@ -25,7 +27,8 @@ def to_geojson(documents: Iterable[Document]) -> dict[str, Any]:
                 **mention.model_dump(include={"start", "end", "type", "cluster"}),
                 **link.model_dump(exclude={"location"}, exclude_unset=True),
             }
-            if credit := _credit(link):
+            credit = _credit(link)
+            if credit:
                 credits.add(credit)
                 properties["attribution"] = credit  # Many programs drop a collection's own members.
             point = {"type": "Point", "coordinates": [link.location.lon, link.location.lat]}

@@ -40,6 +40,8 @@ class Opinion(Record):
 
 
 class Label(Record):
+    """A mention in its sentence, and the entity that it means."""
+
     label: Sentence
     entity: str | None = None
     also: list[str] = Field(default_factory=list)
@@ -58,10 +60,12 @@ class Label(Record):
 
     @property
     def surface(self) -> str:
+        """The words of the mention."""
         return self.label.text[self.label.start : self.label.end]
 
     @property
     def id(self) -> str:
+        """Its id, which its sentence and span decide."""
         return label_id(self.label)
 
     @property
@@ -70,6 +74,7 @@ class Label(Record):
         return None if self.opinion else self.label
 
     def as_document(self) -> Document:
+        """Return it as a labelled document, which `teach` and `evaluate` read."""
         span = {"start": self.label.start, "end": self.label.end, "entity": self.entity}
         mention = span | self.model_dump(
             include={"also", "is_name", "sampled", "by_model"}, exclude_defaults=True
@@ -78,13 +83,16 @@ class Label(Record):
 
 
 def label_id(sentence: Sentence) -> str:
-    """One span of one sentence has one id, however the sentence is wrapped or spaced."""
-    text, start, end = sentence.text, sentence.start, sentence.end
+    """Return the id of a span of a sentence, however that sentence is wrapped or spaced."""
+    text = sentence.text
+    start = sentence.start
+    end = sentence.end
     pieces = [piece.split() for piece in (text[:start], text[start:end], text[end:])]
     return hashlib.sha256(json.dumps(pieces).encode()).hexdigest()[:20]
 
 
 def check_entity_id(entity_id: str) -> None:
+    """Refuse an id that is kept for labels."""
     if entity_id.startswith(LABEL_PREFIX):
         raise InputError(
             f"{entity_id!r}: ids that begin with {LABEL_PREFIX} are kept for labels. Give another."
@@ -92,10 +100,12 @@ def check_entity_id(entity_id: str) -> None:
 
 
 def waiting_warning(entity_id: str) -> str:
+    """Return the warning for a label of an id that no entity has."""
     return (
         f"No entity has the id {entity_id!r}, so its labels wait for one. If it is wrong, teach them again."
     )
 
 
 def warn_of_waiting(ids: Sequence[str]) -> None:
+    """Log that the labels of these ids wait for their entities."""
     warn_of_each(list(map(waiting_warning, ids)), "The labels of %d more ids wait for their entities.")

@@ -28,6 +28,7 @@ class Edits(Record):
     remove_sentences: list[Sentence] = Field(default_factory=list)
 
     def over(self, entity: Entity) -> Entity:
+        """Return an entity with these edits applied."""
         update: dict[str, Any] = dict(self.fields)
         if update.get("location"):
             update["location"] = Location.model_validate(update["location"])
@@ -43,11 +44,13 @@ class Edits(Record):
         return entity.model_copy(update=update)
 
     def as_request(self) -> dict[str, Any]:
-        """Under the keys that an edit takes."""
+        """Return the edits under the keys that an edit takes."""
         return self.fields | self.model_dump(exclude={"fields"}, exclude_defaults=True)
 
 
 class Layers(Record):
+    """An entity's imported record, and all that lies over it."""
+
     imported: Entity | None = None
     """As its file or its registration gave it. While there is none, the other layers wait for it."""
     merged: list[Entity] = Field(default_factory=list)
@@ -64,16 +67,19 @@ class Layers(Record):
 
     @property
     def is_edited(self) -> bool:
+        """Whether a merge or an edit has changed the entity."""
         return bool(self.merged) or self.edits != Edits()
 
     @property
     def unedited(self) -> Entity | None:
+        """The imported entity with those that were merged into it."""
         return self.imported and reduce(_merged, self.merged, self.imported)
 
     @property
     def entity(self) -> Entity | None:
         """As users see it. Labels are no part of it, so that storing it again does not copy them."""
-        return self.edits.over(entity) if self.is_edited and (entity := self.unedited) else self.imported
+        unedited = self.unedited if self.is_edited else None
+        return self.edits.over(unedited) if unedited else self.imported
 
 
 def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
@@ -98,12 +104,13 @@ def with_labels(entity: Entity, taught: Iterable[Sentence]) -> Entity:
 
 
 def without(items: Iterable[Any], others: Iterable[Any]) -> list[Any]:
-    """Aliases or sentences, less the others."""
+    """Return aliases or sentences, less the others."""
     keys = set(map(_key, others))
     return [item for item in items if _key(item) not in keys]
 
 
 def once_each(items: Iterable[Any]) -> list[Any]:
+    """Return aliases or sentences without repeats."""
     return list({_key(item): item for item in items}.values())
 
 

@@ -9,7 +9,7 @@ _CONTEXT = 60
 
 
 def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
-    """A linked document from its JSON, as `link` returned it."""
+    """Return a linked document from its JSON, as `link` returned it."""
     document = Document.model_validate_json(text)
     for mention in document.mentions or ():
         extra = mention.model_extra or {}
@@ -21,13 +21,14 @@ def load_linked(text: str | bytes, with_alternatives: bool) -> Document:
 
 
 def in_context(text: str, start: int, end: int) -> str:
-    """A span in square brackets, among its neighbours."""
+    """Return a span in square brackets, among its neighbours."""
     return f"{text[max(0, start - _CONTEXT) : start]}[{text[start:end]}]{text[end : end + _CONTEXT]}"
 
 
 def flat_link(document: Document, mention: Mention) -> dict[str, Any]:
-    """A mention and its link as one row of a table."""
-    link, place = mention.link, mention.link and mention.link.location
+    """Return a mention and its link as one row of a table."""
+    link = mention.link
+    place = mention.link and mention.link.location
     return {
         "start": mention.start,
         "end": mention.end,

@@ -14,12 +14,12 @@ OTHER = "OTHER"
 
 
 def field(mention: Mention, name: str) -> Any:
-    """A field that a mention need not have, such as `type` or `cluster`."""
+    """Return a field that a mention need not have, such as `type` or `cluster`."""
     return (mention.model_extra or {}).get(name)
 
 
 def labelled_types(mention: Mention) -> list[str]:
-    """The types that a label allows. 'LOC_NAME|FAC_NAME' allows either, and 'LOC' its name or nominal."""
+    """Return the types that a label allows. 'LOC_NAME|FAC_NAME' allows either, and 'LOC' its two forms."""
     labels = str(field(mention, "type") or "").upper().replace("-", "_").split("|")
     return [
         kind
@@ -29,6 +29,6 @@ def labelled_types(mention: Mention) -> list[str]:
 
 
 def listed_ids(mention: Mention, name: str) -> list[str]:
-    """A field that holds an id, or a list of them."""
+    """Return the ids in a field that holds one, or a list of them."""
     ids = field(mention, name)
     return [id_ for id_ in (ids if isinstance(ids, list) else [ids]) if isinstance(id_, str)]

@@ -26,6 +26,8 @@ Names = Annotated[list[Name], BeforeValidator(_one_as_list)]
 
 
 class LinkOptions(Record):
+    """The options of linking."""
+
     sources: Names = Field(default_factory=list)
     """Link only to entities from one of these."""
     where: dict[Name, JsonValue] = Field(default_factory=dict)
@@ -96,7 +98,7 @@ class Edit(Record):
 
     @classmethod
     def of(cls, *lists: Sequence[Any], **others: Any) -> Self:
-        """From its four lists, in order, and any other fields."""
+        """Return the edit that has these four lists, in order, and any other fields."""
         return parse(cls, dict(zip(cls.model_fields, lists, strict=False)) | others, "edit")
 
 
@@ -111,9 +113,13 @@ class EditKeywords(TypedDict, total=False):
 
 
 class Rollback(Record):
+    """The version to undo."""
+
     version: int = Field(ge=1, strict=True)
 
 
 class Merge(Record):
+    """The id that goes, and the one that it is merged into."""
+
     old: Id = Field(alias="from")
     into: Id

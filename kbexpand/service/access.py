@@ -26,7 +26,7 @@ class Tokens:
 
     @classmethod
     def from_environment(cls, token: str = "") -> "Tokens":
-        """`token` may write too."""
+        """Return the tokens in the environment, and `token` as one more that may write."""
         writers, readers = (
             os.environ.get(f"KBEXPAND_{kind}_TOKENS", "").split(",") for kind in ("WRITE", "READ")
         )
@@ -34,6 +34,7 @@ class Tokens:
         return cls(*([_digest(os.fsencode(t)) for t in tokens if t.strip()] for tokens in (writers, readers)))
 
     def check(self, authorization: str, writing: bool) -> None:
+        """Refuse an Authorization header that lacks a token with this right."""
         scheme, _, token = authorization.partition(" ")
         digest = _digest(token.encode("latin-1")) if scheme.lower() == "bearer" else b""
         # Each is compared, in constant time, whichever matches.
@@ -47,6 +48,7 @@ class Tokens:
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host is this machine alone."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -54,7 +56,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_host(header: str, allowed: Sequence[str]) -> None:
-    """A web page can point its own name at 127.0.0.1, and would then read a service that needs no token."""
+    """Refuse a foreign name. A web page can point its name at 127.0.0.1, to read with no token."""
     name, *others = (re.sub(r":\d*$", "", host).lower() for host in (header, *allowed))
     if not is_loopback(name) and name not in others:
         raise Refusal(

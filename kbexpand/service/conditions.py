@@ -10,11 +10,14 @@ from kbexpand.store.snapshot import Snapshot
 
 
 def etag(entity: Entity) -> str:
+    """Return the ETag of an entity's record."""
     record = json.dumps(entity.model_dump(exclude_defaults=True), sort_keys=True)
     return f'"{hashlib.sha256(record.encode()).hexdigest()[:32]}"'
 
 
 def guard(entity_id: str, conditions: Conditions) -> Guard | None:
+    """Return the check that a write must pass, or None if the request has no conditions."""
+
     def check(snapshot: Snapshot) -> None:
         row = snapshot.entity_row(entity_id)
         matching = {"*", etag(row.entity).strip('"')} if row and row.entity else set()

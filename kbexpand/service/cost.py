@@ -9,13 +9,15 @@ from kbexpand.records.errors import InputError
 
 LIGHT = 600
 """The cost of a sentence or two. So much is sent to the replicas that take nothing heavier."""
-_MENTION, _RETRIEVED, _CHARACTERS_PER_MENTION = 20, 50, 50
+_MENTION = 20
+_RETRIEVED = 50
+_CHARACTERS_PER_MENTION = 50
 _LONGEST_LIGHT_BODY = 8192
 _CAPITALISED = regex.compile(r"(?:\b\p{Lu}\w* ?)+")
 
 
 def cost(documents: Iterable[Document]) -> int:
-    """Its unit is the time to read one character, and a candidate takes about as long."""
+    """Return the cost of linking. Its unit is the time to read one character, or to score one candidate."""
     total = 0
     for document in documents:
         total += _MENTION + len(document.text)
@@ -32,7 +34,7 @@ def _likely_mentions(text: str) -> float:
 
 
 def is_light(body: bytes) -> bool:
-    """The gateway asks this, so a long body is not even parsed. The linker explains a faulty one."""
+    """Return whether a request to link is light. A long body is not parsed, and a faulty one is heavy."""
     if len(body) > _LONGEST_LIGHT_BODY:
         return False
     try:
@@ -43,4 +45,5 @@ def is_light(body: bytes) -> bool:
 
 
 def is_light_search(query: str, limit: int, *_: object) -> bool:
+    """Return whether a search is light."""
     return len(query) + _MENTION * limit <= LIGHT

@@ -23,18 +23,21 @@ class _Wanted(BaseModel):
 
 
 class Extension(BaseModel):
+    """The entities, and the properties of theirs that are wanted."""
+
     ids: list[Id]
     properties: list[_Wanted] = Field(max_length=100)
 
 
 def extend(snapshot: Snapshot, asked: Extension) -> dict[str, Any]:
-    """An id that no entity has gets empty cells, and a merged one those of its survivor."""
+    """Return the cells. An id that no entity has gets empty ones, and a merged id its survivor's."""
     addresses = snapshot.resolve(asked.ids)
     values = {row.id: _values(row.entity) for row in snapshot.read(addresses.values()) if row.entity}
-    names, rows = [wanted.id for wanted in asked.properties], {}
+    names = [wanted.id for wanted in asked.properties]
+    rows = {}
     for id_ in asked.ids:
-        own = values[snapshot.fact(addresses[id_], "id")] if id_ in addresses else {}
-        rows[id_] = {name: _cells(own.get(name.casefold())) for name in names}
+        of_entity = values[snapshot.fact(addresses[id_], "id")] if id_ in addresses else {}
+        rows[id_] = {name: _cells(of_entity.get(name.casefold())) for name in names}
     return {"meta": [{"id": name, "name": name} for name in names], "rows": rows}
 
 
@@ -60,7 +63,7 @@ def _cell(value: JsonValue) -> dict[str, Any]:
 
 
 def properties(view: View, kind: str, prefix: str) -> list[dict[str, str]]:
-    """Those that begin so: the attributes of entities of this type, commonest first, and then the fields."""
+    """Return the attributes of this type that begin so, commonest first, and then such fields."""
     counts: Counter[str] = Counter()
     for part in of_types(view, () if kind in ("", ANY_TYPE["id"]) else (kind,), False).parts.values():
         rows = np.flatnonzero(part.live)

@@ -33,7 +33,8 @@ class Grouped(Generic[Request, Outcome]):
 
     def __init__(self, threads: ThreadPoolExecutor) -> None:
         self._waiting = deque[tuple[Request, Future[Outcome]]]()
-        self._threads, self._taking = threads, threading.RLock()
+        self._threads = threads
+        self._taking = threading.RLock()
 
     def _go_together(self, requests: list[Request]) -> bool:
         raise NotImplementedError
@@ -43,7 +44,9 @@ class Grouped(Generic[Request, Outcome]):
         raise NotImplementedError
 
     def __call__(self, request: Request) -> Outcome:
-        self._waiting.append((request, outcome := Future[Outcome]()))
+        """Return a request's outcome, once its group has run."""
+        outcome = Future[Outcome]()
+        self._waiting.append((request, outcome))
         self._threads.submit(self._run_next)
         return outcome.result()
 
@@ -81,7 +84,8 @@ class GroupedRegistrations(Grouped[list[Entity], Registered]):
     def __init__(self, register: Callable[[list[list[Entity]]], Iterable[Registered]], most: int) -> None:
         """A group has at most `most` entities, unless one request does."""
         super().__init__(ThreadPoolExecutor(1))
-        self._register, self._most = register, most
+        self._register = register
+        self._most = most
 
     def _go_together(self, requests: list[list[Entity]]) -> bool:
         """A group is encoded as one batch, whose ids must be distinct."""
@@ -102,17 +106,20 @@ class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
         since even one of those can take several times as long as the next.
         """
         super().__init__(thread_pool(2 if light else 1, light))
-        self._link, self._long = link, ThreadPoolExecutor(_LONG_REQUESTS)
+        self._link = link
+        self._long = ThreadPoolExecutor(_LONG_REQUESTS)
         self._one_core = None if light else one_core_thread()
 
     def link(self, request: Linking) -> Linked:
-        if self._go_together([waiting := (request, caller_has_left.get())]):
+        """Return a request's linked documents, in a group if it is short."""
+        waiting = request, caller_has_left.get()
+        if self._go_together([waiting]):
             return self(waiting)
         # Beside the groups, to hold none up.
         return self._long.submit(self._link_together, [waiting]).result()[0]
 
     def _go_together(self, requests: list[tuple[Linking, HasLeft]]) -> bool:
-        documents = [document for (own, _), _ in requests for document in own]
+        documents = [document for (listed, _), _ in requests for document in listed]
         kinds = {options.model_dump_json() for (_, options), _ in requests}  # Python holds 1 == True.
         return len(kinds) == 1 and len(documents) <= _DOCUMENTS and cost(documents) <= _GROUP_COST
 
@@ -123,7 +130,8 @@ class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
 
     def _link_together(self, requests: list[tuple[Linking, HasLeft]]) -> list[Linked]:
         """A group is dropped once all of its callers have left."""
-        lists, options = [documents for (documents, _), _ in requests], requests[0][0][1]
+        lists = [documents for (documents, _), _ in requests]
+        options = requests[0][0][1]
         with unless(lambda: all(has_left() for _, has_left in requests)):
             stop_if_abandoned()
             linked, version = self._link([d for documents in lists for d in documents], options)

@@ -23,6 +23,7 @@ _SECONDS_IDLE = 90
 
 
 def bound(host: str, port: int) -> socket.socket:
+    """Return a socket that listens there, or raise an InputError that names the flag to change."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -37,6 +38,7 @@ def bound(host: str, port: int) -> socket.socket:
 def listening(
     app: ASGIApp, listener: socket.socket, seconds_to_finish: int = SECONDS_TO_FINISH
 ) -> Iterator[None]:
+    """Serve the application on this socket for the length of the block."""
     config = uvicorn.Config(
         _Attentive(app),
         lifespan="off",
@@ -48,7 +50,8 @@ def listening(
     )
     server = uvicorn.Server(config)
     with listener:
-        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
         try:
             yield
         finally:
@@ -60,7 +63,8 @@ class _Attentive:
     """It bounds the requests in progress, and cancels one whose client has left. uvicorn does neither."""
 
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._in_progress = app, 0
+        self._app = app
+        self._in_progress = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def pass_on() -> None:

@@ -23,8 +23,11 @@ ReplicaState = tuple[str, str, Mapping[str, float]]
 
 
 class Metrics:
+    """The times of one gateway's requests."""
+
     def __init__(self, gateway: str) -> None:
-        self._gateway, self._registry = gateway, CollectorRegistry()
+        self._gateway = gateway
+        self._registry = CollectorRegistry()
         self._latency = Histogram(
             "kbexpand_request_seconds",
             "Time to answer a request, with its wait",
@@ -34,7 +37,7 @@ class Metrics:
         )
 
     def timing(self, app: ASGIApp) -> ASGIApp:
-        """A middleware."""
+        """Return the application with a middleware that times each request."""
 
         async def timed(scope: Scope, receive: Receive, send: Send) -> None:
             async def sending(message: Message) -> None:
@@ -50,7 +53,9 @@ class Metrics:
         return timed
 
     def text(self, replicas: Iterable[ReplicaState]) -> bytes:
-        now, labels = CollectorRegistry(), ("deployment", "replica")
+        """Return those times, and the gauges of these replicas."""
+        now = CollectorRegistry()
+        labels = ("deployment", "replica")
         gauges = {
             name: Gauge(f"kbexpand_{name}", about, labels, registry=now) for name, about in GAUGES.items()
         }

@@ -78,10 +78,12 @@ class Query(BaseModel):
 
     @property
     def types(self) -> tuple[str, ...]:
+        """The types that a result must have."""
         return tuple(kind for kind in _texts(self.type, False) if kind != ANY_TYPE["id"])
 
     @property
     def most(self) -> int:
+        """The number of results to give."""
         return min(_MOST, self.limit or 10)
 
     @property
@@ -104,14 +106,17 @@ Linking = Callable[[View, list[Document], LinkOptions], list[Document]]
 
 
 def reconcile(link: Linking, snapshot: Snapshot, queries: Mapping[str, Query]) -> dict[str, Any]:
-    by_types, results = defaultdict(list), dict[str, Any]()
+    """Return the results of each query. None depends on the others of its batch."""
+    by_types = defaultdict(list)
+    results = dict[str, Any]()
     for key, query in queries.items():
         by_types[query.types, query.type_strict == "all"].append(key)
     for (types, every), keys in by_types.items():
         view = of_types(snapshot, types, every)
         nameless = {key for key in keys if not queries[key].name}
         results |= {key: {"result": _identified(queries[key], view, snapshot)} for key in nameless}
-        if not (keys := [key for key in keys if key not in nameless]):
+        keys = [key for key in keys if key not in nameless]
+        if not keys:
             continue
         linked = link(view, [queries[key].document() for key in keys], LinkOptions(top_k=_MOST))
         for key, document in zip(keys, linked, strict=True):
@@ -120,6 +125,8 @@ def reconcile(link: Linking, snapshot: Snapshot, queries: Mapping[str, Query]) -
 
 
 def of_types(view: View, types: tuple[str, ...], every: bool) -> View:
+    """Return a view of the entities that have any of these types, or `every` one."""
+
     def keep(shard: Shard) -> np.ndarray:
         has = [np.any([shard.with_attribute(name, kind) for name in _TYPED], axis=0) for kind in types]
         return np.all(has, axis=0) if every else np.any(has, axis=0)
@@ -183,6 +190,7 @@ def _ranked(query: Query, linked: Document, view: View, snapshot: Snapshot) -> l
 
 
 def completions(links: list[Link], snapshot: Snapshot) -> dict[str, Any]:
+    """Return entities as suggestions."""
     return {"result": [_candidate(entity, "notable") for entity in _entities(snapshot, links).values()]}
 
 

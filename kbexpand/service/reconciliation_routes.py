@@ -35,7 +35,7 @@ _AUTHENTICATION = {
 
 
 def across_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
-    """A middleware. The specification would let every site in; but reads on loopback need no token."""
+    """Return the application, open to these sites. The specification would let every site read it."""
     allowed = [origin.rstrip("/") for origin in origins]
     shared = CORSMiddleware(app, allowed, ("GET", "POST"), ["authorization"], allow_origin_regex=_LOOPBACK)
 
@@ -46,6 +46,7 @@ def across_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
 
 
 def reconciliation_routes(dispatcher: Dispatcher) -> APIRouter:
+    """Return the routes that take the specification's forms, and not our JSON."""
     router = APIRouter(prefix=_PATH)
 
     @router.api_route("", methods=["GET", "POST"])
@@ -62,7 +63,8 @@ def reconciliation_routes(dispatcher: Dispatcher) -> APIRouter:
         except ValueError:
             raise Refusal(400, f"The body is no form in UTF-8. {form}") from None
         for name, action in _ACTIONS.items():
-            if asked := fields.get(name, [request.query_params.get(name)])[0]:
+            asked = fields.get(name, [request.query_params.get(name)])[0]
+            if asked:
                 return await dispatcher.read(action, asked.encode())
         if body:
             raise Refusal(400, f"queries: is missing. {form}")

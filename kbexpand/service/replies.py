@@ -15,12 +15,15 @@ class Conditions(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """A status, and a body of JSON."""
+
     status: int
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()
 
     @property
     def media_type(self) -> str:
+        """That of JSON, or of a problem."""
         return "application/json" if self.status < 400 else "application/problem+json"
 
 
@@ -33,5 +36,6 @@ class Refusal(Exception):
 
 
 def problem(status: int, detail: str) -> Reply:
+    """Return the reply of an error."""
     fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     return Reply(status, json.dumps(fields).encode())

@@ -10,7 +10,7 @@ _NICENESS = 5
 
 
 def thread_pool(size: int, light: bool) -> ThreadPoolExecutor:
-    """A light read uses one core: FAISS and NumPy would wait at each step for one that a heavy read has.
+    """Return a pool. A light read uses one core, or it would wait at each step for one that is busy.
 
     OpenMP keeps its limit for each thread apart.
     """
@@ -18,7 +18,7 @@ def thread_pool(size: int, light: bool) -> ThreadPoolExecutor:
 
 
 def one_core_thread() -> ThreadPoolExecutor:
-    """A thread in which torch and FAISS use one core, while the process's other threads keep theirs."""
+    """Return a thread in which torch and FAISS use one core, while the other threads keep theirs."""
     import torch  # A cluster's gateway needs none.
 
     def limit() -> None:
@@ -26,7 +26,8 @@ def one_core_thread() -> ThreadPoolExecutor:
         torch.set_num_threads(1)
         threadpool_limits(1, user_api="openmp")
 
-    thread, usual = ThreadPoolExecutor(1), torch.get_num_threads()
+    thread = ThreadPoolExecutor(1)
+    usual = torch.get_num_threads()
     thread.submit(limit).result()
     torch.set_num_threads(usual)  # New threads start with the number that was set last.
     return thread

@@ -26,33 +26,37 @@ does not depend on the order of the pages, and changes little when pages are add
 
 @dataclass
 class Evidence:
+    """The links to one entity: how many have each surface, and some of their sentences."""
+
     counts: Counter[str] = field(default_factory=Counter)
     samples: list[_Sample] = field(default_factory=list)
 
     @classmethod
     def of(cls, parts: Iterable[tuple[dict[str, int], Iterable[Any]]]) -> "Evidence":
-        """The sum of several pairs of counts and samples."""
+        """Return the sum of several pairs of counts and samples."""
         counts: Counter[str] = Counter()
         samples: set[_Sample] = set()
-        for own_counts, own_samples in parts:
-            for surface, count in own_counts.items():
+        for more_counts, more_samples in parts:
+            for surface, count in more_counts.items():
                 counts[surface] += count
-            samples.update(map(tuple, own_samples))
+            samples.update(map(tuple, more_samples))
         return cls(counts, sorted(samples)[:MAX_SENTENCES])
 
     @property
     def sentences(self) -> list[Sentence]:
+        """The samples as records."""
         return [Sentence(text=text, start=start, end=end) for _, text, start, end in self.samples]
 
 
 def gather(pages: Iterable[Page]) -> dict[str, Evidence]:
-    """The evidence in these pages, by entity id."""
+    """Return the evidence in these pages, by entity id."""
     found = defaultdict(list)
     for page in pages:
         text = page["text"]
         cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
         for mention in page["mentions"]:
-            start, end = mention["start"], mention["end"]
+            start = mention["start"]
+            end = mention["end"]
             left = max(cuts[bisect_right(cuts, start) - 1], start - _CONTEXT)
             right = min(cuts[bisect_left(cuts, end)], end + _CONTEXT)
             sentence = text[left:end] + text[end:right].rstrip()
@@ -62,7 +66,7 @@ def gather(pages: Iterable[Page]) -> dict[str, Evidence]:
 
 
 def with_evidence(entity: Entity, evidence: Evidence, source: str) -> Entity:
-    """An entity with the links of a corpus. Its own sentences come first."""
+    """Return an entity with the links of a corpus. The sentences that it had come first."""
     sampled = [sentence for sentence in evidence.sentences if sentence not in entity.sentences]
     room = max(0, MAX_SENTENCES - len(entity.sentences))
     counts = {**entity.counts, source: dict(sorted(evidence.counts.items()))}
@@ -70,7 +74,7 @@ def with_evidence(entity: Entity, evidence: Evidence, source: str) -> Entity:
 
 
 def without_evidence(entity: Entity, evidence: Evidence, source: str) -> Entity:
-    """An entity as if the pages behind `evidence` had not been in its corpus."""
+    """Return an entity as if the pages behind `evidence` had not been in its corpus."""
     left = Counter(entity.counts.get(source, {})) - evidence.counts
     withheld = evidence.sentences
     sentences = [sentence for sentence in entity.sentences if sentence not in withheld]

@@ -5,22 +5,23 @@ import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
 import ijson
 import pyarrow as pa
 
-from kbexpand.records.core import R, load_json, load_object, parse
+from kbexpand.records.core import DEEPEST, R, load_json, load_object, parse, too_deep
 from kbexpand.records.errors import InputError
-from kbexpand.sources.json_stream import stream_items
 
 log = logging.getLogger(__name__)
 
 STDIN = Path("/dev/stdin")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 _PACKED = (".gz", ".bz2", ".zst")
+_STEPS = {"start_array": 1, "start_map": 1, "end_array": -1, "end_map": -1}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 """These stand for bytes that could not be decoded."""
 
@@ -30,21 +31,22 @@ class Undecodable(InputError):
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it can be read only once."""
+    """Return whether a file can be read only once."""
     return path == STDIN or not path.is_file()
 
 
 def unpacked_name(path: Path) -> Path:
+    """Return a path without the ending of its compression."""
     return path.with_suffix("") if path.suffix.lower() in _PACKED else path
 
 
 def kind_of(path: Path) -> str:
-    """'.csv' for 'A.CSV.gz'."""
+    """Return the ending that tells a file's kind, such as '.csv' for 'A.CSV.gz'."""
     return unpacked_name(path).suffix.lower()
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
-    """A file's content, unpacked if its name ends in .gz, .bz2 or .zst."""
+    """Return a file's content, unpacked if its name ends in .gz, .bz2 or .zst."""
     if not path.exists() or path.is_dir():
         raise InputError(f"{path}: no such file. Check the path.")
     codec = pa.Codec.detect(path.name.lower()).name if path.suffix.lower() in _PACKED else None
@@ -52,7 +54,7 @@ def open_bytes(path: Path) -> io.BufferedReader:
 
 
 def beginning(path: Path) -> bytes:
-    """Enough of a file to tell its form, without a byte-order mark."""
+    """Return enough of a file to tell its form, without a byte-order mark."""
     with open_bytes(path) as file:
         try:
             return file.read(65536).removeprefix(b"\xef\xbb\xbf")
@@ -61,7 +63,7 @@ def beginning(path: Path) -> bytes:
 
 
 def record_files(paths: Iterable[Path], kinds: Collection[str] = JSON_LINES) -> list[Path]:
-    """The files named and, of each folder named, all those of these kinds."""
+    """Return the files named and, of each folder named, all those of these kinds."""
     files = []
     for path in paths:
         if not path.exists():
@@ -83,7 +85,7 @@ def _in_folder(folder: Path, kinds: Collection[str]) -> list[Path]:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """The files at any depth, in order, without hidden ones and those that office programs leave."""
+    """Return the files at any depth, in order, without hidden ones and those that office programs leave."""
 
     def is_hidden(path: Path) -> bool:
         return any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
@@ -92,20 +94,21 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def warn_of_unread(folder: Path, unread: Sequence[Path]) -> None:
+    """Log that these files of a folder are left out."""
     if unread:
         wording = "%s: leaving out %d of its files, of kinds that are not read here, such as %s"
         log.warning(wording, folder, len(unread), unread[0].name)
 
 
 def read_records(kind: type[R], paths: Iterable[Path]) -> Iterator[tuple[str, R]]:
-    """Each record of these JSON files and folders, after its place, such as 'FILE, line N'."""
+    """Yield each record of these JSON files and folders, after its place, such as 'FILE, line N'."""
     for path in record_files(paths):
         for place, text in json_texts(path, unchecked_lines(path)):
             yield place, parse(kind, load_line(checked(text, place), place), place)
 
 
 def json_texts(path: Path, lines: Iterator[str], encoding: str | None = None) -> Iterator[tuple[str, str]]:
-    """Each line of JSON Lines, or each member of a JSON array as if it were one, after its place."""
+    """Yield each line of JSON Lines, or each member of a JSON array as if it were one, after its place."""
     filled = ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip())
     first = list(islice(filled, 1))
     # In JSON Lines, a list on the first line is one bad record among the others.
@@ -126,12 +129,36 @@ def _members(path: Path, lines: Iterator[str]) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path} {fault}. Get a whole copy, or correct it.") from None
 
 
+def stream_items(
+    pieces: Iterable[bytes], prefix: str, place: object, use_float: bool = False
+) -> Iterator[Any]:
+    """Yield the values at this ijson prefix. Raises ijson.JSONError, or InputError if it nests too deeply."""
+    return ijson.items(ijson.from_iter(_shallow(pieces, place)), prefix, use_float=use_float)
+
+
+def _shallow(pieces: Iterable[bytes], place: object) -> Iterator[bytes]:
+    """Check each piece first: ijson keeps a path for every level, whose memory grows as a square."""
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events)
+    depth = 0
+    for piece in pieces:
+        with suppress(ijson.JSONError, UnicodeError):  # The reader reports it, after the items before it.
+            parser.send(piece)
+        depths = list(accumulate((_STEPS[event] for event, _ in events if event in _STEPS), initial=depth))
+        if max(depths) > DEEPEST:
+            raise too_deep(place)
+        depth = depths[-1]
+        events.clear()
+        yield piece
+
+
 def load_line(line: str, place: str) -> dict[str, Any]:
+    """Return the object on a line of JSON Lines."""
     return load_object(line.strip(), place, "Write one JSON object on each line, or a .json array of them.")
 
 
 def unchecked_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """Lines with their ends. `checked` refuses those that are not in the encoding, by default UTF-8."""
+    """Yield lines with their ends. `checked` refuses those that are not in the encoding, by default UTF-8."""
     with io.TextIOWrapper(open_bytes(path), encoding or "utf-8", "surrogateescape", newline="") as lines:
         try:
             for line in lines:
@@ -143,7 +170,7 @@ def unchecked_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 
 def checked(text: str, place: str, encoding: str | None = None) -> str:
-    """`encoding` is given where the user can name another."""
+    """Return a text if it was decoded rightly. `encoding` is given where the user can name another."""
     is_utf16 = 4 * text.count("\0") > len(text)
     if is_utf16 or (not text.isascii() and _UNDECODED.search(text)):
         raise _undecodable(place, encoding)
@@ -156,13 +183,17 @@ def _undecodable(place: str, encoding: str | None) -> Undecodable:
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield each line of a UTF-8 file after its place."""
     for number, line in enumerate(unchecked_lines(path), 1):
-        yield (place := f"{path}, line {number}"), checked(line, place)
+        place = f"{path}, line {number}"
+        yield place, checked(line, place)
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file."""
     return "".join(line for _, line in read_lines(path))
 
 
 def read_json(path: Path) -> Any:
+    """Return the one JSON value in a file."""
     return load_json(read_text(path), str(path), "Get a whole copy.", allow_nan=True)

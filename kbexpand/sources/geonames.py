@@ -11,7 +11,8 @@ from kbexpand.records.core import Entity, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import open_bytes
 
-_COLUMNS, _CODE_COLUMNS = 19, 4
+_COLUMNS = 19
+_CODE_COLUMNS = 4
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _CLASSES = {
     "A": "administrative area", "H": "water", "L": "area", "P": "populated place", "R": "road",
@@ -23,13 +24,14 @@ _AREAS |= {"ADM1": "admin1", "ADM2": "admin2", "CONT": "continent", "RGN": "regi
 
 
 def read_geonames(paths: Sequence[Path]) -> Iterator[tuple[str, Entity]]:
-    """An area that only a code file lists is an entity too, with no location."""
+    """Yield each place as an entity. An area that only a code file lists is one too, with no location."""
     areas = {}
     for _, feature in _features(paths):
         if feature["kind"] in _LEVELS and ("location" in feature or feature["codes"] not in areas):
             areas[feature["codes"]] = feature
     for place, feature in _features(paths):
-        codes, kind = feature["codes"], feature["kind"]
+        codes = feature["codes"]
+        kind = feature["kind"]
         if "location" in feature or areas[codes] == feature:
             attributes = {"kind": kind, "population": feature["population"]}
             for depth, level in enumerate(_LEVELS[: len(codes) - (kind in _LEVELS)], 1):
@@ -64,9 +66,16 @@ def _features(paths: Sequence[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
 def _feature(columns: list[str]) -> dict[str, Any]:
     if len(columns) == _CODE_COLUMNS and 0 < columns[0].count(".") < len(_LEVELS):
         codes = tuple(columns[0].split("."))
-        number, name, aliases, population = columns[3], columns[1], columns[2:3], ""
+        number = columns[3]
+        name = columns[1]
+        aliases = columns[2:3]
+        population = ""
     elif columns[0].isalpha():  # countryInfo.txt
-        codes, number, name, aliases, population = (columns[0],), columns[16], columns[4], [], columns[7]
+        codes = (columns[0],)
+        number = columns[16]
+        name = columns[4]
+        aliases = []
+        population = columns[7]
     else:
         number, name, plain, others, lat, lon, group, code, country, _, first, second, *rest = columns
         _, _, population, _, _, _, _ = rest[: _COLUMNS - 12]

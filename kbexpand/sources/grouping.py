@@ -28,19 +28,24 @@ def _note(entity_id: str, kind: str, *body: object) -> Note:
 
 
 def entity_note(entity: Entity, place: str) -> Note:
+    """Return the note of an entity's record, and of the place that it came from."""
     return _note(entity.id, "entity", place, to_json(entity))
 
 
 def alias_note(entity_id: str, alias: str) -> Note:
+    """Return the note of one more alias of an entity."""
     return _note(entity_id, "alias", alias)
 
 
 def link_notes(pages: Iterable[Page]) -> list[Note]:
+    """Return a note for each id that these pages link to."""
     return [_note(id_, "links", found.counts, found.samples) for id_, found in gather(pages).items()]
 
 
 @dataclass
 class Joined:
+    """The entities of one bucket, and the counts of their links."""
+
     entities: list[Entity]
     links: int
     unknown_links: int
@@ -58,20 +63,22 @@ def repeated_id(entity_id: str, places: str) -> InputError:
 
 
 def join(notes: Iterable[Note], source: str | None) -> Joined:
-    """One bucket's entities, by id. `source` names the counts; a corpus with no documents has none."""
+    """Return one bucket's entities, by id. `source` names the counts, and is None without documents."""
     records: dict[str, tuple[str, str]] = {}
     aliases: defaultdict[str, set[str]] = defaultdict(set)
     linking: defaultdict[str, list[Any]] = defaultdict(list)
     repeats = []
     for note in notes:
-        entity_id, body = note["id"], pydantic_core.from_json(note["body"])
+        entity_id = note["id"]
+        body = pydantic_core.from_json(note["body"])
         if note["kind"] == "alias":
             aliases[entity_id].update(body)
         elif note["kind"] == "links":
             linking[entity_id].append(body)
-        elif (first := records.get(entity_id)) is None:
+        elif entity_id not in records:
             records[entity_id] = body
         else:
+            first = records[entity_id]
             places = " and at ".join(sorted([first[0], body[0]], key=lambda place: (len(place), place)))
             if first[1] != body[1]:
                 raise repeated_id(entity_id, places)

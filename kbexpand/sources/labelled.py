@@ -34,7 +34,7 @@ Labelled = Iterator[tuple[str, Document]]
 
 
 def read_labelled(paths: Iterable[Path], split: str = "test", texts: Path | None = None) -> Labelled:
-    """A file's name or beginning gives its form, and a folder's layout the set that it is.
+    """Yield each document after its place. A file's name or beginning, or a folder's layout, gives its form.
 
     `split` picks from the sets that have one. `texts` holds the travelogues that ATD-MCL leaves out.
     """
@@ -43,7 +43,8 @@ def read_labelled(paths: Iterable[Path], split: str = "test", texts: Path | None
 
 
 def _folder(path: Path, split: str, texts: Path | None) -> Labelled:
-    if annotations := sorted(file for raw in path.rglob("RawText") for file in raw.parent.glob("*.xml")):
+    annotations = sorted(file for raw in path.rglob("RawText") for file in raw.parent.glob("*.xml"))
+    if annotations:
         return (found for file in annotations for found in read_wned(file))
     if (path / "doc_id_lists").is_dir():
         return read_atd_set(path, split, texts)

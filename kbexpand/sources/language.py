@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from kbexpand.records.core import Entity
 from kbexpand.text.language import identifier
 
-_MOST_ENTITIES, _MOST_CHARACTERS = 500, 300
+_MOST_ENTITIES = 500
+_MOST_CHARACTERS = 300
 _NO_LANGUAGE = "zxx"
 _LEAD, _MARGIN = 4.0, 0.05
 """Names of people, species and brands look a little like every language. So another one must have this many

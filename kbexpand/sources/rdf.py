@@ -39,31 +39,35 @@ Statements = dict[str, defaultdict[str, list[Value]]]
 
 
 def is_rdf(start: bytes) -> bool:
-    """Whether a file that begins so is."""
+    """Return whether a file that begins so is Turtle or RDF/XML."""
     return RDF.encode() in start if _XML.match(start) else bool(_TURTLE.match(start))
 
 
 def short_id(iri: str) -> str:
-    """`SYMP:0000001` for an IRI of the OBO Library, as its own files write it. Any other stays whole."""
-    return f"{parts[1]}:{parts[2]}" if (parts := _OBO_IRI.fullmatch(iri)) else iri
+    """Return `SYMP:0000001` for an IRI of the OBO Library, as its files write it, and any other whole."""
+    parts = _OBO_IRI.fullmatch(iri)
+    return f"{parts[1]}:{parts[2]}" if parts else iri
 
 
 def is_blank(node: str) -> bool:
+    """Return whether this names a blank node."""
     return node.startswith("_:")
 
 
 def read_statements(path: Path, predicates: Collection[str]) -> Statements:
-    """Those with one of these predicates."""
+    """Return the statements that have one of these predicates."""
     statements: Statements = {}
     for triple in _triples(path):
-        if (predicate := triple.predicate.value) in predicates:
+        predicate = triple.predicate.value
+        if predicate in predicates:
             values = statements.setdefault(_value(triple.subject).text, defaultdict(list))
             values[predicate].append(_value(triple.object))
     return statements
 
 
 def _value(term: Any) -> Value:
-    if (kind := type(term).__name__) == "Literal":
+    kind = type(term).__name__
+    if kind == "Literal":
         return Value(term.value, (term.language or "").lower())
     return Value(term.value.removeprefix(_BASE) if kind == "NamedNode" else str(term))
 

@@ -20,7 +20,8 @@ from kbexpand.sources.inputs import cells
 from kbexpand.sources.inputs.columns import AnyColumns, Layout, MissingColumns, column_key
 from kbexpand.sources.inputs.items import Item, read_items
 
-NONE, NO_NAME = "none", "not a name"
+NONE = "none"
+NO_NAME = "not a name"
 CODE = "review code"
 HEADERS = ["answer", "mention", "sentence", "linked", *CHOICES, "document", "answered by", CODE]
 _CODE_PREFIX = "kbexpand:"

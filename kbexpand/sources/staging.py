@@ -13,7 +13,7 @@ from kbexpand.sources.corpus import write_part
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For a task on one part, whose many small objects would have the collector walk the whole worker."""
+    """Pause the garbage collector, which a part's many small objects would send over the whole worker."""
     gc.disable()
     try:
         yield
@@ -22,13 +22,18 @@ def uncollected() -> Iterator[None]:
 
 
 class PartWriter:
+    """Writes rows into a folder, and begins a new part whenever one holds enough text."""
+
     def __init__(self, folder: Path, schema: pa.Schema, characters_per_part: int = 4_000_000) -> None:
-        self._folder, self._schema, self._limit = folder, schema, characters_per_part
+        self._folder = folder
+        self._schema = schema
+        self._limit = characters_per_part
         self._pending: list[dict[str, Any]] = []
         self._characters = self._parts = 0
         self.rows = 0
 
     def add(self, row: dict[str, Any]) -> None:
+        """Add a row."""
         self._pending.append(row)
         self.rows += 1
         self._characters += sum(len(value) for value in row.values() if isinstance(value, str))
@@ -38,7 +43,9 @@ class PartWriter:
     def _flush(self) -> None:
         if self._pending:
             write_part(self._folder, self._parts, pa.Table.from_pylist(self._pending, self._schema))
-            self._pending, self._characters, self._parts = [], 0, self._parts + 1
+            self._pending = []
+            self._characters = 0
+            self._parts = self._parts + 1
 
     def __enter__(self) -> Self:
         return self

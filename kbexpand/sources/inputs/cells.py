@@ -39,21 +39,22 @@ def unless_error(cell: Any) -> Any:
 
 
 def guarded(cell: str) -> str:
-    """With an apostrophe before it, if it needs one to stay text in a spreadsheet."""
+    """Return a cell with an apostrophe before it, if it needs one to stay text in a spreadsheet."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def unguarded(cell: Any) -> Any:
-    """The cell that `guarded` was given. A name such as 't Hooft keeps its apostrophe."""
+    """Return the cell that `guarded` was given. A name such as 't Hooft keeps its apostrophe."""
     return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def text(cell: Any) -> str:
+    """Return a cell as text. What is no text is written as JSON."""
     return cell.strip() if isinstance(cell, str) else to_json(cell).decode()
 
 
 def structured(cell: Any) -> Any:
-    """The list or object that a cell holds as JSON, or else the cell."""
+    """Return the list or object that a cell holds as JSON, or else the cell."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
         with suppress(ValueError):
             return from_json(cell, allow_inf_nan=False)
@@ -61,8 +62,9 @@ def structured(cell: Any) -> Any:
 
 
 def members(cell: Any, separators: str = "\n|;") -> list[Any]:
-    """A list, or a text split at the first of `separators` that it has. Names hold commas, so none splits."""
-    if isinstance(listed := structured(cell), list):
+    """Return a list, or a text split at the first of `separators` that it has. Names may hold commas."""
+    listed = structured(cell)
+    if isinstance(listed, list):
         return listed
     whole = text(cell)
     separator = next((separator for separator in separators if separator in whole), separators[0])
@@ -70,7 +72,7 @@ def members(cell: Any, separators: str = "\n|;") -> list[Any]:
 
 
 def number(cell: Any, small: bool = False) -> Any:
-    """With either decimal mark. A `small` one has no thousands. Raises ValueError with the fault."""
+    """Return a number with either decimal mark, or raise ValueError. A `small` one has no thousands."""
     if not isinstance(cell, str):
         return cell
     if cell.strip().lower() in _UNKNOWN:

@@ -49,14 +49,15 @@ class MissingColumns(InputError):
 
 
 def column_key(header: object) -> str:
-    """Headers compare, and name attributes, in lower case."""
+    """Return a header as it is compared, and as it names an attribute."""
     return "" if header is None else " ".join(str(header).lower().split())
 
 
 def distinct_keys(headers: Sequence[Any], key: Callable[[Any], str] = column_key) -> list[str]:
     """Return the key of each header. One that is repeated gets its number, as in `note` and `note 2`."""
     keys = list(map(key, headers))
-    taken, seen = set(keys), Counter[str]()
+    taken = set(keys)
+    seen = Counter[str]()
     for index, name in enumerate(keys):
         seen[name] += 1
         if name and seen[name] > 1:
@@ -85,7 +86,9 @@ def _first_path(value: Any) -> str:
     return next((f".{column_key(key)}{_first_path(member)}" for key, member in members), "")
 
 
-class Columns:
+class ColumnMap:
+    """Which columns give which fields, by their usual headers or as the user has said."""
+
     def __init__(
         self,
         headers: Mapping[str, Sequence[str]],
@@ -94,10 +97,12 @@ class Columns:
         several: Collection[str] = (),
     ) -> None:
         """`headers` has those that each field answers to by default. `several` may have many columns."""
-        self._required, self._several = required, several
+        self._required = required
+        self._several = several
         self.given: dict[str, list[str]] = {}
         for name, header in given:
-            if (field := name.lower()) not in headers:
+            field = name.lower()
+            if field not in headers:
                 raise InputError(
                     f"--column {name}={header}: {name!r} is not a field. Write FIELD=HEADER, "
                     f"where FIELD is one of {', '.join(headers)}."
@@ -105,7 +110,7 @@ class Columns:
             if field in self.given and field not in several:
                 raise InputError(f"--column names two columns for {field}. Keep one.")
             self.given.setdefault(field, []).extend(filter(None, [column_key(header)]))
-        self._usual = {h: field for field, own in headers.items() if field not in self.given for h in own}
+        self._usual = {h: field for field in headers if field not in self.given for h in headers[field]}
         self.fields_of = lru_cache(1000)(self._fields_of)  # It is asked of every cell.
 
     def _fields_of(self, key: str) -> list[str]:
@@ -126,21 +131,24 @@ class Columns:
         return row | {path: value for path, value in nested.items() if value is not None}
 
     def is_required(self, key: str) -> bool:
+        """Return whether a column gives a field that every record needs."""
         return any(field in self._required for field in self.fields_of(key))
 
     def suffices(self, key: str) -> bool:
-        """Whether a row that has only this column's cell is a record."""
+        """Return whether a row that has only this column's cell is a record."""
         return set(self._required) <= set(self.fields_of(key))
 
     def missing(self, keys: Collection[str]) -> list[str]:
-        """The required fields, and those named by the user, that these columns do not give."""
+        """Return the required fields, and those named by the user, that these columns do not give."""
         found = {field for key in keys for field in self.fields_of(key)}
         return list(dict.fromkeys([*self.mistyped(keys), *(f for f in self._required if f not in found)]))
 
     def mistyped(self, keys: Collection[str]) -> list[str]:
+        """Return the fields for which the user has named a column that is not among these."""
         return [field for field, wanted in self.given.items() if not set(wanted) <= set(keys)]
 
     def complaint(self, place: object, keys: Collection[str]) -> MissingColumns:
+        """Return the error for a header that lacks some columns."""
         fields = self.missing(keys)
         wanted = (next((key for key in self.given.get(f, ()) if key not in keys), f) for f in fields)
         flags = " ".join(f"--column {field}=HEADER" for field in fields)
@@ -148,8 +156,9 @@ class Columns:
         return MissingColumns(f"{_not_headed(place, wanted, keys)} Give {flags}.{of_ids} {OTHER_LAYOUTS}")
 
     def split(self, row: Mapping[str, Any], place: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A row's cells by field, in a list where it may have several; and those of its other columns."""
-        cells, others = defaultdict(list), {}
+        """Return a row's cells by field, in a list where it may have several, and its other cells."""
+        cells = defaultdict(list)
+        others = {}
         for key, cell in row.items():
             fields = self.fields_of(key)
             for field in fields:
@@ -164,10 +173,10 @@ class Columns:
                 others[key] = cell
         for field in (field for field in cells if len(cells[field]) > 1 and field not in self._several):
             raise InputError(f"{place}: two columns give {field}. Choose one with --column {field}=HEADER.")
-        return {f: own if f in self._several else own[0] for f, own in cells.items()}, others
+        return {f: found if f in self._several else found[0] for f, found in cells.items()}, others
 
 
-class AnyColumns(Columns):
+class AnyColumns(ColumnMap):
     """Those of a table that is read as it is. Its header has the needed ones, and `least` or more in all."""
 
     def __init__(self, needs: Sequence[str], least: int = 1) -> None:
@@ -177,12 +186,15 @@ class AnyColumns(Columns):
         self._least = least
 
     def missing(self, keys: Collection[str]) -> list[str]:
+        """Return what is needed and lacking, which is a `header` if there are too few columns."""
         return super().missing(keys) or ["header"] * (sum(map(bool, keys)) < self._least)
 
     def suffices(self, key: str) -> bool:
+        """Return whether a column is one of those that are needed."""
         return key in self.given
 
     def complaint(self, place: object, keys: Collection[str]) -> MissingColumns:
+        """Return the error for a header that lacks some columns."""
         if not self.given:
             return MissingColumns(f"{place}: it has no header. Add a row of them.")
         return MissingColumns(_not_headed(place, self.mistyped(keys), keys))

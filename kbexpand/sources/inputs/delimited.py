@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbexpand.records.errors import InputError
-from kbexpand.sources.inputs.columns import Columns, Layout, column_key
+from kbexpand.sources.inputs.columns import ColumnMap, Layout, column_key
 from kbexpand.sources.inputs.grids import TITLE_ROWS, IsHeader, Row
 
 log = logging.getLogger(__name__)
@@ -31,9 +31,9 @@ class _Header(NamedTuple):
 
 
 def delimited_rows(
-    path: Path, lines: Iterator[str], is_header: IsHeader, columns: Columns, layout: Layout
+    path: Path, lines: Iterator[str], is_header: IsHeader, columns: ColumnMap, layout: Layout
 ) -> Iterator[Row]:
-    """The header and the rows below it. With no header, the first rows, for the message that says so."""
+    """Yield the header and the rows below it. With no header, yield the first rows for the message."""
     csv.field_size_limit(2**31 - 1)
     top = _top(lines)
     separators = layout.separator or _SEPARATORS
@@ -60,10 +60,12 @@ def _split(lines: Sequence[str], separator: str) -> Any:
 
 
 def _top(lines: Iterator[str]) -> list[str]:
-    top, others = [], 0
+    top = []
+    others = 0
     for line in lines:
         top.append(line)
-        if (others := others + (not line.startswith("#"))) == TITLE_ROWS or len(top) == _LONGEST_PREAMBLE:
+        others = others + (not line.startswith("#"))
+        if others == TITLE_ROWS or len(top) == _LONGEST_PREAMBLE:
             break
     return top
 
@@ -84,7 +86,8 @@ def _header(top: list[str], is_header: IsHeader, separators: str) -> _Header | N
     found = []
     for separator in separators:
         line = 0
-        for cells in (reader := _split(top, separator)):
+        reader = _split(top, separator)
+        for cells in reader:
             if is_header(cells):
                 found.append(_Header(line, cells, separator))
                 break
@@ -101,22 +104,26 @@ def _header(top: list[str], is_header: IsHeader, separators: str) -> _Header | N
 
 
 class _Body:
-    def __init__(self, path: Path, header: _Header, columns: Columns) -> None:
-        self._path, self._header = path, header
+    def __init__(self, path: Path, header: _Header, columns: ColumnMap) -> None:
+        self._path = path
+        self._header = header
         first = column_key(header.cells[0])
         self._has_comments = "text" not in columns.fields_of(first)  # A document may well begin with a #.
         self._first_suffices = columns.suffices(first)
         self._first_line: int | None = None
         """That of the row which is being read. A row may have several."""
-        self._has_end, self._warned = True, False
+        self._has_end = True
+        self._warned = False
 
     def rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        separator, width = self._header.separator, len(self._header.cells)
+        separator = self._header.separator
+        width = len(self._header.cells)
         reader = csv.reader(self._uncommented(lines), delimiter=separator, skipinitialspace=True, strict=True)
         full = short = 0
         try:
             for cells in reader:
-                place, self._first_line = f"{self._path}, line {self._first_line}", None
+                place = f"{self._path}, line {self._first_line}"
+                self._first_line = None
                 if len(cells) >= width:
                     full += 1
                 elif "".join(cells).strip():

@@ -9,7 +9,7 @@ from kbexpand.records.core import Document, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import JSON_LINES, is_stream, kind_of, record_files
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns
+from kbexpand.sources.inputs.columns import ColumnMap, Layout, MissingColumns
 from kbexpand.sources.inputs.grids import plain
 from kbexpand.sources.inputs.items import TABLES, TEXTS, Header, Item, header_and_items, read_items
 from kbexpand.sources.inputs.rows import row_fields
@@ -29,7 +29,7 @@ class Reject(NamedTuple):
 
 
 def document_files(paths: Iterable[Path], layout: Layout | None = None) -> list[Path]:
-    """The files named, and all the documents of each folder named."""
+    """Return the files named, and all the documents of each folder named."""
     files = []
     for path in paths:
         found = record_files([path], JSON_LINES + TEXTS + TABLES)
@@ -52,15 +52,15 @@ def _has_documents(path: Path, layout: Layout) -> bool:
     return True
 
 
-def _columns(layout: Layout) -> Columns:
+def _columns(layout: Layout) -> ColumnMap:
     required = "mention" if any(name.lower() == "mention" for name, _ in layout.columns) else "text"
-    return Columns(_HEADERS, [required], layout.columns)
+    return ColumnMap(_HEADERS, [required], layout.columns)
 
 
 def read_documents(
     files: Iterable[Path], layout: Layout, on_table: Callable[[dict[str, str]], object] | None = None
 ) -> Iterator[Document | Reject]:
-    """A text's id is its path, and that of a row without one is its number among its file's rows.
+    """Yield each document. A text's id is its path, and that of a row without one is its number.
 
     As a table begins, `on_table` gets the header of each column that its documents carry, by their field.
     """
@@ -79,7 +79,7 @@ def read_documents(
                 yield Reject(item.place, str(error), plain(item.content))
 
 
-def _copied(header: Header, columns: Columns) -> dict[str, str]:
+def _copied(header: Header, columns: ColumnMap) -> dict[str, str]:
     found = {}
     for key, written in zip(header.keys, map(cells.text, header.cells), strict=False):
         fields = columns.fields_of(key)
@@ -95,7 +95,7 @@ def _field_for(key: str) -> str:
     return f"_{key}" if key in Document.model_fields else key
 
 
-def _record(item: Item, path: Path, number: int, columns: Columns) -> dict[str, Any]:
+def _record(item: Item, path: Path, number: int, columns: ColumnMap) -> dict[str, Any]:
     values = item.read()
     if item.kind == "text":
         return values if is_stream(path) else {"id": str(path)} | values

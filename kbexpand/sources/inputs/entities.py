@@ -14,7 +14,7 @@ from kbexpand.records.core import Entity, parse
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import JSON_LINES, kind_of, record_files
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, MissingColumns, distinct_keys
+from kbexpand.sources.inputs.columns import ColumnMap, Layout, MissingColumns, distinct_keys
 from kbexpand.sources.inputs.items import TABLES, Header, Item, header_and_items, table_items
 from kbexpand.sources.inputs.synonyms import with_synonyms_joined
 from kbexpand.sources.inputs.tables import Table
@@ -42,7 +42,7 @@ _TOTAL = re.compile(r"\b(sub)?totals?\b|\bsum(me)?\b|\bgesamt|合計", re.IGNORE
 
 
 def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterator[tuple[str, Entity]]:
-    """Each entity of these files and folders, after its place."""
+    """Yield each entity of these files and folders, after its place."""
     layout = layout or Layout()
     columns = _columns(layout)
     for path in record_files(paths, JSON_LINES + TABLES):
@@ -54,7 +54,7 @@ def read_entities(paths: Iterable[Path], layout: Layout | None = None) -> Iterat
 
 
 def table_entities(table: Table, name: str, layout: Layout | None = None) -> Iterator[tuple[str, Entity]]:
-    """Each entity of a table in memory, after its place. `name` is what errors call the table."""
+    """Yield each entity of a table in memory, after its place. `name` is what errors call the table."""
     layout = layout or Layout()
     columns = _columns(layout)
     rows = [(name, table.headers), *((f"{name}[{number}]", row) for number, row in enumerate(table.rows))]
@@ -65,13 +65,13 @@ def table_entities(table: Table, name: str, layout: Layout | None = None) -> Ite
     return _Reader(columns, layout, is_sheet=False).entities(table_items(name, iter(rows), columns, layout))
 
 
-def _columns(layout: Layout) -> Columns:
+def _columns(layout: Layout) -> ColumnMap:
     required = ("name",) if layout.is_loose else ("id", "name")
-    return Columns(_HEADERS, required, layout.columns, (*_LISTS, "description"))
+    return ColumnMap(_HEADERS, required, layout.columns, (*_LISTS, "description"))
 
 
 class _Reader:
-    def __init__(self, columns: Columns, layout: Layout, is_sheet: bool) -> None:
+    def __init__(self, columns: ColumnMap, layout: Layout, is_sheet: bool) -> None:
         self._columns = columns
         self._layout = layout
         self._warned = False
@@ -127,7 +127,8 @@ class _Reader:
             }
         record: dict[str, Any] = {}
         for field, kind in _STRUCTURED.items():
-            if isinstance(whole := cells.structured(others.get(field)), kind):
+            whole = cells.structured(others.get(field))
+            if isinstance(whole, kind):
                 record[field] = whole
                 del others[field]
         record |= {field: cells.text(fields[field]) for field in ("id", "name") if field in fields}
@@ -135,7 +136,8 @@ class _Reader:
         record["description"] = " ".join(map(cells.text, chain.from_iterable(described)))
         for field in _LISTS:
             separators = "\n" if field == "sentences" else self._layout.list_separator or "\n|;"
-            if listed := [m for cell in fields.get(field, ()) for m in cells.members(cell, separators)]:
+            listed = [m for cell in fields.get(field, ()) for m in cells.members(cell, separators)]
+            if listed:
                 record[field] = listed
         if not self._layout.list_separator:
             self._warn_of_commas(fields.get("aliases", ()), item.place)
@@ -150,7 +152,8 @@ class _Reader:
     def _attributes(self, others: dict[str, Any], item: Item) -> dict[str, Any]:
         is_strict = item.kind == "json" and not self._columns.given and not self._layout.is_loose
         for key in others if is_strict else ():
-            if field := _misspelt(key):
+            field = _misspelt(key)
+            if field:
                 advice = f"Rename it {field}, or move it into attributes."
                 raise InputError(f"{item.place}: {key}: is not a known field. {advice}")
         self.attributes |= dict.fromkeys(others)
@@ -209,7 +212,7 @@ def _number(field: str, cell: Any, place: str) -> Any:
 
 
 def span_in(sentence: str, names: Iterable[str]) -> tuple[int, int] | None:
-    """Where a sentence has the longest of these names that it holds."""
+    """Return where a sentence has the longest of these names that it holds."""
     for name in sorted(names, key=len, reverse=True):
         found = re.search(rf"(?<![a-z]){re.escape(name)}", sentence, re.IGNORECASE)
         if found:

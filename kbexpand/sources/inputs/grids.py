@@ -30,7 +30,7 @@ _MERGED = re.compile(rb"""[<:]mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 @contextmanager
 def workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callable[[], Iterator[Row]]]]:
-    """Each visible sheet's rows, by its name. A formula gives the value that was saved with it."""
+    """Give each visible sheet's rows, by its name. A formula gives the value that was saved with it."""
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:
@@ -59,7 +59,7 @@ def _shown(cell: Any) -> Any:
 
 @contextmanager
 def other_workbook(path: Path, is_header: IsHeader) -> Iterator[dict[str, Callable[[], Iterator[Row]]]]:
-    """Likewise for .xls and .ods. This library cannot tell how a number is shown, so it reads no .xlsx."""
+    """Give the sheets of .xls or .ods. This library cannot tell displayed zeros, so it reads no .xlsx."""
     from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
     tells_merged = path.suffix.lower() == ".xls"
@@ -113,6 +113,7 @@ def _filled_down(
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
+    """Yield the names of a Parquet file's columns, and then its rows."""
     with reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         yield str(path), names
@@ -123,7 +124,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def plain(value: Any) -> Any:
-    """As JSON holds it. Typed columns turn whole numbers into floats, and absent keys into nulls."""
+    """Return a cell as JSON holds it. Typed columns turn whole numbers into floats, and gaps into nulls."""
     if value is None or isinstance(value, str):
         return value
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers, as pandas holds them.
@@ -147,7 +148,7 @@ def plain(value: Any) -> Any:
 
 @contextmanager
 def reading(path: Path, kind: str, advice: str = "Save it again, or as CSV.") -> Iterator[None]:
-    """Around a library's reading of a file, so that any failure names the file and the fix."""
+    """Turn any failure of a library in the block into an error that names the file and the fix."""
     try:
         yield
     except InputError:

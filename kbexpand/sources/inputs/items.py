@@ -22,7 +22,7 @@ from kbexpand.sources.files import (
     unchecked_lines,
 )
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import Columns, Layout, column_key, distinct_keys
+from kbexpand.sources.inputs.columns import ColumnMap, Layout, column_key, distinct_keys
 from kbexpand.sources.inputs.delimited import delimited_rows
 from kbexpand.sources.inputs.grids import TITLE_ROWS, Row, other_workbook, parquet_rows, plain, workbook
 from kbexpand.sources.inputs.texts import READERS, prose
@@ -63,6 +63,8 @@ class Header(NamedTuple):
 
 
 class Item(NamedTuple):
+    """One JSON object, row or text of a file."""
+
     kind: Literal["json", "row", "text"]
     place: str
     content: str | Sequence[Any]
@@ -71,13 +73,13 @@ class Item(NamedTuple):
     """Its values, by key. This raises the faults that concern no other item."""
 
 
-def read_items(path: Path, layout: Layout, columns: Columns, has_texts: bool) -> Iterator[Item]:
-    """A file whose name tells nothing is JSON Lines if it begins so, and else a text or a table."""
+def read_items(path: Path, layout: Layout, columns: ColumnMap, has_texts: bool) -> Iterator[Item]:
+    """Yield a file's items. One whose name tells nothing is JSON if it begins so, or else a text or table."""
     return (entry for entry in header_and_items(path, layout, columns, has_texts) if isinstance(entry, Item))
 
 
 def header_and_items(
-    path: Path, layout: Layout, columns: Columns, has_texts: bool
+    path: Path, layout: Layout, columns: ColumnMap, has_texts: bool
 ) -> Iterator[Header | Item]:
     """Yield what `read_items` does and, before the rows of a table, its header."""
     kind = kind_of(path)
@@ -100,7 +102,7 @@ def header_and_items(
         yield from _of_text(path, layout, columns, has_texts)
 
 
-def _of_text(path: Path, layout: Layout, columns: Columns, has_texts: bool) -> Iterator[Header | Item]:
+def _of_text(path: Path, layout: Layout, columns: ColumnMap, has_texts: bool) -> Iterator[Header | Item]:
     kind = kind_of(path)
     first, lines = _first_filled(unchecked_lines(path, layout.encoding), 1)
     opening = first[-1] if first else ""
@@ -130,7 +132,7 @@ def _first_filled(lines: Iterator[str], count: int) -> tuple[list[str], Iterator
     return first, chain(first, lines)
 
 
-def _objects(path: Path, lines: Iterator[str], layout: Layout, columns: Columns) -> Iterator[Item]:
+def _objects(path: Path, lines: Iterator[str], layout: Layout, columns: ColumnMap) -> Iterator[Item]:
     keys: dict[str, None] = {}
 
     def read(line: str, place: str) -> dict[str, Any]:
@@ -161,13 +163,13 @@ def _is_one_object(path: Path, first: Sequence[str]) -> bool:
     return first[0].endswith(("{", "[", ","))
 
 
-def _is_header(columns: Columns, row: Sequence[Any]) -> bool:
+def _is_header(columns: ColumnMap, row: Sequence[Any]) -> bool:
     keys = list(map(column_key, row))
     return not columns.missing(keys + columns.paths_under(keys))
 
 
 def _sheet(
-    path: Path, sheets: dict[str, Callable[[], Iterator[Row]]], layout: Layout, columns: Columns
+    path: Path, sheets: dict[str, Callable[[], Iterator[Row]]], layout: Layout, columns: ColumnMap
 ) -> str:
     if layout.sheet is not None:
         found = [name for name in sheets if column_key(name) == column_key(layout.sheet)]
@@ -184,7 +186,7 @@ def _sheet(
 
 
 def table_items(
-    path: object, rows: Iterator[Row], columns: Columns, layout: Layout
+    path: object, rows: Iterator[Row], columns: ColumnMap, layout: Layout
 ) -> Iterator[Header | Item]:
     """Yield the header among these rows, and each row below it that is not empty."""
     header = _find_header(path, rows, columns, layout)
@@ -222,7 +224,7 @@ def table_items(
         yield Item("row", place, row, partial(read, row, place))
 
 
-def _find_header(path: object, rows: Iterator[Row], columns: Columns, layout: Layout) -> Header:
+def _find_header(path: object, rows: Iterator[Row], columns: ColumnMap, layout: Layout) -> Header:
     widest: list[str] = []
     for place, row in islice(rows, 1 if layout.headers else TITLE_ROWS):
         keys = [checked(column_key(cell), place, layout.encoding) for cell in row]

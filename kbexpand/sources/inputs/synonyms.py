@@ -18,7 +18,8 @@ def with_synonyms_joined(entities: Iterable[tuple[str, Entity]]) -> Iterable[tup
             listed = getattr(first, field)
             listed += [member for member in getattr(entity, field) if member not in listed]
         for field in ("description", "location", "popularity", "counts"):
-            held, more = getattr(first, field), getattr(entity, field)
+            held = getattr(first, field)
+            more = getattr(entity, field)
             if held and more and held != more:
                 fault = f"the id {entity.id!r} has another {field} at {first_place}"
                 raise InputError(f"{place}: {fault}. Only its names and attributes may differ.")

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from kbexpand.records.errors import InputError
 from kbexpand.sources.files import kind_of
 from kbexpand.sources.inputs import cells
-from kbexpand.sources.inputs.columns import AnyColumns, Columns, Layout, MissingColumns, distinct_keys
+from kbexpand.sources.inputs.columns import AnyColumns, ColumnMap, Layout, MissingColumns, distinct_keys
 from kbexpand.sources.inputs.grids import plain, reading
 from kbexpand.sources.inputs.items import Header, Item, header_and_items
 
@@ -60,7 +60,7 @@ def read_table(path: Path, layout: Layout | None = None, needs: Sequence[str] = 
         return _read(path, layout, AnyColumns([]))
 
 
-def _read(path: Path, layout: Layout, columns: Columns) -> Table:
+def _read(path: Path, layout: Layout, columns: ColumnMap) -> Table:
     if kind_of(path) == ".parquet":
         with reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
             names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
@@ -85,7 +85,7 @@ def _of_rows(header: Header, items: Sequence[Item]) -> Table:
     return Table(headers, [[row[n] for n in kept] for row in rows])
 
 
-def _checked(table: Table, columns: Columns, place: object) -> Table:
+def _checked(table: Table, columns: ColumnMap, place: object) -> Table:
     if columns.missing(distinct_keys(table.headers)):
         raise columns.complaint(place, distinct_keys(table.headers))
     return table

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from kbexpand.records.errors import InputError
-from kbexpand.sources.inputs.columns import Columns, column_key
+from kbexpand.sources.inputs.columns import ColumnMap, column_key
 
 Records = dict[str, dict[str, Any]]
 """By its place in the file, each record."""
 
 
-def unwrapped(path: Path, whole: dict[str, Any], columns: Columns, key: str | None) -> Records:
+def unwrapped(path: Path, whole: dict[str, Any], columns: ColumnMap, key: str | None) -> Records:
     """Return the records in this object, which may itself be the only one. `key` chooses among its lists."""
     if key is None and _is_record(whole, columns):
         return {str(path): whole}
@@ -32,7 +32,7 @@ def unwrapped(path: Path, whole: dict[str, Any], columns: Columns, key: str | No
     return {f"{path}, {place}": record for place, record in found[chosen].items()}
 
 
-def _collections(whole: dict[str, Any], columns: Columns, name: str) -> Iterator[tuple[str, Records]]:
+def _collections(whole: dict[str, Any], columns: ColumnMap, name: str) -> Iterator[tuple[str, Records]]:
     """Each list of objects, and each object of objects, after the dotted path of its key."""
     if whole and all(isinstance(value, dict) for value in whole.values()):
         records = {f"key {id_!r}": _with_id(record, id_) for id_, record in whole.items()}
@@ -55,5 +55,5 @@ def _first(records: Records) -> dict[str, Any]:
     return next(iter(records.values()))
 
 
-def _is_record(values: dict[str, Any], columns: Columns) -> bool:
+def _is_record(values: dict[str, Any], columns: ColumnMap) -> bool:
     return not columns.missing(columns.keyed(values))

@@ -17,11 +17,12 @@ _ESCAPES = {"n": "\n", "t": "\t", "W": " "}
 
 
 def is_obo(start: bytes) -> bool:
-    """Whether a file that begins so is."""
+    """Return whether a file that begins so is OBO."""
     return start.lstrip().startswith((b"format-version:", b"[Term]"))
 
 
 def read_obo(path: Path, encoding: str) -> Iterator[Term]:
+    """Yield the terms of a file."""
     # fastobo refuses a whole file for one date or cross-reference that departs from the grammar.
     from obonet.read import get_sections
 
@@ -45,11 +46,13 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
     """As obonet needs them: a blank line before each stanza and nowhere else, and no comment in a text."""
     yield "format-version: 1.2"
     for number, raw in enumerate(unchecked_lines(path, encoding), 1):
-        line = checked(raw, place := f"{path}, line {number}", encoding).strip()
+        place = f"{path}, line {number}"
+        line = checked(raw, place, encoding).strip()
         if line.startswith("[") and "]" in line:
             yield from ("", line if line.startswith("[Term]") else "[Typedef]")
         elif tag := _HAS_QUOTED.match(line):
-            if not (text := _QUOTED.match(line, tag.end())):
+            text = _QUOTED.match(line, tag.end())
+            if not text:
                 raise InputError(
                     f"{place}: its text is not in quotation marks. Add them, or get a whole copy."
                 )

@@ -54,6 +54,7 @@ _PREDICATES = {
 
 
 def read_skos(path: Path) -> Iterator[Term]:
+    """Yield the terms of a file. Properties, collections and restrictions are none."""
     statements = read_statements(path, set(chain.from_iterable(_PREDICATES.values())))
 
     def values(subject: str, role: str) -> list[Value]:
@@ -75,12 +76,14 @@ def read_skos(path: Path) -> Iterator[Term]:
         for child in ids(subject, "children"):
             broader[child].append(short_id(subject))
     for subject in statements:
-        types, preferred = {value.text for value in values(subject, "types")}, texts(subject, "preferred")
+        types = {value.text for value in values(subject, "types")}
+        preferred = texts(subject, "preferred")
         # A thesaurus may give its concepts a class of its own, or none.
         is_term = types & _TERMS or (preferred and not any(iri.startswith(_BUILT_IN) for iri in types))
         if not is_term or types & _NO_TERMS or is_blank(subject) or subject.startswith(_BUILT_IN):
             continue
-        id_, labels = short_id(subject), texts(subject, "labels")
+        id_ = short_id(subject)
+        labels = texts(subject, "labels")
         notes = texts(subject, "notes") if id_ == subject else []  # In the OBO Library they are for editors.
         deprecated = any(value.text.lower() in ("true", "1") for value in values(subject, "deprecated"))
         superclasses = {value.text for value in values(subject, "parents")}

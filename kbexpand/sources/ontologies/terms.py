@@ -18,6 +18,8 @@ _OBSOLETE = re.compile(r"(?i)^obsolete[\s_:.]+")
 
 @dataclass
 class Term:
+    """A term, a concept, a class or a named individual."""
+
     id: str
     labels: list[Value]
     synonyms: list[Value]
@@ -33,7 +35,7 @@ class Term:
 def as_records(
     path: Path, listed: Iterable[Term], languages: Sequence[str]
 ) -> Iterator[tuple[str, Entity | Replaced]]:
-    """Lists are sorted, so that every syntax of one ontology gives the same entities."""
+    """Yield the entities and replaced ids. Lists are sorted, so that every syntax gives the same ones."""
     terms: dict[str, Term] = {}
     for term in listed:
         if terms.setdefault(term.id, term) != term:
@@ -50,7 +52,8 @@ def as_records(
     successors |= {t.id: t.replacements[0] for t in terms.values() if len(set(t.replacements)) == 1}
     left_out = terms.keys() - current.keys()
     for id_ in sorted(successors.keys() - current.keys()):
-        if successor := _current_successor(id_, successors, current):
+        successor = _current_successor(id_, successors, current)
+        if successor:
             left_out.discard(id_)
             yield (
                 f"{path}, term {id_}",
@@ -63,7 +66,8 @@ def as_records(
 
 
 def _fields(term: Term, names: Mapping[str, str], languages: Sequence[str]) -> dict[str, object]:
-    name, parents = names[term.id], sorted(set(term.parents))
+    name = names[term.id]
+    parents = sorted(set(term.parents))
     wanted = (
         v for v in term.labels + term.synonyms if not languages or _rank(v, languages) <= len(languages)
     )

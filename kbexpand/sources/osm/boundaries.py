@@ -24,6 +24,8 @@ _MOSTLY, _GAPS = 0.8, 20
 
 
 class Area(NamedTuple):
+    """A polygon, and the parts of an address that it gives to what lies in it."""
+
     address: dict[str, str]
     shape: shapely.Geometry
     given: bool = False
@@ -31,7 +33,7 @@ class Area(NamedTuple):
 
 
 def polygon(lines: Sequence[np.ndarray], ways: int) -> tuple[shapely.Geometry, bool]:
-    """What these of a boundary's `ways` enclose, less its holes, and whether it was whole."""
+    """Return what these of a boundary's `ways` enclose, less its holes, and whether it was whole."""
     noded = shapely.union_all([shapely.LineString(line) for line in lines])
     chains = shapely.get_parts(shapely.line_merge(noded))
     ends = Counter(chain.coords[index] for chain in chains for index in (0, -1))
@@ -39,17 +41,19 @@ def polygon(lines: Sequence[np.ndarray], ways: int) -> tuple[shapely.Geometry, b
     whole = not loose and len(lines) == ways
     while loose and len(loose) <= _GAPS and _MOSTLY * ways <= len(lines) < ways:
         pair = min(combinations(loose, 2), key=lambda pair: math.dist(*pair))
-        noded, loose = noded.union(shapely.LineString(pair)), [end for end in loose if end not in pair]
+        noded = noded.union(shapely.LineString(pair))
+        loose = [end for end in loose if end not in pair]
     return shapely.build_area(noded), whole
 
 
 def read_boundaries(path: Path) -> Iterator[Area | None]:
-    """The features of a GeoJSON file. None stands for one whose polygon cannot be repaired."""
+    """Yield the features of a GeoJSON file. None stands for one whose polygon cannot be repaired."""
     content = read_json(path)
     features = content.get("features", [content]) if isinstance(content, dict) else None
     if not features or not isinstance(features, list) or not all(isinstance(f, dict) for f in features):
         raise InputError(f"{path} is not a GeoJSON FeatureCollection with features. Export it as one.")
-    if not any(addresses := [_address(feature.get("properties")) for feature in features]):
+    addresses = [_address(feature.get("properties")) for feature in features]
+    if not any(addresses):
         raise InputError(
             f"{path}: no feature has a property named {', '.join(PARTS)}. Rename its properties."
         )
@@ -79,11 +83,12 @@ class Boundaries:
         self._given = np.flatnonzero([area.given for area in self._areas])
         self._centres: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
         for area in (self._areas[index] for index in self._given):
-            if prefecture := area.address.get("prefecture"):
+            prefecture = area.address.get("prefecture")
+            if prefecture:
                 self._centres[prefecture].append(shapely.point_on_surface(area.shape).coords[0])
 
     def addresses(self, lons: np.ndarray, lats: np.ndarray) -> list[dict[str, str]]:
-        """For each point. One whose coordinates are NaN gets none."""
+        """Return the address of each point. One whose coordinates are NaN gets none."""
         found: list[dict[str, str]] = [{} for _ in lons]
         points = np.where(np.isnan(lons), None, shapely.points(np.nan_to_num(lons), np.nan_to_num(lats)))
         areas, inside = shapely.STRtree(points).query(self._shapes, "intersects")
@@ -96,8 +101,9 @@ class Boundaries:
         return found
 
     def centre(self, prefecture: str) -> tuple[float, float] | None:
-        """The median of its given areas. The centre of its box may be far out at sea, as Tokyo's is."""
-        if not (centres := self._centres.get(prefecture)):
+        """Return the median of a prefecture's given areas. The centre of its box may be far out at sea."""
+        centres = self._centres.get(prefecture)
+        if not centres:
             return None
         lons, lats = zip(*centres, strict=True)
         return middle_longitude(lons, median), median(lats)

@@ -8,7 +8,7 @@ def _midrange(numbers: Sequence[float]) -> float:
 
 
 def middle_longitude(lons: Sequence[float], middle: Callable[[Sequence[float]], float] = _midrange) -> float:
-    """It is taken the shorter way round the globe, so that of 177 and -179 is 179."""
+    """Return the middle by the shorter way round the globe, so that of 177 and -179 is 179."""
     eastward = [lon % 360 for lon in lons]
     if max(lons) - min(lons) <= max(180, max(eastward) - min(eastward)):
         return middle(lons)

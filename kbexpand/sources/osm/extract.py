@@ -28,6 +28,8 @@ Point = tuple[float, float]
 
 
 class OsmObject(NamedTuple):
+    """A named node, way or relation. Its id is such as way/12."""
+
     id: str
     tags: dict[str, str]
     point: Point | None
@@ -40,11 +42,12 @@ class _Relation(NamedTuple):
 
 
 def file_format(path: Path) -> str:
-    """As osmium names it, such as osm.bz2."""
+    """Return a file's format as osmium names it, such as osm.bz2."""
     open_bytes(path).close()
     name = Path(path.name.lower())
     packing = name.suffix if name.suffix in (".gz", ".bz2") else ""
-    if (suffix := Path(name.name.removesuffix(packing)).suffix) not in _FORMATS:
+    suffix = Path(name.name.removesuffix(packing)).suffix
+    if suffix not in _FORMATS:
         fault = "holds changes, not an extract" if suffix == ".osc" else "is not named as an extract is"
         raise InputError(
             f"{path} {fault}. Give a whole .osm.pbf, .osm or Overpass .json, or its .gz or .bz2."
@@ -56,14 +59,19 @@ class Extracts:
     """Reads a file once for each type of object, so that their order in it does not matter."""
 
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self.areas, self.faults = scratch, list[Area](), Counter(dict.fromkeys(FAULTS, 0))
+        self._scratch = scratch
+        self.areas = list[Area]()
+        self.faults = Counter(dict.fromkeys(FAULTS, 0))
 
     def read(self, path: Path) -> Iterator[OsmObject]:
+        """Yield a file's named objects, and note its boundaries and faults."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            source, form = path, file_format(path)
+            source = path
+            form = file_format(path)
             try:
                 if is_overpass(path):
-                    overpass_to_pbf(path, source := Path(folder) / "overpass.pbf")
+                    source = Path(folder) / "overpass.pbf"
+                    overpass_to_pbf(path, source)
                     form = "pbf"
                 nodes = osmium.index.create_map(f"sparse_file_array,{folder}/nodes")
                 for found in self._objects(osmium.io.File(str(source), form), nodes):
@@ -93,7 +101,8 @@ class Extracts:
         """At its label or its seat, or else inside its polygon, or else among its members."""
         points = {role: point for kind, ref, role in relation.members if (point := located.get((kind, ref)))}
         ways = [ref for kind, ref, _ in relation.members if kind == "w"]
-        if (kind := area_kind(relation.tags)) and ways:
+        kind = area_kind(relation.tags)
+        if kind and ways:
             shape, whole = polygon([lines[ref] for ref in ways if ref in lines], len(ways))
             self.faults["broken_polygons"] += not whole
             if not shape.is_empty:
@@ -109,7 +118,8 @@ def _members(
     """The location of each member, and the whole ways of the boundaries."""
     members = {(kind, ref) for relation in relations for kind, ref, _ in relation.members if ref > 0}
     outlines = {ref for r in relations if admin_level(r.tags) for kind, ref, _ in r.members if kind == "w"}
-    located, lines = {}, {}
+    located = {}
+    lines = {}
     osmium.apply(osmium.io.FileBuffer(b"w1\n", "opl"), locator)  # The index is sorted when a way first comes.
     for kind, ref in members:
         with suppress(KeyError):
@@ -129,7 +139,8 @@ def _scan(file: osmium.io.File, bits: Any, *filters: Any) -> Iterator[Any]:
 
 
 def _relation(relation: Any) -> _Relation:
-    tags, members = dict(relation.tags), [(m.type, m.ref, m.role) for m in relation.members if m.type != "r"]
+    tags = dict(relation.tags)
+    members = [(m.type, m.ref, m.role) for m in relation.members if m.type != "r"]
     step = 1 if admin_level(tags) else 1 + len(members) // _SAMPLED
     return _Relation(relation.id, tags, members[::-step])
 

@@ -36,16 +36,19 @@ class _Member(NamedTuple):
 
 
 def to_row(found: OsmObject) -> dict[str, Any]:
+    """Return an object as a row of `OBJECTS`."""
     lon, lat = found.point or (None, None)
     return {"id": found.id, "tags": json.dumps(found.tags, ensure_ascii=False), "lon": lon, "lat": lat}
 
 
 def keyed(objects: pa.Table, boundaries: Boundaries) -> pa.Table:
-    """Each object's `key`, its `hash`, and the `member` that `join` reads."""
+    """Return each object's `key`, its `hash`, and the `member` that `join` reads."""
     around = boundaries.addresses(*(objects[axis].to_numpy() for axis in ("lon", "lat")))
-    keys, members = [], []
+    keys = []
+    members = []
     for row, enclosing in zip(objects.to_pylist(), around, strict=True):
-        kind = kind_of(tags := json.loads(row["tags"]), row["id"].startswith("relation"))
+        tags = json.loads(row["tags"])
+        kind = kind_of(tags, row["id"].startswith("relation"))
         point = None if row["lon"] is None else (row["lon"], row["lat"])
         if kind == "prefecture":
             point = boundaries.centre(tags["name"]) or point
@@ -58,7 +61,8 @@ def keyed(objects: pa.Table, boundaries: Boundaries) -> pa.Table:
 
 
 def _key(member: _Member) -> str:
-    name, address = member.tags["name"], [member.address.get(part, "") for part in _KEYED]
+    name = member.tags["name"]
+    address = [member.address.get(part, "") for part in _KEYED]
     parts = [name, member.tags.get("branch", ""), *address]
     if member.kind in (STATION, RAILWAY):
         parts = [bare_station(name) if member.kind == STATION else name, address[0]]
@@ -66,7 +70,7 @@ def _key(member: _Member) -> str:
 
 
 def join(rows: Iterable[dict[str, Any]]) -> list[Entity]:
-    """The groups of one bucket's objects, by id. The order of the objects changes nothing."""
+    """Return the groups of one bucket's objects, by id. The order of the objects changes nothing."""
     by_key: defaultdict[str, dict[str, _Member]] = defaultdict(dict)
     for key, text in sorted((row["key"], row["member"]) for row in rows):
         member = _Member(*json.loads(text))
@@ -78,7 +82,8 @@ def join(rows: Iterable[dict[str, Any]]) -> list[Entity]:
 def _apart(key: str, found: Iterable[_Member]) -> Iterator[tuple[str, list[_Member]]]:
     """Where the key names no town, each cluster of its members is a group, keyed by its oldest one's cell."""
     members = sorted(found, key=lambda member: (len(member.id), member.id))
-    kind, address = members[0].kind, members[0].address
+    kind = members[0].kind
+    address = members[0].address
     town = "prefecture" if kind == STATION or _FINEST.get(kind) == "prefecture" else "city"
     if town in address or _FINEST.get(kind) == "country":
         yield key, members
@@ -88,9 +93,12 @@ def _apart(key: str, found: Iterable[_Member]) -> Iterator[tuple[str, list[_Memb
     for member in members:
         cells[tuple(round(degrees / size) for degrees in member.point or ())].append(member)
     for anchor in list(cells):
-        cluster, waiting = list[_Member](), [anchor]
+        cluster = list[_Member]()
+        waiting = [anchor]
         while waiting:
-            if reached := cells.pop(cell := waiting.pop(), None):
+            cell = waiting.pop()
+            reached = cells.pop(cell, None)
+            if reached:
                 cluster += reached
                 waiting += [(cell[0] + x, cell[1] + y) for x in (-1, 0, 1) for y in (-1, 0, 1) if cell]
         if cluster:
@@ -100,24 +108,26 @@ def _apart(key: str, found: Iterable[_Member]) -> Iterator[tuple[str, list[_Memb
 def _entity(key: str, members: list[_Member]) -> Entity:
     name = Counter(member.tags["name"] for member in members).most_common(1)[0][0]
     tags = {k: v for member in sorted(members, key=lambda m: len(m.tags)) for k, v in member.tags.items()}
-    tags["name"], central = name, _central(members)
+    tags["name"] = name
+    central = _central(members)
     attributes: dict[str, Any] = {"kind": central.kind, **central.address}
-    if branch := tags.get("branch"):
+    branch = tags.get("branch")
+    if branch:
         attributes["branch"] = branch
-    if (population := tags.get("population", "").replace(",", "").replace(" ", "")).isdecimal():
+    population = tags.get("population", "").replace(",", "").replace(" ", "")
+    if population.isdecimal():
         attributes["population"] = int(population)
     aliases = {
         alias for m in members for alias in names(m.tags, m.kind, m.address.get("city")) if alias.strip()
     }
+    point = central.point
     return Entity(
         id=f"osm:{hashlib.sha256(key.encode()).hexdigest()[:20]}",
         name=name,
         aliases=sorted(aliases - {name}),
         description=description(tags, central.kind, central.address),
         attributes=attributes,
-        location=Location(lon=round(point[0], 7), lat=round(point[1], 7))
-        if (point := central.point)
-        else None,
+        location=Location(lon=round(point[0], 7), lat=round(point[1], 7)) if point else None,
         members=sorted(member.id for member in members),
         same_as=sorted({f"wikidata:{m.tags['wikidata']}" for m in members if "wikidata" in m.tags}),
     )
@@ -125,8 +135,10 @@ def _entity(key: str, members: list[_Member]) -> Entity:
 
 def _central(members: list[_Member]) -> _Member:
     """The member nearest to the median of them all, so that a road's location lies on the road."""
-    if not (points := [member.point for member in members if member.point]):
+    points = [member.point for member in members if member.point]
+    if not points:
         return members[0]
     lons, lats = zip(*points, strict=True)
-    lon, lat = middle_longitude(lons, median), median(lats)
+    lon = middle_longitude(lons, median)
+    lat = median(lats)
     return min(members, key=lambda m: abs(m.point[0] - lon) + abs(m.point[1] - lat) if m.point else 1e9)

@@ -13,8 +13,7 @@ import osmium
 from osmium.osm.mutable import Node, Relation, Way
 
 from kbexpand.records.errors import InputError
-from kbexpand.sources.files import beginning, kind_of, open_bytes
-from kbexpand.sources.json_stream import stream_items
+from kbexpand.sources.files import beginning, kind_of, open_bytes, stream_items
 from kbexpand.sources.osm.degrees import middle_longitude
 
 _FIRST_SPARE_ID = 2**36
@@ -26,15 +25,17 @@ _NUMBERS = {"id": int, "ref": int} | dict.fromkeys(["minlat", "minlon", "maxlat"
 
 
 def is_overpass(path: Path) -> bool:
-    """osmium refuses or passes over what Overpass adds to OSM's XML, so it must not read such a file."""
+    """Return whether a file is an Overpass answer, whose additions osmium refuses or passes over."""
     if kind_of(path) in (".json", ".pbf"):
         return kind_of(path) == ".json"
     return bool(_OVERPASS_XML.search(beginning(path)))
 
 
 def overpass_to_pbf(path: Path, out: Path) -> None:
+    """Write an Overpass answer as PBF."""
     with osmium.SimpleWriter(str(out)) as writer:
-        converter, index = _Converter(writer), 0
+        converter = _Converter(writer)
+        index = 0
         try:
             for element in _json_elements(path) if kind_of(path) == ".json" else _xml_elements(path):
                 converter.add(element)
@@ -63,7 +64,8 @@ def _json_elements(path: Path) -> Iterator[dict[str, Any]]:
 def _xml_elements(path: Path) -> Iterator[dict[str, Any]]:
     with open_bytes(path) as file:
         try:
-            _, root = next(events := iterparse(file, ("start", "end")))
+            events = iterparse(file, ("start", "end"))
+            _, root = next(events)
             for element in (element for event, element in events if event == "end"):
                 if element.tag == "remark":
                     _check_remark(path, element.text or "")
@@ -101,7 +103,8 @@ def _items(path: Path, prefix: str) -> Iterator[Any]:
 
 class _Converter:
     def __init__(self, writer: osmium.SimpleWriter) -> None:
-        self._writer, self._spare = writer, count(_FIRST_SPARE_ID)
+        self._writer = writer
+        self._spare = count(_FIRST_SPARE_ID)
 
     def add(self, element: dict[str, Any]) -> None:
         if element["type"] not in _TYPES:
@@ -110,7 +113,8 @@ class _Converter:
         tags = {
             key.replace("\0", ""): value.replace("\0", "") for key, value in given
         }  # A NUL crashes osmium.
-        fields, centre = dict[str, Any](id=int(element["id"]), tags=tags), _centre(element)
+        fields = dict[str, Any](id=int(element["id"]), tags=tags)
+        centre = _centre(element)
         if element["type"] == "node":
             self._writer.add_node(Node(location=centre, **fields))
         elif element["type"] == "way":
@@ -122,21 +126,26 @@ class _Converter:
             self._writer.add_relation(Relation(members=members, **fields))
 
     def _member(self, member: dict[str, Any]) -> tuple[str, int, str]:
-        ref = self._node(point) if (point := _centre(member)) else member["ref"]
-        if nodes := self._line(member):
-            self._writer.add_way(Way(id=(ref := next(self._spare)), nodes=nodes))
+        point = _centre(member)
+        ref = self._node(point) if point else member["ref"]
+        nodes = self._line(member)
+        if nodes:
+            ref = next(self._spare)
+            self._writer.add_way(Way(id=ref, nodes=nodes))
         return _TYPES[member["type"]], ref, member.get("role", "").replace("\0", "")
 
     def _line(self, way: dict[str, Any]) -> list[int]:
         return [self._node(_centre(point or {})) for point in way.get("geometry", ())]
 
     def _node(self, location: tuple[float, float] | None) -> int:
-        self._writer.add_node(Node(id=(number := next(self._spare)), location=location))
+        number = next(self._spare)
+        self._writer.add_node(Node(id=number, location=location))
         return number
 
 
 def _centre(element: dict[str, Any]) -> tuple[float, float] | None:
-    if box := element.get("bounds"):
+    box = element.get("bounds")
+    if box:
         return middle_longitude([box["minlon"], box["maxlon"]]), (box["minlat"] + box["maxlat"]) / 2
     point = element.get("center", element)
     return (float(point["lon"]), float(point["lat"])) if "lat" in point else None

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 Tags = Mapping[str, str]
 
-STATION, RAILWAY, ROAD = "station", "railway", "road"
+STATION = "station"
+RAILWAY = "railway"
+ROAD = "road"
 _KIND_TAGS = (
     "aeroway", "amenity", "tourism", "shop", "leisure", "historic", "natural", "waterway", "place", "highway",
     "railway", "aerialway", "route", "public_transport", "office", "craft", "healthcare", "man_made",
@@ -35,8 +37,9 @@ _ADDRESS = {
 
 
 def kind_of(tags: Tags, is_relation: bool) -> str:
-    """The value of the most telling tag. The parts of a station are one kind, as are those of a road."""
-    if is_relation and (area := area_kind(tags)):
+    """Return the value of the most telling tag. The parts of a station or a road are one kind."""
+    area = area_kind(tags)
+    if is_relation and area:
         return area
     by_train = any(tags.get(train) == "yes" for train in _TRAINS)
     stop = tags.get("railway") in ("station", "halt", "stop", "platform", "tram_stop")
@@ -55,13 +58,15 @@ def kind_of(tags: Tags, is_relation: bool) -> str:
 
 
 def admin_level(tags: Tags) -> int | None:
+    """Return the level of an administrative boundary, or None for anything else."""
     level = tags.get("admin_level", "")
     return int(level) if tags.get("boundary") == "administrative" and level.isdecimal() else None
 
 
 def area_kind(tags: Tags) -> str | None:
-    """Which part of an address an administrative area is. Level 8 is a city but for Japan's wards."""
-    if (level := admin_level(tags)) is None:
+    """Return which part of an address an administrative area is. Level 8 is a city but for Japan's wards."""
+    level = admin_level(tags)
+    if level is None:
         return None
     if level == 8 and tags.get("name", "").endswith("区"):
         return "ward"
@@ -70,5 +75,6 @@ def area_kind(tags: Tags) -> str | None:
 
 
 def tagged_address(tags: Tags) -> dict[str, str]:
+    """Return the parts of an address that an object's `addr:` tags give."""
     found = {part: next(filter(None, map(tags.get, keys)), "").strip() for part, keys in _ADDRESS.items()}
     return {part: value for part, value in found.items() if value}

@@ -19,17 +19,19 @@ _LONGEST_NOTE = 200
 
 
 def bare_station(name: str) -> str:
+    """Return a station's name without the word for station."""
     return _STATION.sub("", name)
 
 
 def names(tags: Tags, kind: str, city: str | None) -> Iterator[str]:
-    """Those in the name tags of every language, each followed by the other forms that people write."""
+    """Yield the names in the tags of every language, each followed by the other forms that people write."""
     for key, value in tags.items():
         for name in filter(None, map(str.strip, value.split(";"))) if _NAME_TAG.fullmatch(key) else ():
             japanese = bool(_JAPANESE.search(name))
             yield name
             yield _PUBLIC.sub("", name)
-            if (parts := _OF_CITY.fullmatch(name)) and parts[2] == city:
+            parts = _OF_CITY.fullmatch(name)
+            if parts and parts[2] == city:
                 yield parts[1]
             if japanese:
                 yield "".join(name.split())  # Readings are tagged with spaces between their words.
@@ -39,12 +41,13 @@ def names(tags: Tags, kind: str, city: str | None) -> Iterator[str]:
                 yield f"{bare_station(name)} Station"
             elif kind in ("prefecture", "city", "ward", "town", "village"):
                 yield _AREA.sub("", name)
-    if branch := tags.get("branch", "").strip():
+    branch = tags.get("branch", "").strip()
+    if branch:
         yield f"{tags['name']} {branch}"
 
 
 def description(tags: Tags, kind: str, address: Mapping[str, str]) -> str:
-    """Such as 'shinto place of worship in 奈良市, 奈良県'."""
+    """Return a text such as 'shinto place of worship in 奈良市, 奈良県'."""
     words = [tags[key].replace("_", " ").replace(";", ", ") for key in _TELLING if key in tags]
     within = [part for part in dict.fromkeys(reversed(list(address.values()))) if part != tags["name"]]
     what = " ".join([*words, kind]) + f" in {', '.join(within)}" * bool(within)

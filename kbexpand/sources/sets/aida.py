@@ -18,17 +18,23 @@ _FORM = (
 
 
 def read_aida(path: Path) -> Iterator[tuple[str, Document]]:
-    """Tokens are joined by spaces, and sentences by line breaks."""
+    """Yield each document. Its tokens are joined by spaces, and its sentences by line breaks."""
     document: dict[str, Any] | None = None
-    began, gap, inside = "", "", False
+    began = ""
+    gap = ""
+    inside = False
     for place, line in read_lines(path):
         token, *columns = [column.strip() for column in line.strip().split("\t")]
-        if start := _START.fullmatch(token):
+        start = _START.fullmatch(token)
+        if start:
             if document is not None:
                 yield began, parse(Document, document, began)
-            began, document, inside = place, {"id": start[1] or None, "text": "", "mentions": []}, False
+            began = place
+            document = {"id": start[1] or None, "text": "", "mentions": []}
+            inside = False
         elif not token:
-            gap, inside = "\n", False
+            gap = "\n"
+            inside = False
         elif document is None:
             raise InputError(f"{place}: an AIDA-CoNLL file starts with a line '-DOCSTART- (name)'. Add it.")
         elif not columns and re.search(r"[ ,;][BI][ ,;]", token):
@@ -36,7 +42,8 @@ def read_aida(path: Path) -> Iterator[tuple[str, Document]]:
         else:
             document["text"] += gap * bool(document["text"]) + token
             _mark(document, len(token), columns, inside, place)
-            gap, inside = " ", bool(columns)
+            gap = " "
+            inside = bool(columns)
     if document is not None:
         yield began, parse(Document, document, began)
 

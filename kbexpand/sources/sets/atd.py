@@ -47,7 +47,7 @@ class _Section(BaseModel):
 
 
 def read_atd_set(folder: Path, split: str, texts: Path | None) -> Iterator[tuple[str, Document]]:
-    """The published folder's documents in one part of the paper's split."""
+    """Yield the published folder's documents in one part of the paper's split."""
     lists = sorted((folder / "doc_id_lists" / "split-118").glob(f"*_{split}*_ids.txt"))
     files = {path.stem: path for path in folder.glob("atd-mcl/meta/main/json_per_doc/*/*.json")}
     for listed, name in ((path, name) for path in lists for name in path.read_text().split()):
@@ -57,7 +57,7 @@ def read_atd_set(folder: Path, split: str, texts: Path | None) -> Iterator[tuple
 
 
 def read_atd(path: Path, texts: Path | None) -> Iterator[tuple[str, Document]]:
-    """A document's text is its sentences, one on each line."""
+    """Yield each document of a file. Its text is its sentences, one on each line."""
     for name, travelogue in parse(RootModel[dict[str, _Travelogue]], read_json(path), str(path)).root.items():
         place = f"{path}, document {name!r}"
         lines = {key: sentence.text for key, sentence in travelogue.sentences.items()}
@@ -83,7 +83,8 @@ def _mention(mention: _Mention, offset: int, entities: dict[str, _Entity]) -> di
     if mention.entity_id is not None:
         found["cluster"] = mention.entity_id
         entity = entities.get(mention.entity_id, _Entity())
-        if not entity.best_ref_is_overseas and (ids := _OSM_ID.findall(entity.best_ref_url or "")):
+        ids = _OSM_ID.findall(entity.best_ref_url or "")
+        if ids and not entity.best_ref_is_overseas:
             found["osm"] = ids
     return found
 
@@ -102,7 +103,8 @@ def _restored(travelogue: _Travelogue, name: str, texts: Path | None, place: str
     lines = [re.sub("[ \x7f]", "\u3000", line).strip("\u3000\u2028") for line in lines]
     restored = {}
     for key, sentence in travelogue.sentences.items():
-        if not ((number := key.partition("-")[0]).isdecimal() and 0 < int(number) <= len(lines)):
+        number = key.partition("-")[0]
+        if not (number.isdecimal() and 0 < int(number) <= len(lines)):
             raise InputError(f"{place}: {source} has no line for the sentence {key}. Get a whole copy.")
         restored[key] = lines[int(number) - 1][slice(*sentence.span_in_orig_text or (None,))]
     return restored

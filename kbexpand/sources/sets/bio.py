@@ -25,11 +25,13 @@ _BOTH_LETTERS = regex.compile(r"[A-Za-z]{2}")
 
 
 def read_bio(path: Path) -> Iterator[tuple[str, Document]]:
-    """Each sentence is a document."""
-    began, tagged = "", list[tuple[str, str, str]]()
+    """Yield each sentence as a document."""
+    began = ""
+    tagged = list[tuple[str, str, str]]()
     for place, line in chain(read_lines(path), [("", "")]):
         if line.strip():
-            if not (match := _LINE.fullmatch(line)):
+            match = _LINE.fullmatch(line)
+            if not match:
                 raise InputError(f"{place}: give a token, a tab, and a tag such as O, B-GPE or I-GPE.")
             began = began if tagged else place
             tagged.append((match[1], (match[2] or "O").upper(), (match[3] or "").upper()))
@@ -40,7 +42,9 @@ def read_bio(path: Path) -> Iterator[tuple[str, Document]]:
 
 def _sentence(tagged: list[tuple[str, str, str]]) -> dict[str, Any]:
     spaced = not any(_UNSPACED.search(token) for token, _, _ in tagged)
-    text, mentions, before = "", list[dict[str, Any]](), ""
+    text = ""
+    mentions = list[dict[str, Any]]()
+    before = ""
     for token, position, tag in tagged:
         text += " " * bool(text and (spaced or _BOTH_LETTERS.match(text[-1] + token[0]))) + token
         if tag in _TYPES and position == "I" and tag == before:

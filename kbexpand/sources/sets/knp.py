@@ -43,18 +43,19 @@ class _Morpheme:
 
 
 def read_knp_set(folder: Path, split: str) -> Iterator[tuple[str, Document]]:
-    """The documents in knp/ that id/SPLIT.id lists."""
+    """Yield the documents in knp/ that id/SPLIT.id lists."""
     listed = set((folder / "id" / f"{split}.id").read_text().split())
     yield from (read_knp(path) for path in sorted((folder / "knp").rglob("*.knp")) if path.stem in listed)
 
 
 def read_knp(path: Path) -> tuple[str, Document]:
-    """The mentions are the names, and the phrases that `=` joins. Listed nominals are `by_rule`."""
+    """Return a document whose mentions are its names, the phrases that `=` joins, and listed nominals."""
     reader = _Reader()
     for place, line in read_lines(path):
         if not reader.add(line.rstrip("\r\n")):
             raise InputError(f"{place}: this is no line of a KNP file, or is out of order. Get a whole copy.")
-    text, mentions = reader.text(), reader.mentions()
+    text = reader.text()
+    mentions = reader.mentions()
     return str(path), parse(Document, {"id": path.stem, "text": text, "mentions": mentions}, str(path))
 
 
@@ -63,22 +64,27 @@ class _Reader:
         self._sentences: list[tuple[str, list[_Morpheme]]] = []
         self._phrases: dict[_Key, list[_Morpheme]] = {}
         self._same: list[tuple[_Key, _Key]] = []
-        self._key, self._chunk = ("", -1), 0
+        self._key = ("", -1)
+        self._chunk = 0
 
     def add(self, line: str) -> bool:
         """Take the next line, or say that it is none."""
+        phrase = _PHRASE.match(line)
+        columns = line.split(" ")
         if line.startswith("# S-ID:"):
             self._sentences.append((line, []))
             self._key = line.split()[1].removeprefix("S-ID:"), -1
-        elif (phrase := _PHRASE.match(line)) and phrase[1] == "*":
+        elif phrase and phrase[1] == "*":
             self._chunk += 1
         elif phrase and self._sentences:
             self._key = self._key[0], self._key[1] + 1
             self._phrases[self._key] = []
             self._same += [(self._key, (sentence, int(n))) for sentence, n in _SAME.findall(line)]
-        elif len(columns := line.split(" ")) >= 11 and self._key in self._phrases:
-            morpheme, sentence = _Morpheme(columns[0], columns[3], self._chunk), self._sentences[-1][1]
-            if (name := _NAME.search(line)) and name[1] in _TYPES:
+        elif len(columns) >= 11 and self._key in self._phrases:
+            morpheme = _Morpheme(columns[0], columns[3], self._chunk)
+            sentence = self._sentences[-1][1]
+            name = _NAME.search(line)
+            if name and name[1] in _TYPES:
                 morpheme.name = sentence[-1].name if sentence and name[2] in ("middle", "tail") else []
                 morpheme.name.append(morpheme)
                 morpheme.name_type = _TYPES[name[1]]
@@ -92,7 +98,8 @@ class _Reader:
         """The corpus lifts what stands in brackets into a sentence of its own. It goes back here."""
         hosts: list[list[_Morpheme]] = []
         for header, morphemes in self._sentences:
-            if hosts and (brackets := _BRACKETS.search(header)):
+            brackets = _BRACKETS.search(header)
+            if hosts and brackets:
                 at = length = 0
                 while at < len(hosts[-1]) and length < int(brackets[3]):
                     at, length = at + 1, length + len(hosts[-1][at].text)
@@ -110,10 +117,13 @@ class _Reader:
         found: dict[tuple[int, int], dict[str, Any]] = {}
         for name in (m.name for _, morphemes in self._sentences for m in morphemes if m.name):
             found[name[0].start, name[-1].end] = {"type": name[0].name_type}
-        spans, joined = {}, {key for pair in self._same for key in pair}
+        spans = {}
+        joined = {key for pair in self._same for key in pair}
         for key, phrase in self._phrases.items():
-            if words := [m for m in phrase if m.name or m.part_of_speech not in _FUNCTIONAL]:
-                name, kind = words[-1].name, self._nominal_type(key, words)
+            words = [m for m in phrase if m.name or m.part_of_speech not in _FUNCTIONAL]
+            if words:
+                name = words[-1].name
+                kind = self._nominal_type(key, words)
                 spans[key] = (name[0].start, name[-1].end) if name[-1:] == words[-1:] else _span(words)
                 if key in joined or kind:
                     rule = {} if key in joined else {"by_rule": True}
@@ -121,7 +131,8 @@ class _Reader:
         chains = {span: span for span in found}
         for first, second in self._same:
             if first in spans and second in spans:
-                old, new = chains[spans[first]], chains[spans[second]]
+                old = chains[spans[first]]
+                new = chains[spans[second]]
                 chains = {span: new if chain == old else chain for span, chain in chains.items()}
         return [
             {"start": start, "end": end, "cluster": "{}-{}".format(*chains[start, end]), **fields}

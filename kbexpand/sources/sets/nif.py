@@ -11,9 +11,14 @@ from kbexpand.records.errors import InputError
 from kbexpand.sources.rdf import RDF, Value, read_statements, short_id
 
 _NIF = "http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#"
-_TEXT, _CONTEXT, _ANCHOR = _NIF + "isString", _NIF + "referenceContext", _NIF + "anchorOf"
-_BEGIN, _END, _UNIT = _NIF + "beginIndex", _NIF + "endIndex", _NIF + "annotationUnit"
-_TYPE, _ENTITY = RDF + "type", "http://www.w3.org/2005/11/its/rdf#taIdentRef"
+_TEXT = _NIF + "isString"
+_CONTEXT = _NIF + "referenceContext"
+_ANCHOR = _NIF + "anchorOf"
+_BEGIN = _NIF + "beginIndex"
+_END = _NIF + "endIndex"
+_UNIT = _NIF + "annotationUnit"
+_TYPE = RDF + "type"
+_ENTITY = "http://www.w3.org/2005/11/its/rdf#taIdentRef"
 _SAME_AS = "http://www.w3.org/2002/07/owl#sameAs"
 _NAMED = re.compile(
     r"https?://(?:[\w-]+\.)*(?:wikidata|wikipedia|dbpedia)\.org/(?:entity|wiki|resource)/(.+)"
@@ -24,6 +29,7 @@ _Node = Mapping[str, list[Value]]
 
 
 def read_nif(path: Path) -> Iterator[tuple[str, Document]]:
+    """Yield each text as a document. Of several ids for one mention, a public one comes first."""
     nodes = read_statements(path, {_TEXT, _CONTEXT, _ANCHOR, _BEGIN, _END, _UNIT, _TYPE, _ENTITY, _SAME_AS})
     mentions: dict[str, list[dict[str, Any]]] = {iri: [] for iri, node in nodes.items() if _TEXT in node}
     if not mentions:
@@ -34,14 +40,16 @@ def read_nif(path: Path) -> Iterator[tuple[str, Document]]:
         units = [node, *(nodes.get(unit.text, node) for unit in node.get(_UNIT, ()))]
         entities = [value.text for unit in units for value in unit.get(_ENTITY, ())]
         if _CONTEXT in node and (entities or Value(_NIF + "Phrase") in node.get(_TYPE, ())):
-            if (context := node[_CONTEXT][0].text) not in mentions:
+            context = node[_CONTEXT][0].text
+            if context not in mentions:
                 raise InputError(f"{path}, {iri}: its context {context} has no nif:isString. Add the text.")
             label = _label([same for entity in entities for same in _with_same(entity, nodes)])
             mentions[context].append(_span(node, nodes[context], f"{path}, {iri}") | label)
-    for iri, own in mentions.items():
-        own.sort(key=lambda mention: (mention["start"], mention["end"]))
-        fields = {"id": iri, "text": nodes[iri][_TEXT][0].text, "mentions": own}
-        yield (place := f"{path}, {iri}"), parse(Document, fields, place)
+    for iri, of_text in mentions.items():
+        of_text.sort(key=lambda mention: (mention["start"], mention["end"]))
+        fields = {"id": iri, "text": nodes[iri][_TEXT][0].text, "mentions": of_text}
+        place = f"{path}, {iri}"
+        yield place, parse(Document, fields, place)
 
 
 def _span(phrase: _Node, context: _Node, place: str) -> dict[str, Any]:
@@ -50,13 +58,16 @@ def _span(phrase: _Node, context: _Node, place: str) -> dict[str, Any]:
         start, end = (int(phrase[index][0].text) for index in (_BEGIN, _END))
     except (LookupError, ValueError):
         raise InputError(f"{place}: it lacks a numeric nif:beginIndex or nif:endIndex. Add it.") from None
-    text, anchors = context[_TEXT][0].text, phrase.get(_ANCHOR)
-    if anchors and text[start:end] != (anchor := anchors[0].text):
+    text = context[_TEXT][0].text
+    anchors = phrase.get(_ANCHOR)
+    anchor = anchors[0].text if anchors else text[start:end]
+    if text[start:end] != anchor:
         in_units = len(text.encode("utf-16-le")[: 2 * start].decode("utf-16-le", "ignore"))
         if not text.startswith(anchor, in_units):
             fault = f"the text has {text[start:end][:60]!r} at its offsets, not {anchor[:60]!r}"
             raise InputError(f"{place}: {fault}. Correct nif:beginIndex and nif:endIndex.")
-        start, end = in_units, in_units + len(anchor)
+        start = in_units
+        end = in_units + len(anchor)
     return {"start": start, "end": end}
 
 
@@ -73,4 +84,5 @@ def _label(iris: list[str]) -> dict[str, Any]:
 
 def _id(iri: str) -> str:
     """As `ingest` and `expand` write it: a QID, a title of Wikipedia, an OBO id, or else the IRI."""
-    return unquote(named[1]).replace("_", " ") if (named := _NAMED.fullmatch(iri)) else short_id(iri)
+    named = _NAMED.fullmatch(iri)
+    return unquote(named[1]).replace("_", " ") if named else short_id(iri)

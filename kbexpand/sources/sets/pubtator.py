@@ -20,18 +20,21 @@ _FORM = "A mention's line has tab-separated columns: the document's id, start, e
 
 
 def is_pubtator(start: bytes) -> bool:
-    """Whether a file that begins so is."""
+    """Return whether a file that begins so is PubTator."""
     return bool(re.match(rb"\s*[^\s|{]+\|t\|", start))
 
 
 def read_pubtator(path: Path) -> Iterator[tuple[str, Document]]:
-    """A document's text is its title, a space and its abstract, in which the offsets count."""
-    began, document = "", dict[str, Any]()
+    """Yield each document. Its text is its title, a space and its abstract, in which the offsets count."""
+    began = ""
+    document = dict[str, Any]()
     for place, line in read_lines(path):
-        if (passage := _PASSAGE.fullmatch(line.rstrip("\r\n"))) and passage[2] == "t":
+        passage = _PASSAGE.fullmatch(line.rstrip("\r\n"))
+        if passage and passage[2] == "t":
             if document:
                 yield began, parse(Document, document, began)
-            began, document = place, {"id": passage[1], "text": passage[3], "mentions": []}
+            began = place
+            document = {"id": passage[1], "text": passage[3], "mentions": []}
         elif line.strip():
             id_, *columns = [passage[1]] if passage else [column.strip() for column in line.split("\t")]
             if not passage and len(columns) < 3:
@@ -47,7 +50,9 @@ def read_pubtator(path: Path) -> Iterator[tuple[str, Document]]:
 
 
 def _mention(columns: list[str], text: str, place: str) -> dict[str, Any]:
-    start, end, surface = int(columns[0]), int(columns[1]) if columns[1].isdecimal() else 0, columns[2]
+    start = int(columns[0])
+    end = int(columns[1]) if columns[1].isdecimal() else 0
+    surface = columns[2]
     if re.sub(r"\W", "", text[start:end]) != re.sub(r"\W", "", surface):  # Some sets drop quotation marks.
         fault = f"the text has {text[start:end][:60]!r} at these offsets, not {surface[:60]!r}"
         raise InputError(f"{place}: {fault}. Correct them: they count from the title's first character.")

@@ -27,6 +27,7 @@ class _Sentence(BaseModel):
 
 
 def read_stockmark(path: Path, split: str) -> Iterator[tuple[str, Document]]:
+    """Yield each sentence of one split as a document."""
     for index, sentence in enumerate(parse(RootModel[list[_Sentence]], read_json(path), str(path)).root):
         if _SPLITS[mmh3.hash(sentence.curid, seed=0, signed=False) % len(_SPLITS)] == split:
             mentions = [
@@ -34,4 +35,5 @@ def read_stockmark(path: Path, split: str) -> Iterator[tuple[str, Document]]:
                 for name in sentence.entities
             ]
             fields = {"id": sentence.curid, "text": sentence.text, "mentions": mentions, "names_only": True}
-            yield (place := f"{path}, sentence {index}"), parse(Document, fields, place)
+            place = f"{path}, sentence {index}"
+            yield place, parse(Document, fields, place)

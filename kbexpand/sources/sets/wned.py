@@ -15,6 +15,7 @@ _SLACK = 50
 
 
 def read_wned(path: Path) -> Iterator[tuple[str, Document]]:
+    """Yield each document, with titles of Wikipedia as its labels."""
     with open_bytes(path) as file:
         try:
             documents = ElementTree.parse(file).findall("document")
@@ -24,7 +25,8 @@ def read_wned(path: Path) -> Iterator[tuple[str, Document]]:
         raise InputError(f"{path}: no <document> is here. Give the XML file that lies beside RawText.")
     for element in documents:
         name = element.get("docName", "")
-        place, source = f"{path}, document {name!r}", path.parent / "RawText" / name
+        place = f"{path}, document {name!r}"
+        source = path.parent / "RawText" / name
         if Path(name).name != name or not source.is_file():
             raise InputError(f"{place}: its text is missing. Put it in {source.parent}, under that name.")
         text = read_text(source)
@@ -38,7 +40,8 @@ def _mention(annotation: ElementTree.Element, text: str, place: str) -> dict[str
         raise InputError(f"{place}: an annotation lacks its <mention> or its numeric <offset>. Add it.")
     nearby = (int(offset) + sign * distance for distance in range(_SLACK) for sign in (1, -1))
     spelt = re.compile(re.escape(surface).replace("&", "&(?:amp;)?"), re.IGNORECASE)  # As some texts are.
-    if not (match := next(filter(None, (spelt.match(text, at) for at in nearby)), None)):
+    match = next(filter(None, (spelt.match(text, at) for at in nearby)), None)
+    if not match:
         raise InputError(f"{place}: its text has no {surface!r} near offset {offset}. Correct the offset.")
     entity = None if title in ("", "NIL") else title.replace("_", " ")
     return {"start": match.start(), "end": match.end(), "entity": entity}

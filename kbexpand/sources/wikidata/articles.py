@@ -25,16 +25,19 @@ class Lookup:
         self._database = database
 
     def add(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Store these titles with their texts. The first text of a title stays."""
         with self._database:
             self._database.executemany("insert or ignore into texts values (?, ?)", pairs)
 
     def get(self, title: str | None) -> str | None:
+        """Return the text of a title, if it has one."""
         row = self._database.execute("select text from texts where title = ?", [title]).fetchone()
         return row and row[0]
 
 
 @contextmanager
 def new_lookup(path: Path) -> Iterator[Lookup]:
+    """Give an empty lookup to fill."""
     with closing(sqlite3.connect(path)) as database:
         database.executescript(
             "pragma journal_mode = off; pragma synchronous = off; "
@@ -45,21 +48,25 @@ def new_lookup(path: Path) -> Iterator[Lookup]:
 
 @contextmanager
 def finished_lookup(path: Path) -> Iterator[Lookup]:
-    """It takes no lock, which a cluster's shared disk may lack."""
+    """Give a lookup to read. It takes no lock, which a cluster's shared disk may lack."""
     with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
         yield Lookup(database)
 
 
 @dataclass(frozen=True)
 class Articles:
+    """A Wikipedia corpus, and the draft of the corpus that it is joined to."""
+
     corpus: Corpus
     draft: Path
 
     @property
     def records(self) -> Path:
+        """The lookup of each article's entity."""
         return self.draft / "articles.sqlite"
 
     def index(self) -> None:
+        """Write the lookup of the articles."""
         with new_lookup(self.records) as records:
             for table in map(read_part, self.corpus.entity_parts):
                 records.add(zip(table["id"].to_pylist(), table["record"].to_pylist(), strict=True))
@@ -77,7 +84,7 @@ class Articles:
 
 
 def with_article(entity: Entity, record: str | None, wiki: str, source: str) -> Entity:
-    """An item with its article's names, links and sentences. One with no article is known to have no link."""
+    """Return an item with its article's names, links and sentences. With none, it has zero links."""
     if record is None:
         return entity.model_copy(update={"counts": {source: {}}})
     article = Entity.model_validate_json(record)

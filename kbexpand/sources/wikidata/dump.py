@@ -16,33 +16,41 @@ _ADVICE = "Give Wikidata's JSON dump, such as latest-all.json.gz, or any file th
 
 
 class Block(NamedTuple):
+    """Some whole lines of a dump."""
+
     file: str
     first_line: int
     lines: bytes
 
     def items(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each after its place."""
+        """Yield each item after its place."""
         for number, line in enumerate(self.lines.split(b"\n"), self.first_line):
-            if text := line.strip(b"[], \t\r"):
-                yield (place := f"{self.file}, line {number}"), load_object(text, place, _ADVICE)
+            text = line.strip(b"[], \t\r")
+            if text:
+                place = f"{self.file}, line {number}"
+                yield place, load_object(text, place, _ADVICE)
 
 
 def is_dump(start: bytes) -> bool:
-    """Whether a file that begins so is."""
+    """Return whether a file that begins so is a dump of Wikidata."""
     return bool(re.match(rb'[\[\s]*\{"type": ?"item", ?"id": ?"Q\d+", ?"labels"', start))
 
 
 def blocks(path: Path) -> Iterator[Block]:
-    """A dump that opens its array must close it, or it is cut off."""
-    line, first, last = 1, b"", b""
+    """Yield the blocks of a dump. One that opens its array must close it, or it is cut off."""
+    line = 1
+    first = b""
+    last = b""
     with open_bytes(path) as file:
         try:
             while lines := file.read(BLOCK_BYTES):
-                lines += (rest := file.readline(_LONGEST_LINE))
+                rest = file.readline(_LONGEST_LINE)
+                lines += rest
                 if len(rest) == _LONGEST_LINE:
                     raise InputError(f"{path} has a line of over {_LONGEST_LINE // 10**6} MB. {_ADVICE}")
                 if not first:
-                    first = (lines := lines.removeprefix(b"\xef\xbb\xbf")).lstrip()[:1]
+                    lines = lines.removeprefix(b"\xef\xbb\xbf")
+                    first = lines.lstrip()[:1]
                 last = lines.rstrip()[-1:] or last
                 if first == b"[" and last != b"]" and not file.peek(1):
                     raise InputError(f"{path} is cut off: it does not end with ]. Download it again.")

@@ -9,7 +9,8 @@ from kbexpand.records.core import Entity
 Item = dict[str, Any]
 
 ANY_SITE = "any"
-_INSTANCE_OF, _COORDINATES = "P31", "P625"
+_INSTANCE_OF = "P31"
+_COORDINATES = "P625"
 _EARTH = "http://www.wikidata.org/entity/Q2"
 _EVERY_LANGUAGE = "mul"
 """A name that most languages share is stored once, under this code."""
@@ -29,12 +30,15 @@ _WIKI_PAGES = {
 
 @dataclass(frozen=True)
 class Selection:
+    """The items that the user wants. An item must pass each field, by any one of its values."""
+
     languages: Sequence[str] = ("en",)
     """The first one that an item has gives its name, and likewise its description."""
     classes: frozenset[str] = frozenset()
     sites: frozenset[str] = frozenset()
 
     def admits(self, item: Item) -> bool:
+        """Return whether an item has the wanted class and sitelink, and is no page of a wiki's upkeep."""
         sitelinks = _part(item, "sitelinks")
         is_linked = bool(sitelinks) if ANY_SITE in self.sites else not self.sites.isdisjoint(sitelinks)
         classes = _classes(item)
@@ -48,12 +52,13 @@ class Selection:
         return [language for language in self.languages if language in _part(item, "labels")]
 
     def entity(self, item: Item) -> Entity | None:
-        """None if it has no name in these languages."""
+        """Return an item's entity, or None if it has no name in these languages."""
         languages = [self.languages[0], _EVERY_LANGUAGE, *self.languages[1:]]
         labels, aliases, descriptions = (_part(item, key) for key in ("labels", "aliases", "descriptions"))
         terms = [labels[language] for language in languages if language in labels]
         terms += [alias for language in languages for alias in aliases.get(language, ())]
-        if not (names := list(dict.fromkeys(filter(None, (term["value"].strip() for term in terms))))):
+        names = list(dict.fromkeys(filter(None, (term["value"].strip() for term in terms))))
+        if not names:
             return None
         classes = _classes(item)
         return Entity.model_validate(
@@ -62,7 +67,7 @@ class Selection:
                 "name": names[0],
                 "aliases": names[1:],
                 "description": next(
-                    (descriptions[own]["value"] for own in languages if own in descriptions), ""
+                    (descriptions[code]["value"] for code in languages if code in descriptions), ""
                 ),
                 "attributes": {"instance_of": classes} if classes else {},
                 "location": next(_locations(item), None),
@@ -72,6 +77,7 @@ class Selection:
 
 
 def title(item: Item, site: str) -> str | None:
+    """Return the title of an item's page on a site, if it has one."""
     return _part(item, "sitelinks").get(site, {}).get("title")
 
 

@@ -21,6 +21,8 @@ QID = re.compile(r"Q[1-9][0-9]{0,9}")
 
 
 class Found(NamedTuple):
+    """What one block gave."""
+
     entities: pa.Table
     articles: list[tuple[str, str]]
     """The title and the QID of each entity that has an article in the Wikipedia corpus."""
@@ -31,13 +33,18 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockReader:
+    """Turns a block into the entities of the items that are selected."""
+
     selection: Selection
     articles: Articles | None
     source: str
 
     @uncollected()
     def __call__(self, block: Block) -> Found:
-        entities, joined, counts = [], [], Counter[str]()
+        """Return what one block gives."""
+        entities = []
+        joined = []
+        counts = Counter[str]()
         languages = set[str]()
         wiki = self.articles.corpus.wiki if self.articles else ""
         with finished_lookup(self.articles.records) if self.articles else nullcontext() as records:
@@ -51,7 +58,8 @@ class BlockReader:
                     languages.update(self.selection.languages_of(item))
                     if not self.selection.admits(item):
                         continue
-                    entity, page = self.selection.entity(item), title(item, wiki)
+                    entity = self.selection.entity(item)
+                    page = title(item, wiki)
                 except (AttributeError, LookupError, TypeError, ValueError) as error:
                     fault = f"this is not an item as Wikidata's dump has them ({error!r:.200})"
                     raise InputError(f"{place}: {fault}. Give the dump as it was downloaded.") from None
@@ -68,13 +76,16 @@ class Parts:
     """Writes entities as parts of even size. Dumps repeat a few items, and the first of each counts."""
 
     def __init__(self, folder: Path, size: int) -> None:
-        self._folder, self._size = folder, size
-        self._pending, self._parts = ENTITIES.empty_table(), 0
+        self._folder = folder
+        self._size = size
+        self._pending = ENTITIES.empty_table()
+        self._parts = 0
         self._seen = bytearray()
         """A bit for each QID, so 16 MB for all of Wikidata."""
         self.rows = 0
 
     def add(self, entities: pa.Table) -> None:
+        """Add those of these entities whose ids are new."""
         new = entities.filter(pa.array(map(self._is_new, entities["id"].to_pylist()), pa.bool_()))
         self.rows += len(new)
         self._pending = pa.concat_tables([self._pending, new]) if len(new) else self._pending
@@ -82,9 +93,11 @@ class Parts:
             self.flush()
 
     def flush(self) -> None:
+        """Write one part of what is pending."""
         if len(self._pending):
             write_part(self._folder, self._parts, self._pending[: self._size].combine_chunks())
-            self._pending, self._parts = self._pending[self._size :], self._parts + 1
+            self._pending = self._pending[self._size :]
+            self._parts = self._parts + 1
 
     def _is_new(self, qid: str) -> bool:
         index, bit = divmod(int(qid[1:]), 8)

@@ -38,21 +38,26 @@ class TemplateFinder:
         self._redirects: dict[str, str] = {}
 
     def add(self, template: WikiPage) -> None:
+        """Take note of a template's page."""
         if template.redirect:
             self._redirects[_name(template.title)] = _name(template.redirect)
         elif _MAGIC_WORD in template.wikitext:
             self._marking.add(_name(template.title))
 
     def update(self, other: "TemplateFinder") -> None:
+        """Add what another finder has learned."""
         self._marking |= other._marking
         self._redirects |= other._redirects
 
     def names(self) -> set[str]:
+        """Return the names of the templates that mark a disambiguation page."""
         return self._marking | {name for name, target in self._redirects.items() if target in self._marking}
 
 
 def is_disambiguation(title: str, page: Marked, templates: Set[str]) -> bool:
-    if (qualifier := _QUALIFIER.search(title)) and qualifier[1].lower() in _WORDS:
+    """Return whether a page's title or one of its templates marks it as a disambiguation page."""
+    qualifier = _QUALIFIER.search(title)
+    if qualifier and qualifier[1].lower() in _WORDS:
         return True
     names = map(_name, page.templates)
     return _MAGIC_WORD in page.text or any(n in templates or _ENGLISH_FAMILY.fullmatch(n) for n in names)

@@ -41,8 +41,9 @@ class WikiPage:
 
 
 def read_export(source: Path, name: str | None = None) -> Iterator[WikiPage]:
-    """Messages call it `name`, by default its path."""
-    pages, path = 0, name or str(source)
+    """Yield the pages of an export. Messages call it `name`, by default its path."""
+    pages = 0
+    path = name or str(source)
     with open_bytes(source) as file:
         try:
             for page in _pages(iterparse(file, ("start", "end")), path):
@@ -68,7 +69,8 @@ def _pages(events: Iterator[tuple[str, Element]], path: str) -> Iterator[WikiPag
     _, root = next(events)
     if root.tag.rpartition("}")[2] != "mediawiki":
         raise _not_an_export(path)
-    site, newest = Site(), ("", "")
+    site = Site()
+    newest = ("", "")
     for event, element in events:
         if event == "start":
             continue
@@ -77,7 +79,8 @@ def _pages(events: Iterator[tuple[str, Element]], path: str) -> Iterator[WikiPag
             if tag == "siteinfo":
                 site = _site(element)
             elif tag == "revision":
-                if (timestamp := element.findtext("{*}timestamp", "")) >= newest[0]:
+                timestamp = element.findtext("{*}timestamp", "")
+                if timestamp >= newest[0]:
                     newest = timestamp, element.findtext("{*}text", "")
                 element.clear()  # A page's history can be larger than memory.
             elif tag == "page":
@@ -102,9 +105,11 @@ def _site(element: Element) -> Site:
 
 
 def _page(element: Element, site: Site, timestamp: str, wikitext: str) -> WikiPage:
-    if not (title := element.findtext("{*}title", "").strip()):
+    title = element.findtext("{*}title", "").strip()
+    if not title:
         raise ValueError("it has no title")
-    namespace, page_id = element.findtext("{*}ns"), element.findtext("{*}id")
+    namespace = element.findtext("{*}ns")
+    page_id = element.findtext("{*}id")
     mark = element.find("{*}redirect")
     link = _REDIRECT.match(wikitext) if mark is None else _FIRST_LINK.search(wikitext)
     target = (None if mark is None else mark.get("title")) or (link and site.title(link[1]))

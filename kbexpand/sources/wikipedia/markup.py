@@ -16,7 +16,11 @@ from kbexpand.sources.wikipedia.residue import literal, one_variant, restored, w
 from kbexpand.sources.wikipedia.site import Site
 
 # Text is tidied with these marks in it, and offsets are counted last. XML cannot hold them.
-OPEN, TARGET, CLOSE, ITEM, HEADING = "\1", "\2", "\3", "\4", "\5"
+OPEN = "\1"
+TARGET = "\2"
+CLOSE = "\3"
+ITEM = "\4"
+HEADING = "\5"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 _NOT_PROSE = {
     "ref", "references", "table", "gallery", "math", "chem", "ce", "timeline", "imagemap", "score", "graph",
@@ -48,11 +52,14 @@ _Kind = type[tokens.Token] | None
 
 def _quantity(arguments: list[str]) -> str:
     """What `convert` is given, without what it converts to: 3|to|5|m|ft is '3 to 5 m'."""
-    text, rest = "".join(arguments[:1]), arguments[1:]
+    text = "".join(arguments[:1])
+    rest = arguments[1:]
     while len(rest) > 2 and rest[0] in _RANGES:
-        text, rest = text + _RANGES[rest[0]] + rest[1], rest[2:]
+        text = text + _RANGES[rest[0]] + rest[1]
+        rest = rest[2:]
     while len(rest) > 2 and rest[1][:1].isdecimal() and rest[2][:1].isalpha():
-        text, rest = f"{text} {rest[0]} {rest[1]}", rest[2:]
+        text = f"{text} {rest[0]} {rest[1]}"
+        rest = rest[2:]
     return " ".join([text, *rest[:1]])
 
 
@@ -72,7 +79,8 @@ class Marked:
         """The text up to the next separator or end of what is open, and which that is."""
         pieces = []
         for token in self._tokens:
-            if (kind := type(token)) is tokens.Text:
+            kind = type(token)
+            if kind is tokens.Text:
                 pieces.append(token["text"])
             elif reader := self._READERS.get(kind):
                 pieces.append(reader(self, token))
@@ -84,7 +92,8 @@ class Marked:
         """Pass over the rest of what is open."""
         depth = 1
         for token in self._tokens:
-            if not (depth := depth + _NESTING.get(type(token), 0)):
+            depth = depth + _NESTING.get(type(token), 0)
+            if not depth:
                 break
         return ""
 
@@ -107,7 +116,8 @@ class Marked:
     def _link(self, _: tokens.Token) -> str:
         target, end = self._read()
         labelled = end is tokens.WikilinkSeparator
-        if (kind := self._site.link_kind(target)) == "hidden":
+        kind = self._site.link_kind(target)
+        if kind == "hidden":
             return self._skip() if labelled else ""
         label = (labelled and self._read()[0]) or target.strip().removeprefix(":")
         if kind == "label" or OPEN in label + target:
@@ -118,11 +128,13 @@ class Marked:
 
     def _template(self, _: tokens.Token) -> str:
         name, end = self._read()
-        self.templates.append(name := name.replace("_", " ").strip().lower())
+        name = name.replace("_", " ").strip().lower()
+        self.templates.append(name)
         shown = "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name, "")
         if not shown and name not in _QUANTITIES and end is not tokens.TemplateClose:
             return self._skip()
-        arguments, numbers = {}, map(str, count(1))
+        arguments = {}
+        numbers = map(str, count(1))
         while end is not tokens.TemplateClose:
             text, end = self._read()
             if end is tokens.TemplateParamEquals:
@@ -135,7 +147,8 @@ class Marked:
 
     def _tag(self, opening: tokens.Token) -> str:
         name, end = self._read()
-        if (name := name.strip().lower()) in _NOT_PROSE and end is not tokens.TagCloseSelfclose:
+        name = name.strip().lower()
+        if name in _NOT_PROSE and end is not tokens.TagCloseSelfclose:
             return self._skip()
         while end not in (tokens.TagCloseOpen, tokens.TagCloseSelfclose):  # Its attributes.
             end = self._read()[1]

@@ -17,11 +17,12 @@ _FOOTER = bz2.compress(b"</mediawiki>")
 
 
 def sections(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Packed exports, each after its place in the dump. A small file, or one of another kind, has none."""
+    """Yield packed exports, each after its place in the dump. A small or a plain file has none."""
     if path.suffix.lower() != ".bz2" or path.stat().st_size <= SECTION_BYTES:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as dump:
-        start = len(header := _header(dump[:_LONGEST_HEADER]))
+        header = _header(dump[:_LONGEST_HEADER])
+        start = len(header)
         while header and start < len(dump):
             following = _STREAM.search(dump, start + SECTION_BYTES)
             end = following.start() if following else len(dump)

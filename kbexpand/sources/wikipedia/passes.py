@@ -27,17 +27,21 @@ from kbexpand.sources.wikipedia.unpacking import PAGES, Packed, Unpacked
 
 @dataclass
 class Passes:
+    """The steps of one ingest. `parse` and `resolve` run on workers, a part at a time."""
+
     draft: Path
     sites: dict[int, Site] = field(default_factory=dict)
     templates: set[str] = field(default_factory=set)
 
     @property
     def scratch(self) -> Path:
+        """The folder of the files between the passes."""
         return self.draft / "wiki"
 
     def gather(self, files: Sequence[tuple[Packed, Unpacked]]) -> int:
         """Number the parts of all the files, which are in order, and return how many there are."""
-        finder, count = TemplateFinder(), 0
+        finder = TemplateFinder()
+        count = 0
         for packed, unpacked in files:
             finder.update(unpacked.templates)
             if unpacked.site:
@@ -53,7 +57,8 @@ class Passes:
     @uncollected()
     def parse(self, part: int) -> Counter[str]:
         """Turn one part's wikitext into prose."""
-        pages, counts = pq.read_table(part_path(self.scratch, part)).to_pylist(), Counter[str]()
+        pages = pq.read_table(part_path(self.scratch, part)).to_pylist()
+        counts = Counter[str]()
         for page in pages:
             if page["redirect"] is not None:
                 continue
@@ -62,12 +67,14 @@ class Passes:
                 page["disambiguation"] = is_disambiguation(page["title"], marked, self.templates)
                 prose = to_prose(marked)
             except (ParserError, RecursionError):  # The entity stays, with no text.
-                prose, counts["unparsed_pages"] = Prose("", [], ""), counts["unparsed_pages"] + 1
+                prose = Prose("", [], "")
+                counts["unparsed_pages"] = counts["unparsed_pages"] + 1
             page["content"] = json.dumps([prose.text, prose.links, prose.lead], ensure_ascii=False)
         write_part(self.scratch / "parsed", part, pa.Table.from_pylist(pages, PAGES))
         return counts
 
     def index_titles(self) -> None:
+        """Write what each title stands for, once every part is parsed."""
         save_titles(self._versions(), self.scratch / "titles.marisa")
 
     def _versions(self) -> Iterator[tuple[str, Version]]:
@@ -79,17 +86,22 @@ class Passes:
     @uncollected()
     def resolve(self, part: int) -> Counter[str]:
         """Write one part's documents, and its notes of entities and aliases."""
-        titles, counts = Titles(self.scratch / "titles.marisa"), Counter[str]()
-        documents, notes = [], []
+        titles = Titles(self.scratch / "titles.marisa")
+        counts = Counter[str]()
+        documents = []
+        notes = []
         for page in pq.read_table(part_path(self.scratch / "parsed", part)).to_pylist():
-            title, newest = page["title"], titles.newest(page["title"])
+            title = page["title"]
+            newest = titles.newest(page["title"])
             if newest is None or newest.serial != page["serial"]:
                 continue
             if page["disambiguation"]:
                 counts["disambiguation_pages"] += 1
             elif page["redirect"] is not None:
                 counts["redirects"] += 1
-                notes += [alias_note(target, title)] if (target := titles.resolve(title)) else []
+                target = titles.resolve(title)
+                if target:
+                    notes.append(alias_note(target, title))
             else:
                 text, links, lead = json.loads(page["content"])
                 attributes = {} if page["page_id"] is None else {"page_id": page["page_id"]}

@@ -30,6 +30,8 @@ _DESCRIPTION_CHARACTERS = 1000
 
 @dataclass(frozen=True)
 class Prose:
+    """An article's plain text, its links and its lead paragraph."""
+
     text: str
     links: list[tuple[int, int, str]]
     """Start, end, and the title linked to, which may be a redirect."""
@@ -37,11 +39,14 @@ class Prose:
 
 
 def to_prose(page: Marked) -> Prose:
+    """Return a page's prose."""
     marked = _MAGIC_WORD.sub("", page.text)
     for pattern, replacement in _TIDYING:
         marked = pattern.sub(replacement, marked)
     paragraphs: list[str] = []
-    lines, links, offset = [], [], 0
+    lines = []
+    links = []
+    offset = 0
     # A single line break inside a paragraph is a space.
     for block in regex.split(r"\n\s*\n|\n(?=\x04)|(?<=\x04[^\n]*)\n", marked):
         line, spans = _unmark(" ".join(block.replace(ITEM, "").replace(HEADING, "").split()))
@@ -67,13 +72,17 @@ def _lead(paragraphs: list[str]) -> str:
 
 
 def _unmark(line: str) -> tuple[str, list[tuple[int, int, int]]]:
-    text, spans, done = "", [], 0
+    text = ""
+    spans = []
+    done = 0
     for link in _LINK.finditer(line):
         text += line[done : link.start()]
         # A sentence in Chinese or Japanese can go on in Latin letters with no space.
         trail = link[3] if link[3] and _ENDS_IN_LETTER.search(link[1]) else ""
-        if any(map(str.isalnum, surface := link[1] + trail)):
+        surface = link[1] + trail
+        if any(map(str.isalnum, surface)):
             start = len(text) + len(surface) - len(surface.lstrip())
             spans.append((start, len(text) + len(surface.rstrip()), int(link[2])))
-        text, done = text + link[1] + link[3], link.end()
+        text = text + link[1] + link[3]
+        done = link.end()
     return text + line[done:], spans

@@ -13,18 +13,21 @@ _STRAY = re.compile(
     rf"|(?i:</?(?:{_TAGS})(?:\s{_IN_TAG}={_IN_TAG})?\s*/?>)"
 )
 """A template that is never closed takes the lines of its arguments with it."""
-_HIDDEN, _SHOWN = str.maketrans("{}<", "\6\7\x0e"), str.maketrans("\6\7\x0e", "{}<")
+_HIDDEN = str.maketrans("{}<", "\6\7\x0e")
+_SHOWN = str.maketrans("\6\7\x0e", "{}<")
 
 
 def one_variant(wikitext: str) -> str:
-    """Of `-{zh-hans:计算机; zh-hant:電腦}-`, the first. A rule for the whole page shows nothing."""
+    """Return the text with the first variant of each `-{zh-hans:计算机; zh-hant:電腦}-`."""
     return _VARIANTS.sub(_variant, wikitext) if "-{" in wikitext else wikitext
 
 
 def _variant(match: re.Match[str]) -> str:
-    if (rule := match[1]) is None:
+    rule = match[1]
+    if rule is None:
         return match[0]
-    if flags := _FLAGS.match(rule):
+    flags = _FLAGS.match(rule)
+    if flags:
         if {flag.strip() for flag in flags[1].split(";")} & set("-DHNT"):
             return ""
         rule = rule[flags.end() :]
@@ -33,14 +36,15 @@ def _variant(match: re.Match[str]) -> str:
 
 
 def literal(text: str) -> str:
-    """Text that its author escaped, which `without_stray` must keep."""
+    """Return text that its author escaped, in a form that `without_stray` keeps."""
     return text.translate(_HIDDEN)
 
 
 def without_stray(text: str) -> str:
+    """Return the text without the braces and tags that were never closed."""
     return _STRAY.sub("", text) if "{{" in text or "}}" in text or "<" in text else text
 
 
 def restored(text: str) -> str:
-    """With what `literal` hid."""
+    """Return the text with what `literal` hid."""
     return text.translate(_SHOWN) if "\6" in text or "\7" in text or "\x0e" in text else text

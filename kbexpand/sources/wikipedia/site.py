@@ -8,7 +8,10 @@ from urllib.parse import unquote
 
 import regex
 
-ARTICLE, FILE, TEMPLATE, CATEGORY = 0, 6, 10, 14
+ARTICLE = 0
+FILE = 6
+TEMPLATE = 10
+CATEGORY = 14
 
 # These English names work on every wiki, and an export lists only the local ones.
 _CANONICAL = {
@@ -31,6 +34,8 @@ LinkKind = Literal["article", "label", "hidden"]
 
 @dataclass(frozen=True)
 class Site:
+    """A wiki, as the head of its export describes it."""
+
     name: str = ""
     """Such as 'enwiki'. Old exports have none."""
     host: str = ""
@@ -39,7 +44,7 @@ class Site:
     """By local name, in lower case."""
 
     def title(self, target: str) -> str:
-        """The title that a link's target means, without its section."""
+        """Return the title that a link's target means, without its section."""
         text = _DIRECTION_MARKS.sub("", html.unescape(unquote(target))).partition("#")[0]
         text = _SPACES.sub(" ", text).strip(" ").removeprefix(":").lstrip()
         first = text[:1].upper()
@@ -48,11 +53,13 @@ class Site:
         return text if keeps_case else first + text[1:]
 
     def namespace(self, title: str) -> int:
+        """Return the number of a title's namespace."""
         prefix, colon, _ = title.partition(":")
         name = prefix.strip().lower() if colon else ""
         return self.namespaces.get(name, _CANONICAL.get(name, ARTICLE))
 
     def link_kind(self, target: str) -> LinkKind:
+        """Return how a link to this target is shown."""
         if target[:1].isalnum() and ":" not in target:
             return "article"
         target, title = target.strip(), self.title(target)

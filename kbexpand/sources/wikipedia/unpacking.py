@@ -31,12 +31,16 @@ PAGES = pa.schema(
 
 @dataclass
 class Unpacked:
+    """What an export told of its wiki, besides its pages."""
+
     site: Site | None = None
     templates: TemplateFinder = field(default_factory=TemplateFinder)
 
 
 @dataclass(frozen=True)
 class Packed:
+    """An export, or a section of one, that one task unpacks."""
+
     export: int
     number: int
     path: Path
@@ -46,6 +50,7 @@ class Packed:
     """What messages call it, if it is a copy of one section of a dump."""
 
     def unpack(self) -> Unpacked:
+        """Write its articles and redirects as parts, and return what else it told."""
         found = Unpacked()
         with PartWriter(self.folder, PAGES) as writer:
             for page in read_export(self.path, self.section):
@@ -72,12 +77,13 @@ class Packed:
 
 
 def cut(exports: Sequence[Path], scratch: Path) -> Iterator[Packed]:
-    """Sections are copied to `scratch`, which workers see even where they do not see the dump."""
+    """Yield the files to unpack. Sections are copied to `scratch`, since workers may not see the dump."""
     number = 0
     for export, path in enumerate(exports):
         first = number
         for start, content in sections(path):
-            (copy := scratch / f"{number}.xml.bz2").write_bytes(content)
+            copy = scratch / f"{number}.xml.bz2"
+            copy.write_bytes(content)
             yield Packed(export, number, copy, scratch / str(number), f"{path}, from byte {start:,},")
             number += 1
         if number == first:
