@@ -1,5 +1,6 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install tools demo test test-slow lint reference
 
@@ -18,13 +19,13 @@ demo: install
 	$(BIN)/kbexpand demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(PYTEST) -m "not slow"
 
 .venv/openrefine: | install
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge openrefine openjdk=11
 
 test-slow: install .venv/openrefine
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 reference: install
 	$(BIN)/python tests/reference.py

@@ -139,6 +139,6 @@ def served(sample_path):
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest files first, so that neither of `make test`'s two workers ends long after the other."""
-    slowest = ["test_packaging", "test_training", "test_faults", "test_manual", "test_service"]
+    """The slowest files first, so that neither of the two workers ends long after the other."""
+    slowest = ["test_cluster", "test_training", "test_faults", "test_manual", "test_service", "test_page"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from helpers import document, write_lines
@@ -96,6 +97,27 @@ def test_help_needs_neither_torch_nor_ray_and_every_example_is_a_command():
 )
 def test_values_reach_a_command_as_they_were_typed(words, name, value):
     assert list(map(str, parse(shlex.split(words))[1].arguments[name])) == value
+
+
+def test_the_program_tells_its_version(run):
+    assert run("--version")[:2] == (0, f"kbexpand {version('kbexpand')}\n")
+
+
+@pytest.mark.parametrize(
+    ("library", "command", "extra"),
+    [("osmium", "ingest osm a.osm --out corpus", "osm"), ("pyoxigraph", "expand a.ttl --kb kb", "rdf")],
+)
+def test_a_source_whose_extra_is_missing_names_the_install_command(
+    run, monkeypatch, tmp_path, library, command, extra
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.ttl").write_text("@prefix a: <a:> .")
+    monkeypatch.setitem(sys.modules, library, None)
+    for importer in ("kbexpand.pipelines.osm", "kbexpand.sources.osm.extract"):
+        monkeypatch.delitem(sys.modules, importer, raising=False)
+    status, _, error = run(*command.split())
+    assert status == 2
+    assert f"pip install '.[{extra}]'" in error
 
 
 def test_bash_completes_commands_and_flags(run):

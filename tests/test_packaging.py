@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from helpers import ROOT
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
@@ -15,7 +16,9 @@ def files(package):
     return {path.relative_to(package) for path in found}
 
 
-def test_the_wheel_has_every_file_and_its_demo_links_a_new_entity(tmp_path):
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("wheel")
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "kbexpand", source / "kbexpand", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -23,9 +26,16 @@ def test_the_wheel_has_every_file_and_its_demo_links_a_new_entity(tmp_path):
     alone = ["--no-deps", "--no-index"]
     subprocess.run([*PIP, "wheel", *alone, "--no-build-isolation", "-w", tmp_path, source], check=True)
     subprocess.run([*PIP, "install", *alone, "--target", site, *tmp_path.glob("*.whl")], check=True)
+    return site
+
+
+def test_the_wheel_has_every_file(site):
     assert files(site / "kbexpand") == files(ROOT / "kbexpand")
     assert list(site.glob("*.dist-info/licenses/LICENSE"))
 
+
+@pytest.mark.slow
+def test_its_demo_links_a_new_entity(site, tmp_path):
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     where = subprocess.check_output(
         [sys.executable, "-c", "import kbexpand; print(kbexpand.__file__)"], **there

@@ -1,4 +1,4 @@
-"""The web page of the real `kbexpand serve`, in Chromium, at a desktop's width and at a phone's.
+"""The web page, in Chromium, at a desktop's width and at a phone's.
 
 The tests of one width share a knowledge base, so each has names of its own.
 """
@@ -56,9 +56,14 @@ def kb(kb_path):
 
 
 @pytest.fixture(scope="module")
-def address(kb_path):
-    with Service(kb_path) as service:
-        yield f"http://127.0.0.1:{service.port}"
+def address(kb_path, size):
+    """The quick tests call the routes in this process, and the slow ones the real `kbexpand serve`."""
+    if size is DESKTOP:
+        with local_service(kb_path) as address:
+            yield address
+    else:
+        with Service(kb_path) as service:
+            yield f"http://127.0.0.1:{service.port}"
 
 
 @contextmanager

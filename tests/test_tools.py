@@ -118,6 +118,7 @@ print(json.dumps([unused, attempt("fork"), attempt("spawn")]))
 """
 
 
+@pytest.mark.slow
 def test_spacy_links_in_several_processes_or_refuses_a_fork_that_would_hang(sample_path):
     command = [sys.executable, "-c", IN_PROCESSES, sample_path, PLANET]
     printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout
