@@ -1,10 +1,10 @@
-"""The trials of docs/faults.md. Figures are printed as JSON Lines, and a broken promise is an AssertionError.
+"""Trials under faults. Figures are printed as JSON Lines, and a broken promise is an AssertionError.
 
     make tools
     python benchmarks/faults.py [--only TRIAL...] [--kills N] [--seed N]
 
-They need Linux, a C compiler, strace and unshare. The encoder is tiny, so that the store and the service
-take the time.
+They need Linux, a C compiler and unshare, and `hosts` also root, iproute2 and nftables. The encoder
+is tiny, so that the store and the service take the time.
 """
 
 import argparse
@@ -17,20 +17,7 @@ from pathlib import Path
 
 from speed.workshop import Workshop
 
-TRIALS = (
-    "injected",
-    "starts",
-    "growth",
-    "load",
-    "kills",
-    "syncs",
-    "full_disk",
-    "object_storage",
-    "overlap",
-    "node_loss",
-    "replicas",
-    "limits",
-)
+TRIALS = ("injected", "growth", "load", "kills", "full_disk", "hosts")
 
 
 def main() -> None:
@@ -44,7 +31,8 @@ def main() -> None:
         os.environ["TMPDIR"] = name  # A killed Ray leaves its files.
         base = Workshop(Path(), Path(name)).tiny_base()
         for trial in options.only:
-            (folder := Path(name, trial)).mkdir()
+            folder = Path(name, trial)
+            folder.mkdir()
             sizes = (options.kills, options.seed) if trial == "kills" else ()
             for figures in importlib.import_module(f"trials.{trial}").run(folder, base, *sizes):
                 print(json.dumps({"trial": trial, **figures}), flush=True)

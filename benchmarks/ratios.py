@@ -1,9 +1,9 @@
-"""The ratios of docs/speed.md. Both sides of each are measured in this run, and printed as JSON Lines.
+"""Ratios of speed. Both sides of each are measured in this run, and printed as JSON Lines.
 
     pip install --editable '.[dev,benchmarks]'
     python benchmarks/ratios.py DATA WORK [--only GROUP...]
 
-DATA has wiki/, news/ and dumps/. WORK keeps the corpora and knowledge bases for the next run: 20 GB.
+DATA has wiki/, news/ and dumps/. WORK keeps the corpora and knowledge bases for the next run.
 Run nothing else meanwhile.
 """
 
@@ -18,10 +18,7 @@ import torch
 
 from speed.workshop import Workshop
 
-GROUPS = (
-    "texts", "linking", "small", "encoding", "precision", "wikipedia",
-    "training", "search", "service", "growth", "scale",
-)  # fmt: skip
+GROUPS = ("start", "texts", "linking", "encoding", "precision", "wikipedia", "training", "service", "scale")
 
 
 def main() -> None:

@@ -98,6 +98,7 @@ def test_no_fault_at_a_file_operation_breaks_an_invariant(tmp_path):
     assert tuple(own["work"] for own in figures if own["faults"]) == injected.KINDS
 
 
+@pytest.mark.slow  # It starts the service and `expand` several times.
 def test_no_kill_loses_an_acknowledged_write(tiny_base, tmp_path):
     (figures,) = kills.run(tmp_path, tiny_base, rounds=5)
     assert figures["kills"].keys() == {"Registrar", "Linker", "service", "expand", "compaction"}

@@ -1,12 +1,18 @@
 """The Ray node that a command starts for itself."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
-from trials import starts
+import psutil
+import pytest
+
+from rig.processes import PROGRAM, descendants, free_port, wait_until
 
 SLOW_AGENT = """
 import os, sys, time
@@ -43,6 +49,7 @@ except ClusterError as error:
 """
 
 
+@pytest.mark.slow  # It has to outwait Ray's 15 seconds.
 def test_it_waits_for_a_slow_agent_and_keeps_its_folder_only_after_a_failure(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SLOW_AGENT)
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
@@ -57,6 +64,32 @@ def test_it_waits_for_a_slow_agent_and_keeps_its_folder_only_after_a_failure(tmp
         assert Path(message.split()[-1].removesuffix("."), "raylet.out").is_file()
 
 
-def test_ctrl_c_during_its_start_leaves_no_process_and_no_folder(empty_kb, tmp_path):
-    for awaited in ("agent/main.py", ":Linker"):
-        assert starts.interrupted(tmp_path / "kb", awaited)
+def in_session(session):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            if os.getsid(process.pid) == session and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process.cmdline())
+    return found
+
+
+@pytest.mark.parametrize("awaited", ["agent/main.py", pytest.param(":Linker", marks=pytest.mark.slow)])
+def test_ctrl_c_during_its_start_leaves_no_process_and_no_folder(empty_kb, tmp_path, awaited):
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        process = subprocess.Popen(
+            [*PROGRAM, "serve", "--kb", tmp_path / "kb", "--port", str(free_port())],
+            env=os.environ | {"TMPDIR": scratch},
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            # A shell starts its background jobs with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        wait_until(lambda: descendants(process, awaited), process)
+        os.killpg(process.pid, signal.SIGINT)
+        process.wait()
+        time.sleep(0.5)  # A killed process takes a moment to go.
+        assert in_session(process.pid) == []
+        said = process.communicate()[1]
+        assert (process.returncode, "Traceback" in said) == (0, False), said
+        assert list(Path(scratch).glob("ray*")) == []

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+import syncs
 from helpers import document, running, write_lines
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -21,7 +22,6 @@ from kbexpand.service.launch import serving
 from kbexpand.service.settings import Settings
 from rig.processes import descendants, free_port, wait_until
 from rig.serving import client_of, has_its_replicas
-from trials import syncs
 
 LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--max-items", 20]
 LIMITS += ["--max-mentions", 50, "--max-candidates", 200]

@@ -273,8 +273,8 @@ def test_an_import_that_has_lost_its_lock_removes_nothing(path, tiny_base, tmp_p
     write_chunk = ChunkWriter.__call__
 
     def after_a_long_pause(writer, chunk):
-        (lock,) = (path / "locks").iterdir()
-        lock.write_bytes(b"another holder")
+        (lock,) = (path / "locks").files()
+        (path / "locks" / lock).write_bytes(b"another holder")
         return write_chunk(writer, chunk)
 
     monkeypatch.setattr(ChunkWriter, "__call__", after_a_long_pause)

@@ -29,8 +29,14 @@ every process look up an outside route and listen there. So it stays, and only t
 
 
 class Cluster:
+    """Ray's nodes, and the programs that talk to them."""
+
+    head = "127.0.0.1"
+
     def __init__(self, home: str) -> None:
-        self._home, self._gcs, self._dashboard = home, free_port(), free_port()
+        self._home = home
+        self._gcs = free_port()
+        self._dashboard = free_port()
         self.nodes: list[subprocess.Popen] = []
         # Without this file, a head asks cloud metadata addresses which provider it runs on.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -43,8 +49,8 @@ class Cluster:
             "RAY_AUTH_TOKEN": TOKEN.encode().hex(),
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",  # Each checkpoint waits for one.
         }
-        self.address = f"http://127.0.0.1:{self._dashboard}"
-        self.node_address = f"127.0.0.1:{self._gcs}"
+        self.address = f"http://{self.head}:{self._dashboard}"
+        self.node_address = f"{self.head}:{self._gcs}"
 
     def add_node(self, cpus: int, gpus: int = 0) -> subprocess.Popen:
         """The first is the head. Each has its own cache. GPUs are only counted: none need be there."""
@@ -53,8 +59,8 @@ class Cluster:
         sizes = [f"--num-cpus={cpus}", f"--num-gpus={gpus}", "--object-store-memory=500000000"]
         ray = [sys.executable, "-c", _RAY_ON_LOOPBACK] if self.nodes else ["ray"]
         command = [*ray, "start", "--block", *role, *sizes, *(f"--{n}={free_port()}" for n in _NODE_PORTS)]
-        own = {"KBEXPAND_CACHE": str(self.cache(len(self.nodes)))}
-        node = subprocess.Popen(command, env=self.environment | own, stdout=subprocess.DEVNULL)
+        cache = {"KBEXPAND_CACHE": str(self.cache(len(self.nodes)))}
+        node = subprocess.Popen(command, env=self.environment | cache, stdout=subprocess.DEVNULL)
         self.nodes.append(node)
         wait_until(lambda: listens(self._dashboard) and descendants(node, "DashboardAgent"), node)
         return node
@@ -75,27 +81,36 @@ class Cluster:
         answer = httpx.request(method, self.address + path, headers=headers, timeout=300, trust_env=False)
         return answer.raise_for_status()
 
-    def replicas(self) -> dict[str, int]:
-        """How many of each deployment are running."""
+    def running(self) -> dict[str, list[str]]:
+        """Return, for each deployment, the address of each replica that is running."""
         applications = self.ask("GET", "/api/serve/applications/").json()["applications"]
         deployments = applications.get("kbexpand", {}).get("deployments", {})
-        return {name: sum(r["state"] == "RUNNING" for r in d["replicas"]) for name, d in deployments.items()}
+        return {
+            name: [replica["node_ip"] for replica in deployment["replicas"] if replica["state"] == "RUNNING"]
+            for name, deployment in deployments.items()
+        }
+
+    def replicas(self) -> dict[str, int]:
+        """Return how many of each deployment are running."""
+        return {name: len(addresses) for name, addresses in self.running().items()}
 
     @contextmanager
     def deployed(self, name: str, kb: object, **scaling: Any) -> Iterator[httpx.Client]:
-        """A file of serve_configs/, with these settings in each `autoscaling_config`."""
-        config, port = yaml.safe_load((ROOT / "serve_configs" / f"{name}.yaml").read_text()), free_port()
-        # The nodes share an address, so only one can listen.
-        config |= {"http_options": {"host": "127.0.0.1", "port": port}, "proxy_location": "HeadOnly"}
+        """Deploy a file of serve_configs/, with these settings in each `autoscaling_config`."""
+        config = yaml.safe_load((ROOT / "serve_configs" / f"{name}.yaml").read_text())
+        port = free_port()
+        # The nodes may share an address, and then only one can listen.
+        config |= {"http_options": {"host": self.head, "port": port}, "proxy_location": "HeadOnly"}
         (application,) = config["applications"]
         application["args"]["kb"] = str(kb)
         for deployment in application["deployments"]:
             deployment.get("autoscaling_config", {}).update(scaling)
-        (path := Path(self._home, "serve.yaml")).write_text(yaml.safe_dump(config))
+        path = Path(self._home, "serve.yaml")
+        path.write_text(yaml.safe_dump(config))
         result = self.run("serve", "deploy", path)
         assert result.returncode == 0, result.stdout + result.stderr
         try:
-            with client_of(port) as client:
+            with client_of(port, host=self.head) as client:
                 wait_until(lambda: is_ready(client) and all(self.replicas().values()), self.nodes[0])
                 yield client
         finally:

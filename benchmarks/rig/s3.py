@@ -1,4 +1,4 @@
-"""SeaweedFS's S3 server, behind a relay that can slow it down, refuse its calls and cut it off."""
+"""SeaweedFS's S3 server, behind a relay that can refuse its calls and cut it off."""
 
 import asyncio
 import json
@@ -23,10 +23,11 @@ WEED = shutil.which("weed") or shutil.which("weed", path=Path(sys.prefix, "tools
 """`make tools` installs it."""
 
 
-def environment(port: int) -> dict[str, str]:
+def environment(port: int, host: str = "127.0.0.1") -> dict[str, str]:
+    """Return the variables that lead every client to this server, and to no other."""
     return {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL": f"http://{host}:{port}",
+        "AWS_ENDPOINT_URL_S3": f"http://{host}:{port}",
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_REGION": "us-east-1",
@@ -39,16 +40,19 @@ _METHODS = (b"GET /", b"PUT /", b"HEAD /", b"POST /", b"DELETE /")
 
 
 class Relay:
-    def __init__(self, port: int, server: int) -> None:
-        self.port, self._server = port, server
-        self.delay, self.calls = 0.0, 0
+    """It passes calls to the server, and counts them."""
+
+    def __init__(self, host: str, port: int, server: int) -> None:
+        self.port = port
+        self._server = server
+        self.calls = 0
         self.outage: Literal["resets", "hangs", "throttles", "forbids"] | None = None
         self.during = range(2**62)
         """The values of `calls` at which the outage holds."""
         self.ignores_conditions = False
         """Whether every conditional put seems to succeed, as on a server that lacks them."""
         self._loop = asyncio.new_event_loop()
-        self._listener = self._loop.run_until_complete(asyncio.start_server(self._connect, "127.0.0.1", port))
+        self._listener = self._loop.run_until_complete(asyncio.start_server(self._connect, host, port))
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def close(self) -> None:
@@ -68,7 +72,6 @@ class Relay:
                 if data.startswith(_METHODS):
                     self.calls += 1
                     outage = self.outage if self.calls in self.during else None
-                    await asyncio.sleep(self.delay)
                     while outage == self.outage == "hangs":
                         await asyncio.sleep(0.05)
                     if outage in _REFUSALS:
@@ -100,15 +103,16 @@ def _refusal(status: int, code: str, with_body: bool) -> bytes:
 
 
 @contextmanager
-def s3_server(port: int) -> Iterator[Relay]:
-    """It answers on this port, and has `BUCKET`."""
+def s3_server(port: int, host: str = "127.0.0.1") -> Iterator[Relay]:
+    """Run a server that has `BUCKET` at this address, and point this process's AWS variables at it."""
     with tempfile.TemporaryDirectory(prefix="s3-") as folder:
         identity = {
             "name": KEY,
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
             "actions": ["Admin"],
         }
-        (config := Path(folder, "s3.json")).write_text(json.dumps({"identities": [identity]}))
+        config = Path(folder, "s3.json")
+        config.write_text(json.dumps({"identities": [identity]}))
         parts = ("master", "volume", "filer", "s3")
         ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
         settings = ports | {"ip": "127.0.0.1", "dir": folder, "s3.config": config, "s3.port.iceberg": 0}
@@ -116,11 +120,11 @@ def s3_server(port: int) -> Iterator[Relay]:
         settings |= {"master.volumeSizeLimitMB": 1000, "volume.max": 100}
         command = [WEED, f"-logdir={folder}", "server", "-s3", *(f"-{k}={v}" for k, v in settings.items())]
         server = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, env={"HOME": folder})
-        relay = Relay(port, ports["s3.port"])
+        relay = Relay(host, port, ports["s3.port"])
         try:
             wait_until(lambda: listens(ports["s3.port"]), server)
-            os.environ.update(environment(port))
-            wait_until(lambda: _takes_a_write(port), server)
+            os.environ.update(environment(port, host))
+            wait_until(lambda: _takes_a_write(ports["s3.port"]), server)
             yield relay
         finally:
             relay.close()

@@ -13,10 +13,10 @@ from rig.processes import PROGRAM, descendants, free_port, kill_tree, wait_until
 TOKEN = "a token for trials"
 
 
-def client_of(port: int, timeout: float = 600, token: str = TOKEN) -> httpx.Client:
-    """With the right to write. Threads may share it."""
+def client_of(port: int, timeout: float = 600, token: str = TOKEN, host: str = "127.0.0.1") -> httpx.Client:
+    """Return a client with the right to write. Threads may share it."""
     return httpx.Client(
-        base_url=f"http://127.0.0.1:{port}/v1",
+        base_url=f"http://{host}:{port}/v1",
         headers={"Authorization": f"Bearer {token}"},
         timeout=timeout,
         trust_env=False,

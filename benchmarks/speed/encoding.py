@@ -1,9 +1,8 @@
 """The whole `expand` command, against sentence-transformers and the matrix products alone."""
 
 import os
-import subprocess
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -15,9 +14,8 @@ from kbexpand.model.passages import description_passages, description_text
 from kbexpand.records.core import names_of
 from kbexpand.sources.corpus import Corpus
 from recipes.knowledge_bases import read_entities
-from rig.processes import PROGRAM
 from speed.precision import faster_precisions
-from speed.workshop import Ratios, Workshop, seconds
+from speed.workshop import Ratios, Workshop, command, seconds
 
 DESCRIPTIONS = int(os.environ.get("DESCRIPTIONS", 100_000))
 _SAMPLE = 2_500
@@ -30,12 +28,6 @@ def ceiling(model: Model) -> float:
     inputs = [torch.randn(1024, weight.shape[1]) for weight in weights]
     turns = [seconds(lambda: [x @ w.T for x, w in zip(inputs, weights, strict=True)]) for _ in range(20)]
     return 1024 * len(turns) / sum(turns)
-
-
-def expand(corpus: Path, kb: Path, precision: str) -> None:
-    """Not under measure.py, whose sampling of memory takes a thirtieth of a core."""
-    line = [*PROGRAM, "expand", corpus, "--kb", kb]
-    subprocess.run(line, env=os.environ | {"KBEXPAND_PRECISION": precision}, capture_output=True, check=True)
 
 
 def measure(workshop: Workshop) -> Ratios:
@@ -54,7 +46,7 @@ def measure(workshop: Workshop) -> Ratios:
     before = seconds(theirs.encode, sample), ceiling(model)
     for name, setting in faster_precisions().items():
         with workshop.scratch() as folder:
-            ours = seconds(expand, corpus, folder / "kb", setting)
+            ours = seconds(partial(command, precision=setting), "expand", corpus, "--kb", folder / "kb")
         after = seconds(theirs.encode, sample), ceiling(model)
         reference = 2 * len(sample) / (before[0] + after[0])
         yield (

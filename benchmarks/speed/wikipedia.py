@@ -27,7 +27,7 @@ def write_dump(export: Path, dump: Path) -> int:
 def measure(workshop: Workshop) -> Ratios:
     with workshop.scratch() as folder:
         pages = write_dump(workshop.data / "dumps/enwiki-206-pages.xml.bz2", dump := folder / "dump.xml.bz2")
-        ours = command("ingest", "wikipedia", dump, "--out", folder / "corpus")["seconds"]
+        ours = seconds(command, "ingest", "wikipedia", dump, "--out", folder / "corpus")
         line = [sys.executable, "-m", "wikiextractor.WikiExtractor", dump, "--links", "--quiet"]
         theirs = seconds(
             lambda: subprocess.run([*line, "--processes", str(os.cpu_count())], cwd=folder, check=True)

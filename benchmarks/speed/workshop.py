@@ -1,10 +1,8 @@
 """The data, corpora and knowledge bases that the groups share. Each is made on first use, and kept."""
 
-import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,8 +19,8 @@ from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.pipelines.joining import ENTITIES_PER_PART
 from kbexpand.sources.corpus import CORPUS, Corpus, entity_table, write_part
 from kbexpand.sources.files import read_records
-from kbexpand.store.store import KB, Store
 from recipes.knowledge_bases import Cache
+from rig.processes import PROGRAM
 
 Ratios = Iterator[tuple[str, float, float]]
 NEWS = ("msnbc", "aquaint", "ace2004")
@@ -34,14 +32,12 @@ def seconds(call: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - began
 
 
-def command(*arguments: object, precision: str = "") -> dict[str, float]:
-    """Run `kbexpand` under measure.py, and return its `seconds` and `peak_gb`."""
-    line = [sys.executable, Path(__file__).parents[1] / "measure.py", sys.executable, "-m", "kbexpand"]
+def command(*arguments: object, precision: str = "") -> None:
+    """Run `kbexpand` with this value of KBEXPAND_PRECISION."""
     environment = os.environ | {"KBEXPAND_PRECISION": precision}
-    done = subprocess.run([*line, *map(str, arguments)], env=environment, capture_output=True, text=True)
+    done = subprocess.run([*PROGRAM, *map(str, arguments)], env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return json.loads(done.stderr.splitlines()[-1])
 
 
 @dataclass(frozen=True)
@@ -76,34 +72,31 @@ class Workshop:
         return documents
 
     def corpus(self, name: str, entities: Callable[[], Iterable[Entity]]) -> Path:
-        if not CORPUS.holds(path := self.folder / name):
+        path = self.folder / name
+        if not CORPUS.holds(path):
             with whole_folder(path) as draft:
-                rest, count = iter(entities()), 0
+                rest = iter(entities())
+                count = 0
                 while part := list(islice(rest, ENTITIES_PER_PART)):
                     write_part(draft / "entities", count // ENTITIES_PER_PART, entity_table(part))
                     count += len(part)
                 CORPUS.write(draft, name="wiki", documents=0, entities=count)
         return path
 
-    def kb(self, name: str, corpus: Path, model: object = ENGLISH_BASE, precision: str = "") -> Path:
-        path = self.folder / name
-        if not KB.holds(path) or len(Store(path).snapshot()) < Corpus.open(corpus).entities:
-            figures = command("expand", corpus, "--kb", path, "--model", model, precision=precision)
-            print(f"expand {name}: {figures}", file=sys.stderr)
-        return path
-
-    def ingest(self, entities: Path, documents: Path, out: Path) -> dict[str, float]:
+    def ingest(self, entities: Path, documents: Path, out: Path) -> None:
         inputs = "--entities", entities, "--documents", documents
-        return command("ingest", "records", *inputs, "--out", out, "--source", "wiki")
+        command("ingest", "records", *inputs, "--out", out, "--source", "wiki")
 
     def wiki(self) -> Corpus:
-        if not CORPUS.holds(path := self.folder / "wiki"):
+        path = self.folder / "wiki"
+        if not CORPUS.holds(path):
             self.ingest(self.data / "wiki/entities.jsonl.zst", self.data / "wiki/documents", path)
         return Corpus.open(path)
 
     def tenth_of_wiki(self) -> tuple[Path, Path]:
         """The files of every tenth entity and every tenth page."""
-        if not (path := self.folder / "tenth").exists():
+        path = self.folder / "tenth"
+        if not path.exists():
             with whole_folder(path) as draft:
                 for kind, name in ((Entity, "entities.jsonl.zst"), (Document, "documents")):
                     records = islice(read_records(kind, [self.data / "wiki" / name]), 0, None, 10)
@@ -118,19 +111,14 @@ class Workshop:
         corpus = self.corpus(
             "news-corpus", lambda: (e for e in self.wiki().read_entities() if e.id in listed)
         )
-        return self.kb(f"news-{precision or 'default'}", corpus, precision=precision)
-
-    def wiki_kb(self) -> Path:
-        """All 590,007 entities with their counts. To save hours, it is made in int8 and has no sentences."""
-
-        def bare() -> Iterator[Entity]:
-            return (entity.model_copy(update={"sentences": []}) for entity in self.wiki().read_entities())
-
-        return self.kb("big", self.corpus("bare", bare), precision="int8")
+        path = self.folder / f"news-{precision or 'default'}"
+        command("expand", corpus, "--kb", path, "--model", ENGLISH_BASE, precision=precision)
+        return path
 
     def tiny_base(self) -> Path:
         """One random layer of width 64, on the English base's vocabulary."""
-        if not (path := self.folder / "tiny").exists():
+        path = self.folder / "tiny"
+        if not path.exists():
             import torch
             import transformers
 

@@ -1,34 +1,20 @@
-"""The files of serve_configs/ on two nodes: fresh answers from two replicas, and autoscaling."""
+"""Checks of a service on a cluster: fresh answers from two replicas, and autoscaling."""
 
 import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 
-from kbexpand import KnowledgeBase
-from rig.cluster import Cluster, cluster_of
+from rig.cluster import Cluster
 from rig.processes import wait_until
 from trials.ledger import linked
 
 QUICK = {"upscale_delay_s": 1, "downscale_delay_s": 3, "look_back_period_s": 2, "metrics_interval_s": 0.5}
 """In place of the files' delays."""
-
-
-def run(folder: Path, base: Path) -> Iterator[dict]:
-    KnowledgeBase.create(kb := folder / "kb", base)
-    with cluster_of(4) as cluster:
-        cluster.add_node(6, gpus=1)
-        with cluster.deployed("cluster", kb, **QUICK | {"max_replicas": 3}) as client:
-            yield register_then_link(cluster, client, 1000)
-            yield scaling(cluster, "Linker", lambda _: client.post("/link", json=LONG), 16)
-        with cluster.deployed("gpu-cluster", kb, **QUICK | {"max_replicas": 2}) as client:
-            yield {"file": "gpu-cluster.yaml, with no real GPU", **register_then_link(cluster, client, 20)}
-            yield scaling(cluster, "Registrar", lambda n: client.put(f"/entities/{n}", json={"name": n}), 40)
 
 
 LONG = {"documents": [{"text": "Pair7 is here. " * 40}]}
@@ -66,18 +52,22 @@ def scaling(
     while_up: Callable[[], object] = lambda: time.sleep(1),
 ) -> dict:
     """Load until a replica is added. One client then goes on, until it is taken away again."""
-    statuses, eased, done = Counter[int](), threading.Event(), threading.Event()
+    statuses: Counter[int] = Counter()
+    eased = threading.Event()
+    done = threading.Event()
 
     def load(client: int) -> None:
         while not (eased if client else done).wait(0.2 * eased.is_set()):
             statuses[request(f"Load{client}x{statuses.total()}").status_code] += 1
 
-    before, began = cluster.replicas(), time.monotonic()
+    before = cluster.replicas()
+    began = time.monotonic()
     with ThreadPoolExecutor(clients) as pool:
         loads = [pool.submit(load, client) for client in range(clients)]
         try:
             wait_until(lambda: cluster.replicas()[deployment] > before[deployment])
-            peak, up = cluster.replicas(), time.monotonic() - began
+            peak = cluster.replicas()
+            up = time.monotonic() - began
             while_up()
             eased.set()
             wait_until(lambda: cluster.replicas() == before)

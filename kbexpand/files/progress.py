@@ -102,4 +102,5 @@ class Lines(logging.Handler):
     """Writes the log above any bar, without the control characters that it may quote."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Write one line."""
         tqdm.write(harmless(self.format(record)), sys.stderr)

@@ -127,10 +127,12 @@ class S3Path:
 
     @property
     def name(self) -> str:
+        """The last part of its key."""
         return self.key.rpartition("/")[2]
 
     @property
     def bucket(self) -> str:
+        """The first part of its key."""
         return self.key.partition("/")[0]
 
     @property
@@ -144,16 +146,20 @@ class S3Path:
         return cache_root() / hashlib.sha256(self.key.encode()).hexdigest()[:20]
 
     def resolve(self) -> "S3Path":
+        """Return it as it is: S3 has no relative paths or links."""
         return self
 
     def with_name(self, name: str) -> "S3Path":
+        """Return the path of this name in the same folder."""
         return S3Path(self.key.removesuffix(self.name) + name)
 
     def is_file(self) -> bool:
+        """Return whether an object has just this key."""
         found = self._call(lambda client, where: client.head_object(**where), none_for=[HTTPStatus.NOT_FOUND])
         return found is not None
 
     def exists(self) -> bool:
+        """Return whether it is an object, or a folder of some."""
         return self.is_file() or bool(self.listing(most=1))
 
     def files(self) -> dict[str, float]:
@@ -202,6 +208,8 @@ class S3Path:
         self._call(send)
 
     def download(self, target: Path) -> None:
+        """Copy the object to a file on this machine."""
+
         def fetch(client: Any, where: dict[str, str]) -> None:
             with closing(client.get_object(**where)["Body"]) as body, target.open("wb") as file:
                 shutil.copyfileobj(body, file, _BUFFER)
@@ -209,9 +217,11 @@ class S3Path:
         self._call(fetch)
 
     def read_bytes(self) -> bytes:
+        """Return the object's content."""
         return self._call(lambda client, where: client.get_object(**where)["Body"].read())
 
     def write_bytes(self, content: bytes) -> None:
+        """Store an object with this content."""
         with self.open("wb") as file:
             file.write(content)
 

@@ -96,6 +96,7 @@ class ChunkWriter:
         )
 
     def __call__(self, chunk: Chunk) -> Tally:
+        """Store a chunk in one commit, and count what that did."""
         entities = chunk.read()
         for entity in entities:
             entity.id = self.stored_ids.of(entity.id)

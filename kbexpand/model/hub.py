@@ -13,12 +13,14 @@ _PINNED = {
 
 
 class Checkpoint(NamedTuple):
+    """A base's folder, or its name and revision on the hub."""
+
     name: str
     revision: str | None = None
 
     @classmethod
     def named(cls, given: str) -> "Checkpoint":
-        """From a folder, a hub name, or NAME@REVISION."""
+        """Return the checkpoint of a folder, a hub name, or NAME@REVISION."""
         if Path(given).exists():
             return cls(given)
         name, _, revision = given.partition("@")
@@ -29,7 +31,8 @@ class Checkpoint(NamedTuple):
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         if Path(self.name).is_dir():
-            return path if (path := Path(self.name, name)).is_file() else None
+            path = Path(self.name, name)
+            return path if path.is_file() else None
         try:
             return Path(hf_hub_download(self.name, name, revision=self.revision))
         except errors.RemoteEntryNotFoundError:

@@ -6,7 +6,7 @@ from kbexpand.model.adapter.model import AdapterModel
 from kbexpand.model.base import Model
 from kbexpand.model.config import Kind, Method, ModelConfig
 from kbexpand.model.paper.model import PaperModel
-from kbexpand.model.pretrained import load_base, with_own_modules
+from kbexpand.model.pretrained import load_base, with_sentence_modules
 from kbexpand.records.errors import InputError
 
 KINDS: dict[Kind, type[Model]] = {"adapter": AdapterModel, "paper": PaperModel}
@@ -15,7 +15,7 @@ KINDS: dict[Kind, type[Model]] = {"adapter": AdapterModel, "paper": PaperModel}
 def untrained_model(base: str, method: Method | None = None) -> Model:
     """Return a model on a pretrained base. On a sentence encoder, the default method already links."""
     shape, weights, tokenizer = load_base(base)
-    method, dense = with_own_modules(base, shape, method or Method())
+    method, dense = with_sentence_modules(base, shape, method or Method())
     sentences = 1 + method.sentences * (method.sentence_tokens + 1)
     longest = max(method.window_tokens, method.description_tokens, sentences)
     if longest > shape.positions:

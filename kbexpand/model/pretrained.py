@@ -23,7 +23,7 @@ _LAYER = {
 
 
 def load_base(name: str) -> tuple[Shape, dict[str, Tensor], Tokenizer]:
-    """The shape, `Transformer` weights and tokenizer of a BERT or RoBERTa on the hub or in a folder."""
+    """Return the shape, `Transformer` weights and tokenizer of a BERT or RoBERTa, on the hub or on disk."""
     import transformers  # Takes seconds, and only a new model needs it.
 
     transformers.logging.set_verbosity_error()
@@ -42,7 +42,8 @@ def load_base(name: str) -> tuple[Shape, dict[str, Tensor], Tokenizer]:
         model, report = transformers.AutoModel.from_pretrained(source, output_loading_info=True, **options)
         # transformers fills in what it does not find with random numbers.
         absent = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        if absent := sorted(key for key in absent if not key.startswith("pooler.")):
+        absent = sorted(key for key in absent if not key.startswith("pooler."))
+        if absent:
             raise ValueError(
                 f"{len(absent)} weights of a {config.model_type} are missing from it or have another shape, "
                 f"such as {absent[0]}."
@@ -56,8 +57,8 @@ def load_base(name: str) -> tuple[Shape, dict[str, Tensor], Tokenizer]:
     return shape, weights, tokenizer
 
 
-def with_own_modules(name: str, shape: Shape, method: Method) -> tuple[Method, dict[str, Tensor]]:
-    """`method` with a sentence encoder's own modules, and the weights of an encoder's `dense`.
+def with_sentence_modules(name: str, shape: Shape, method: Method) -> tuple[Method, dict[str, Tensor]]:
+    """Return `method` with a sentence encoder's modules, and the weights of an encoder's `dense`.
 
     A recipe that pools by [CLS], as the paper's does, trains its own encoder and takes none.
     """
@@ -87,15 +88,17 @@ def _loading(name: str, part: str = "") -> Iterator[None]:
         yield
     except Exception as error:  # Each library that reads these files has errors of its own.
         cause = (str(error).strip() or repr(error)).splitlines()[0]
-        pinned = f" Check that it has the revision {rev}." if (rev := Checkpoint.named(name).revision) else ""
+        revision = Checkpoint.named(name).revision
+        if revision and isinstance(error, OSError):
+            cause += f" Check that it has the revision {revision}."
         raise InputError(
-            f"cannot load the model {name!r}: {part}{cause}{pinned * isinstance(error, OSError)} "
+            f"cannot load the model {name!r}: {part}{cause} "
             f"Give a folder made by `kbexpand train`, or a hub name such as {ENGLISH_BASE}."
         ) from None
 
 
 def convert(config: Any, theirs: dict[str, Tensor]) -> tuple[Shape, dict[str, Tensor]]:
-    """A BERT-like state as a `Transformer`'s. Slots start out like words, with a [MASK] of zeros."""
+    """Return a BERT-like state as a `Transformer`'s. Slots start out like words, with a [MASK] of zeros."""
     unused_positions = 0 if config.model_type == "bert" else config.pad_token_id + 1
     ours = {
         "words.weight": theirs["embeddings.word_embeddings.weight"],

@@ -68,7 +68,8 @@ def catalogue_on_ray(
     """
     parent = beside.resolve().parent if is_cluster() else None
     with tempfile.TemporaryDirectory(prefix=".kbexpand-", dir=parent) as scratch, connected(workers or 0):
-        corpus, kb = Path(scratch, "catalogue"), Path(scratch, "kb")
+        corpus = Path(scratch, "catalogue")
+        kb = Path(scratch, "kb")
         ingest_entities(entities, corpus, workers)
         expand(corpus, kb, model, workers=workers, gpus=gpus)
         yield kb

@@ -81,12 +81,15 @@ class Replica:
             give_way()  # Only now, so that it starts as soon on a busy machine.
 
     async def handle(self, action: str, *arguments: Any) -> Reply:
+        """Answer a request."""
         return await self._replica(action, *arguments)
 
     async def staleness(self) -> list[bool]:
+        """Return, for each replica, whether its answers are stale."""
         return await self._replica.staleness()
 
     async def states(self) -> list[ReplicaState]:
+        """Return each replica's figures for the metrics."""
         return await self._replica.states()
 
     async def check_health(self) -> None:
@@ -128,6 +131,7 @@ class OnRay:
     """It takes what these replicas cannot."""
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
+        """Have one of the replicas answer a request."""
         refusal = "The replica stopped before it answered. Try again: repeating a write is safe."
         for _ in range(self.tries):
             call = self.replicas.handle.remote(action, *arguments)
@@ -144,9 +148,11 @@ class OnRay:
         return await self.reserve(action, *arguments) if self.reserve else problem(503, refusal)
 
     async def states(self) -> list[ReplicaState]:
+        """Return each replica's figures for the metrics."""
         return await self._ask_each("states")
 
     async def staleness(self) -> list[bool]:
+        """Return, for each replica, whether its answers are stale."""
         answers = await self._ask_each("staleness")
         return await self.reserve.staleness() if self.reserve and not answers else answers
 

@@ -25,6 +25,7 @@ class BackgroundUpkeep:
         self._whenever_due(lambda: clean_up(store), rest=_SECONDS_BETWEEN_CLEAN_UPS)
 
     def __call__(self, store: Store) -> None:
+        """Compact the smallest fragments now, and wake the other chores."""
         compact(store, levels=1)  # These few rows take no longer than the write did.
         for due in self._due:
             due.set()

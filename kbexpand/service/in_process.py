@@ -47,9 +47,11 @@ class InProcess:
             left.set()
 
     async def staleness(self) -> list[bool]:
+        """Return, for each replica, whether its answers are stale."""
         return [self._handlers.fresh.is_stale]
 
     async def states(self) -> list[ReplicaState]:
+        """Return each replica's figures for the metrics."""
         gauges = await asyncio.to_thread(self._handlers.fresh.gauges)
         return [(*self._names, gauges | {"replica_requests": self._requests})]
 
@@ -67,6 +69,7 @@ class Overflowing:
         self._in_progress = 0
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
+        """Pass a request on."""
         if self._in_progress >= LIGHT_AT_ONCE:
             return await self._reserve(action, *arguments)
         self._in_progress += 1
@@ -76,9 +79,11 @@ class Overflowing:
             self._in_progress -= 1
 
     async def staleness(self) -> list[bool]:
+        """Return, for each replica, whether its answers are stale."""
         return await self._light.staleness()
 
     async def states(self) -> list[ReplicaState]:
+        """Return each replica's figures for the metrics."""
         return await self._light.states()
 
 
@@ -90,12 +95,15 @@ class Switch:
         self.target: Backend | None = None
 
     async def __call__(self, action: str, *arguments: Any) -> Reply:
+        """Pass a request on."""
         return await (self.target or self._stand_in)(action, *arguments)
 
     async def staleness(self) -> list[bool]:
+        """Return, for each replica, whether its answers are stale."""
         return await (self.target or self._stand_in).staleness()
 
     async def states(self) -> list[ReplicaState]:
+        """Return each replica's figures for the metrics."""
         return await self.target.states() if self.target else []
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def load_array(path: Path) -> np.ndarray:
-    """Mapped from the disk."""
+    """Map a saved array from the disk."""
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
@@ -22,5 +22,5 @@ def save_joined(path: Path, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`range(first, first + length)` for each pair, joined."""
+    """Return `range(first, first + length)` for each pair, joined."""
     return np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -15,6 +15,8 @@ _BLOCK = 50_000
 
 @dataclass(frozen=True, eq=False)
 class GramIndex:
+    """Inverted lists of names by their terms, and each name's terms."""
+
     terms: np.ndarray
     """In order."""
     starts: np.ndarray
@@ -28,14 +30,18 @@ class GramIndex:
 
     @classmethod
     def build(cls, folded: pa.Array) -> "GramIndex":
-        blocks, sizes = [np.empty(0, np.uint64)], np.zeros(len(folded), np.uint16)
+        """Return the index of these folded names."""
+        blocks = [np.empty(0, np.uint64)]
+        sizes = np.zeros(len(folded), np.uint16)
         for start in range(0, len(folded), _BLOCK):
-            names, hashes = terms(some := folded[start : start + _BLOCK].to_pylist())
+            some = folded[start : start + _BLOCK].to_pylist()
+            names, hashes = terms(some)
             sizes[start : start + _BLOCK] = np.bincount(names, minlength=len(some))
             blocks.append(hashes.astype(np.uint64) << 32 | (names + start).astype(np.uint64))
         pairs = np.concatenate(blocks)
         del blocks
-        held, held_starts = (pairs >> 32).astype(np.uint32), np.cumsum(sizes, dtype=np.int64) - sizes
+        held = (pairs >> 32).astype(np.uint32)
+        held_starts = np.cumsum(sizes, dtype=np.int64) - sizes
         pairs.sort()
         names, hashes = pairs.view("<u4").reshape(-1, 2).T
         firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
@@ -44,18 +50,21 @@ class GramIndex:
 
     @classmethod
     def load(cls, folder: Path) -> "GramIndex":
+        """Map a saved index."""
         return cls(*(load_array(folder / f"{name}.npy") for name in _FILES))
 
     def save(self, folder: Path) -> None:
+        """Write it into a shard's folder."""
         for name, array in zip(_FILES, vars(self).values(), strict=True):
             np.save(folder / f"{name}.npy", array)
 
     def terms_of(self, names: np.ndarray) -> np.ndarray:
-        """Those of one name after another."""
+        """Return the terms of one name after another."""
         return self.held[ranges(self.held_starts[names], self.sizes[names].astype(np.int64))]
 
     def lists(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each term's names begin in `postings`, and how many they are."""
+        """Return where each term's names begin in `postings`, and how many they are."""
         at = self.terms.searchsorted(hashes)
         is_held = self.terms.take(at, mode="clip") == hashes if len(self.terms) else False
-        return (firsts := self.starts[at]), self.starts[at + is_held] - firsts
+        firsts = self.starts[at]
+        return firsts, self.starts[at + is_held] - firsts

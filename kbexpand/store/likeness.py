@@ -16,7 +16,8 @@ from kbexpand.text.grams import terms
 
 POSTINGS = 40_000
 """A query reads its rarest terms' lists up to this many names, so its cost does not grow with the index."""
-_WEIGHT, _FEW_POSTINGS = 0.8, 2_000
+_WEIGHT = 0.8
+_FEW_POSTINGS = 2_000
 """Past a few, it also stops at this share of its terms' weight. The commonest terms are most of the work."""
 _QUERIES = 64
 _SPARSE = 30
@@ -26,7 +27,7 @@ _MOST_NAMES = 256
 
 
 def rarity(view: View, hashes: np.ndarray) -> np.ndarray:
-    """The inverse document frequency of each term among the names, from about 0 to 1."""
+    """Return the inverse document frequency of each term among the names, from about 0 to 1."""
     return _rarity(view, term_counts(view, hashes))
 
 
@@ -46,34 +47,35 @@ def _rarity(view: View, frequencies: np.ndarray) -> np.ndarray:
 def spelt_like(
     view: View, texts: Sequence[str], count: int, most: int | None = None, limits: Sequence[int] = ()
 ) -> list[list[Address]]:
-    """For each text, `most` entities of the `count` names that share its rarest terms, best first.
+    """Return, for each text, `most` entities of the `count` names that share its rarest terms, best first.
 
-    `limits` gives each text its own `POSTINGS`.
+    `limits` gives each text a limit in place of `POSTINGS`.
     """
-    found, postings = np.full((len(texts), count), -1), np.array(limits or [POSTINGS] * len(texts))
-    for at in range(0, len(texts), _QUERIES):
-        some = slice(at, at + _QUERIES)
-        for row, names in zip(
-            found[some], _spelt_like(view, texts[some], postings[some], count), strict=True
-        ):
-            row[: len(names)] = names
+    found = np.full((len(texts), count), -1)
+    postings = np.array(limits or [POSTINGS] * len(texts))
+    for start in range(0, len(texts), _QUERIES):
+        some = slice(start, start + _QUERIES)
+        for row, names in enumerate(_spelt_like(view, texts[some], postings[some], count), start):
+            found[row, : len(names)] = names
     return _entities_of(view, found, most)
 
 
 def _spelt_like(view: View, texts: Sequence[str], limits: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """A name scores the weight of the terms that it shares with a text, over the root of its size."""
     vocabulary, frequencies, queries = _rarest_terms(view, texts, limits)
-    numbers, firsts = np.fromiter(view.parts, int), _first_names(view)
-    postings, names = _postings(view, firsts, vocabulary, frequencies)
+    part_numbers = np.fromiter(view.parts, int)
+    firsts = _first_names(view)
+    postings, column_names = _postings(view, firsts, vocabulary, frequencies)
     found = queries[:, np.tile(np.arange(len(vocabulary)), len(view.parts))] @ postings
     for first, last in pairwise(found.indptr.tolist()):
-        values, columns = found.data[first:last], found.indices[first:last]
-        least = np.partition(values, -count)[-count] if len(values) > count else 0
-        best = np.flatnonzero(values >= least if least else values > 0)
-        own = columns[best] if names is None else names[columns[best]]
-        own = own[np.lexsort((own, -values[best]))[:count]]
-        parts = firsts.searchsorted(own, "right") - 1
-        yield numbers[parts] << 32 | own - firsts[parts]
+        scores = found.data[first:last]
+        least = np.partition(scores, -count)[-count] if len(scores) > count else 0
+        best = np.flatnonzero(scores >= least if least else scores > 0)
+        columns = found.indices[first:last][best]
+        names = columns if column_names is None else column_names[columns]
+        names = names[np.lexsort((names, -scores[best]))[:count]]
+        parts = firsts.searchsorted(names, "right") - 1
+        yield part_numbers[parts] << 32 | names - firsts[parts]
 
 
 def _first_names(view: View) -> np.ndarray:
@@ -92,13 +94,16 @@ def _postings(
     # Of a list that alone is past the limit, each part gives its share.
     lengths = np.maximum(frequencies, POSTINGS)
     for first, part in zip(firsts[:-1].tolist(), view.parts.values(), strict=True):
-        starts, counts = (grams := part.shard.name_table.grams).lists(hashes)
-        own = grams.postings.take(ranges(starts, counts := -(-counts * POSTINGS // lengths)))
-        weights = 1 / np.sqrt(grams.sizes.take(own), dtype=np.float32)
+        grams = part.shard.name_table.grams
+        starts, counts = grams.lists(hashes)
+        counts = -(-counts * POSTINGS // lengths)  # It is rounded up.
+        listed = grams.postings.take(ranges(starts, counts))
+        weights = 1 / np.sqrt(grams.sizes.take(listed), dtype=np.float32)
         if part.searched_names.selector is not None:
-            weights *= part.searched_names.mask.take(own)
-        pieces.append((counts, own + first, weights))
-    (counts, columns, weights), names = map(np.concatenate, zip(*pieces, strict=True)), None
+            weights *= part.searched_names.mask.take(listed)
+        pieces.append((counts, listed + first, weights))
+    counts, columns, weights = map(np.concatenate, zip(*pieces, strict=True))
+    names = None
     if _SPARSE * len(columns) < firsts[-1]:
         names, columns = np.unique(columns, return_inverse=True)
     # With wider numbers in either array, SciPy would widen both.
@@ -113,8 +118,11 @@ def _rarest_terms(
     owners, hashes = terms([" ".join(fold(text)) for text in texts])
     frequencies = term_counts(view, hashes)
     order = np.lexsort((frequencies, owners))
-    owners, hashes, frequencies = owners[order], hashes[order], frequencies[order]
-    weights, before = _rarity(view, frequencies) ** 2 * (frequencies > 0), _before(frequencies, owners)
+    owners = owners[order]
+    hashes = hashes[order]
+    frequencies = frequencies[order]
+    weights = _rarity(view, frequencies) ** 2 * (frequencies > 0)
+    before = _before(frequencies, owners)
     is_slight = _before(weights, owners) > _WEIGHT * np.bincount(owners, weights)[owners]
     limits = np.where(is_slight, limits[owners].clip(max=_FEW_POSTINGS), limits[owners])
     # A list that alone exceeds the limit is read only by a query that has nothing rarer.
@@ -134,7 +142,7 @@ def _before(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
 def nearest_names(
     view: View, queries: np.ndarray, count: int, most: int | None = None
 ) -> list[list[Address]]:
-    """For each of [queries, width], `most` entities of the `count` names nearest in meaning, best first."""
+    """Return, for each of [queries, width], `most` entities of the `count` nearest names, best first."""
     indexes = {n: (p.shard.name_table.embeddings.index, p.searched_names) for n, p in view.parts.items()}
     return _entities_of(view, search_parts(indexes, queries, count), most)
 
@@ -142,13 +150,13 @@ def nearest_names(
 def _entities_of(view: View, names: np.ndarray, most: int | None) -> list[list[Address]]:
     """`names` is [queries, n], each as `part << 32 | name`, or -1."""
     for number, part in view.parts.items():
-        own = names >> 32 == number
-        names[own] = number << 32 | part.shard.name_table.rows_of(names[own] & 0xFFFFFFFF)
-    return [distinct_addresses(own, most) for own in names.tolist()]
+        in_part = names >> 32 == number
+        names[in_part] = number << 32 | part.shard.name_table.rows_of(names[in_part] & 0xFFFFFFFF)
+    return [distinct_addresses(rows, most) for rows in names.tolist()]
 
 
 class Names(NamedTuple):
-    """Those of several entities, one entity after another. Each entity's own name is its first."""
+    """Those of several entities, one entity after another. An entity's main name comes before its aliases."""
 
     counts: np.ndarray
     texts: pa.RecordBatch
@@ -159,14 +167,17 @@ class Names(NamedTuple):
 
 
 def names_at(view: View, addresses: Sequence[Address]) -> Names:
-    """`addresses` are in order, and there is at least one."""
-    parts, rows = np.fromiter(chain.from_iterable(addresses), int).reshape(-1, 2).T
-    texts, arrays = [], []
+    """Return the names of these entities. `addresses` are in order, and there is at least one."""
+    parts, all_rows = np.fromiter(chain.from_iterable(addresses), int).reshape(-1, 2).T
+    texts = []
+    arrays = []
     for number in dict.fromkeys(parts.tolist()):
-        table, own = view.parts[number].shard.name_table, rows[parts == number]
-        counts = (table.starts[own + 1] - table.starts[own]).clip(max=_MOST_NAMES)
-        texts.append(table.texts.take(wanted := ranges(table.starts[own], counts)))
-        grams, codes = table.grams, table.embeddings.codes.take(wanted, axis=0)
-        arrays.append((counts, codes, grams.sizes[wanted], grams.terms_of(wanted)))
+        table = view.parts[number].shard.name_table
+        rows = all_rows[parts == number]
+        counts = (table.starts[rows + 1] - table.starts[rows]).clip(max=_MOST_NAMES)
+        wanted = ranges(table.starts[rows], counts)
+        texts.append(table.texts.take(wanted))
+        codes = table.embeddings.codes.take(wanted, axis=0)
+        arrays.append((counts, codes, table.grams.sizes[wanted], table.grams.terms_of(wanted)))
     counts, *others = map(np.concatenate, zip(*arrays, strict=True))
     return Names(counts, pa.concat_batches(texts), *others)

@@ -20,21 +20,26 @@ _FEWEST_QUANTISED = 2**15
 
 @dataclass(frozen=True, eq=False)
 class NameEmbeddings:
+    """The embeddings of a shard's names, and their index."""
+
     codes: np.ndarray
     """[names, width] in bytes. Those that the table does not keep are zeros."""
     index: VectorIndex
 
     @classmethod
     def build(cls, codes: np.ndarray) -> "NameEmbeddings":
+        """Return these codes with an exact index."""
         return cls(codes, ExactIndex.build(Embeddings("names", codes, unit)))
 
     @classmethod
     def load(cls, folder: Path) -> "NameEmbeddings":
+        """Map the saved codes and their index."""
         codes = load_array(folder / "name-codes.npy")
         return cls(codes, load_index(folder, Embeddings("names", codes, unit)))
 
     @staticmethod
     def write(folder: Path, pieces: Sequence[np.ndarray], quantise: bool) -> None:
+        """Save these codes end to end, with their index."""
         embeddings = Embeddings("names", save_joined(folder / "name-codes.npy", pieces), unit)
         if quantise and len(embeddings) >= _FEWEST_QUANTISED:
             QuantisedIndex.write(folder, embeddings)
@@ -44,17 +49,21 @@ class NameEmbeddings:
 
 @dataclass(eq=False)
 class NameTable:
+    """A shard's names, numbered in the order of its rows."""
+
     texts: pa.RecordBatch
     starts: np.ndarray
-    """The names of row `n` are those from `starts[n]` to `starts[n + 1]`. Its own name is the first."""
+    """The names of row `n` are those from `starts[n]` to `starts[n + 1]`. Its aliases come last."""
     grams: GramIndex
     embeddings: NameEmbeddings
-    """`late_embeddings` replaces these where the table lacks some."""
+    """A migration replaces these where the table lacks some."""
 
     @classmethod
     def build(cls, rows: Sequence[Row], width: int) -> "NameTable":
-        own = [names_of(row.entity) if row.entity else [] for row in rows]
-        names, starts = [name for names in own for name in names], np.cumsum([0, *map(len, own)])
+        """Return the table of these rows' names."""
+        by_row = [names_of(row.entity) if row.entity else [] for row in rows]
+        names = [name for of_row in by_row for name in of_row]
+        starts = np.cumsum([0, *map(len, by_row)])
         texts = pa.record_batch([names, [" ".join(fold(name)) for name in names]], _TEXTS)
         codes = np.zeros((len(names), width), np.int8)
         for row, start, end in zip(rows, starts, starts[1:], strict=False):
@@ -64,11 +73,13 @@ class NameTable:
 
     @classmethod
     def load(cls, folder: Path) -> "NameTable":
+        """Map a saved table."""
         texts = pa.ipc.open_file(pa.memory_map(str(folder / "names.arrow"))).get_batch(0)
         starts = load_array(folder / "name-starts.npy")
         return cls(texts, starts, GramIndex.load(folder), NameEmbeddings.load(folder))
 
     def save(self, folder: Path) -> None:
+        """Write it into a shard's folder."""
         _save(folder, self.texts, self.starts, self.grams)
         NameEmbeddings.write(folder, [self.embeddings.codes], quantise=False)
 
@@ -82,9 +93,11 @@ class NameTable:
         NameEmbeddings.write(folder, codes, quantise=True)
 
     def of_rows(self, rows: slice) -> slice:
+        """Return the numbers of these rows' names."""
         return slice(int(self.starts[rows.start]), int(self.starts[rows.stop]))
 
     def rows_of(self, names: np.ndarray) -> np.ndarray:
+        """Return the row of each of these names."""
         return self.starts.searchsorted(names, "right") - 1
 
 

@@ -51,7 +51,8 @@ def _facts(row: Row) -> dict[str, object]:
         facts.update(name=row.label.surface, redirect=row.label.entity)
         extras = row.label.model_dump_json(exclude={"label", "entity", "also"}, exclude_defaults=True)
         facts["extras"] = None if extras == "{}" else extras
-    if (entity := row.entity) is not None:
+    entity = row.entity
+    if entity is not None:
         facts.update(
             name=entity.name,
             links=surface_counts(entity).total() if entity.counts else None,
@@ -72,6 +73,7 @@ def _facts(row: Row) -> dict[str, object]:
 
 
 def is_described(entity: Entity) -> bool:
+    """Return whether the description encoder reads more of an entity than its name."""
     return bool(entity.description.strip() or entity.attributes)
 
 
@@ -88,16 +90,20 @@ def _named(row: Row) -> Entity | None:
 
 
 def entity_embeddings(vectors: np.ndarray) -> Embeddings:
+    """Return a shard's vectors as its index of entities reads them."""
     return Embeddings("entities", vectors, combine)
 
 
 def save_facts(facts: pa.RecordBatch, folder: Path) -> None:
+    """Write the facts into a shard's folder."""
     with pa.ipc.new_file(str(folder / "facts.arrow"), FACTS) as writer:
         writer.write(facts)
 
 
 @dataclass(frozen=True, eq=False)
 class Shard:
+    """The facts, vectors and indexes of some rows."""
+
     facts: pa.RecordBatch
     ids: np.ndarray
     attributes: np.ndarray
@@ -111,6 +117,7 @@ class Shard:
 
     @classmethod
     def build(cls, rows: Sequence[Row], width: int) -> "Shard":
+        """Return the shard of these rows, in memory."""
         rows = [row.with_labels() for row in rows]
         vectors = np.zeros((len(rows), 2, width), np.float16)
         for pair, row in zip(vectors, rows, strict=True):
@@ -137,6 +144,8 @@ class Shard:
 
     @classmethod
     def load(cls, folder: Path) -> "Shard":
+        """Map a saved shard."""
+        vectors = load_array(folder / "vectors.npy")
         return cls(
             pa.ipc.open_file(pa.memory_map(str(folder / "facts.arrow"))).get_batch(0),
             load_array(folder / "ids.npy"),
@@ -144,11 +153,12 @@ class Shard:
             NameIndex.load(folder / "names.marisa"),
             NameTable.load(folder),
             WordIndex.load(folder),
-            vectors := load_array(folder / "vectors.npy"),
+            vectors,
             load_index(folder, entity_embeddings(vectors)),
         )
 
     def save(self, folder: Path) -> None:
+        """Write it as a folder that appears whole."""
         assert isinstance(self.index, ExactIndex), "a merged shard is written index by index"
         with sealed_folder(folder) as draft:
             save_facts(self.facts, draft)
@@ -168,6 +178,7 @@ class Shard:
 
     @cached_property
     def labels(self) -> LabelIndex:
+        """The index of its labels."""
         return LabelIndex(self.facts, self.marks)
 
     @cached_property
@@ -182,22 +193,24 @@ class Shard:
 
     @cached_property
     def has_places(self) -> bool:
+        """Whether any of its rows is a place."""
         return bool(self.facts["is_place"].true_count)
 
     def find(self, ids: Sequence[str], hashes: np.ndarray) -> list[tuple[str, int]]:
-        """Those of `ids` that this shard holds, each with its row."""
+        """Return those of `ids` that this shard holds, each with its row."""
         hits, rows = look_up(self.ids, hashes)
         held = self.facts["id"].take(rows).to_pylist() if len(rows) else ()
         found = zip(held, hits.tolist(), rows.tolist(), strict=True)
         return [(id_, row) for id_, hit, row in found if id_ == ids[hit]]
 
     def with_attribute(self, name: str, values: JsonValue) -> np.ndarray:
-        """Which rows have this value, or one of this list."""
+        """Return which rows have this value, or one of this list."""
         marked = np.zeros(len(self.facts), bool)
         hashes = np.array([hash64(text) for text in attribute_texts(name, values)], np.int64)
         marked[look_up(self.attributes, hashes)[1]] = True
         return marked
 
     def with_fact(self, name: str, values: Sequence[str | bool]) -> np.ndarray:
+        """Return which rows have one of these values of a fact."""
         wanted = pa.array(values, FACTS.field(name).type)
         return pc.is_in(self.facts[name], wanted).to_numpy(zero_copy_only=False)

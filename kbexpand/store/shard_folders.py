@@ -166,6 +166,7 @@ class S3ShardFolders(ShardFolders):
         return self._remote / f"{folder.relative_to(self.root)}.tar"
 
     def merged(self, fresh: bool = False) -> frozenset[Path]:
+        """List the merged shards, unless that was done a few seconds ago."""
         if fresh or time.time() > self._listed_at + _SECONDS_BETWEEN_LISTINGS:
             archives = (self._remote / _MERGED).files()
             self._merged = frozenset(self.merged_root / name.removesuffix(".tar") for name in archives)
@@ -173,6 +174,7 @@ class S3ShardFolders(ShardFolders):
         return self._merged
 
     def fetch(self, folder: Path) -> None:
+        """Unpack a shard into this machine's cache, if S3 has a whole one."""
         if not folder.exists():
             with suppress(tarfile.TarError, FileNotFoundError):
                 self._download(self._object(folder), folder)
@@ -189,6 +191,7 @@ class S3ShardFolders(ShardFolders):
                 raise tarfile.ReadError(str(archive))
 
     def share(self, folder: Path) -> None:
+        """Upload a shard from the cache."""
         with (
             self._object(folder).open("wb") as file,
             tarfile.TarFile(None, "w", file, copybufsize=2**22) as tar,
@@ -197,6 +200,7 @@ class S3ShardFolders(ShardFolders):
         self._listed_at = 0
 
     def is_damaged(self, folder: Path) -> bool:
+        """Return whether the object or this machine's copy is damaged."""
         self.root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.root.parent) as scratch, suppress(FileNotFoundError):
             try:
@@ -206,15 +210,18 @@ class S3ShardFolders(ShardFolders):
         return super().is_damaged(folder)
 
     def remove(self, folders: Iterable[Path]) -> None:
+        """Remove both the objects and this machine's copies."""
         for folder in folders:
             self._object(folder).unlink()
             super().remove([folder])
 
     def older_than(self, seconds: float) -> set[Path]:
+        """Return the shards whose objects are of this age."""
         files = self._remote.files().items()
         return {self.root / name.removesuffix(".tar") for name, at in files if at < time.time() - seconds}
 
     def evict(self, used: Collection[Path]) -> None:
+        """Drop from the cache the shards that are old and no longer used."""
         self._cache.remove(self._cache.older_than(_SECONDS_UNUSED_IN_CACHE).difference(used))
 
 

@@ -29,7 +29,9 @@ _SPARE = 60
 """Beyond those asked for, this many more of the best by their codes are scored again from their vectors."""
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
-_BLOCK, _DECODED, _RESCORED = 20_000, 2**15, 512
+_BLOCK = 20_000
+_DECODED = 2**15
+_RESCORED = 512
 """Rows that are read at once: to build an index, to scan one, and to score them again."""
 
 Hits = tuple[np.ndarray, np.ndarray]
@@ -52,7 +54,7 @@ class Embeddings:
         return self.decode(self.stored[rows])
 
     def blocks(self, step: int = 1) -> Iterator[np.ndarray]:
-        """Every `step`th of them."""
+        """Yield every `step`th of them, a block at a time."""
         return (self[at : at + _BLOCK * step : step] for at in range(0, len(self), _BLOCK * step))
 
 
@@ -60,17 +62,22 @@ class Allowed:
     """The rows that a search may return."""
 
     def __init__(self, mask: np.ndarray) -> None:
-        self.mask, self.count = mask, int(np.count_nonzero(mask))
+        self.mask = mask
+        self.count = int(np.count_nonzero(mask))
         self._bitmap = np.packbits(mask, bitorder="little")  # The selector does not own it.
         self.selector = None if self.count == len(mask) else faiss.IDSelectorBitmap(self._bitmap)
 
 
 class ExactIndex:
+    """Every row in half precision, all of which a search scans."""
+
     def __init__(self, index: faiss.Index, label: str) -> None:
-        self._index, self._label = index, label
+        self._index = index
+        self._label = label
 
     @classmethod
     def build(cls, embeddings: Embeddings) -> "ExactIndex":
+        """Return the index of these embeddings."""
         kind = faiss.ScalarQuantizer.QT_fp16
         index = faiss.IndexScalarQuantizer(embeddings.stored.shape[-1], kind, faiss.METRIC_INNER_PRODUCT)
         for block in embeddings.blocks():
@@ -79,19 +86,24 @@ class ExactIndex:
 
     @classmethod
     def load(cls, folder: Path, label: str) -> "ExactIndex":
+        """Map a saved index."""
         return cls(faiss.read_index(str(folder / f"{label}.faiss"), faiss.IO_FLAG_MMAP_IFC), label)
 
     def save(self, folder: Path) -> None:
+        """Write it into a shard's folder."""
         faiss.write_index(self._index, str(folder / f"{self._label}.faiss"))
 
     def search(self, queries: np.ndarray, count: int, allowed: Allowed) -> Iterator[Hits]:
+        """Yield hits, among which are the `count` best for each query."""
         if len(queries) < _QUERIES_WORTH_DECODING:
             yield self._index.search(queries, count, params=faiss.SearchParameters(sel=allowed.selector))
             return
         for start in range(0, self._index.ntotal, _DECODED):
             mask = allowed.mask[start : start + _DECODED]
-            rows, numbers = self._index.reconstruct_n(start, len(mask)), start + np.flatnonzero(mask)
-            if most := min(count, len(numbers)):
+            numbers = start + np.flatnonzero(mask)
+            most = min(count, len(numbers))
+            if most:
+                rows = self._index.reconstruct_n(start, len(mask))
                 kept = rows if mask.all() else rows[mask]
                 scores, best = faiss.knn(queries, kept, most, faiss.METRIC_INNER_PRODUCT)
                 yield scores, numbers[best]
@@ -126,15 +138,17 @@ class QuantisedIndex:
     """
 
     def __init__(self, folder: Path, embeddings: Embeddings) -> None:
-        self._folder, self._embeddings = folder, embeddings
+        self._folder = folder
+        self._embeddings = embeddings
         self._cone = _Cone(np.load(folder / f"{embeddings.label}-cone.npy"))
-        self._file = np.memmap(
-            _lists_file(folder, embeddings), mode="r"
-        )  # This outlasts the folder's removal.
+        # A mapping outlasts the folder's removal.
+        self._file = np.memmap(_lists_file(folder, embeddings), mode="r")
 
     @classmethod
     def write(cls, folder: Path, embeddings: Embeddings) -> None:
-        rows, width = len(embeddings), embeddings.stored.shape[-1]
+        """Train an index of these embeddings, and save it."""
+        rows = len(embeddings)
+        width = embeddings.stored.shape[-1]
         lists = max(1, min(round(_LISTS * math.sqrt(rows)), rows // 40))
         parts = width if width % 2 else width // 2
         index = faiss.index_factory(width, f"IVF{lists},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
@@ -142,7 +156,8 @@ class QuantisedIndex:
         moments = np.array([first.mean(axis=0), first.var(axis=0)])
         np.save(folder / f"{embeddings.label}-cone.npy", moments)
         cone = _Cone(moments)
-        _train(index, np.concatenate(list(map(cone.rows, embeddings.blocks(max(1, rows // (40 * lists)))))))
+        sample = embeddings.blocks(step=max(1, rows // (40 * lists)))
+        _train(index, np.concatenate([cone.rows(block) for block in sample]))
         for block in embeddings.blocks():
             index.add(cone.rows(block))
         faiss.write_index(index, str(_lists_file(folder, embeddings)))
@@ -155,29 +170,30 @@ class QuantisedIndex:
             raise Damaged(f"the shard {self._folder} is damaged. Run `kbexpand repair`.") from None
 
     def search(self, queries: np.ndarray, count: int, allowed: Allowed, share: float) -> Iterator[Hits]:
-        """The scores are rough. `share` is its part of all the quantised rows, and so of the work."""
+        """Yield hits with rough scores. `share` is its part of all the quantised rows, and so of the work."""
         if allowed.count <= _FEW:
             rows = np.flatnonzero(allowed.mask)
             yield queries @ self._embeddings[rows].T, rows
             return
         # The fewer rows a filter leaves, the more lists it takes to meet as many.
-        reach = share * _PROBED * min(len(allowed.mask), _LIST_ROWS * self._index.nlist)
-        probed = max(1, int(reach / allowed.count))
+        wanted_rows = share * _PROBED * min(len(allowed.mask), _LIST_ROWS * self._index.nlist)
+        probed = max(1, int(wanted_rows / allowed.count))
         settings = faiss.SearchParametersIVF(sel=allowed.selector, nprobe=min(probed, self._index.nlist))
         most = count + int(share * _SPARE)
         scores, rows = self._index.search(self._cone.queries(queries), most, params=settings)
         yield np.where(rows < 0, -np.inf, scores + queries @ self._cone.mean[:, None]), rows
 
     def scores(self, queries: np.ndarray, asked: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The exact product of each of `rows` with the query whose number is beside it in `asked`."""
-        blocks = (slice(at, at + _RESCORED) for at in range(0, max(1, len(rows)), _RESCORED))
-        return np.concatenate([np.vecdot(self._embeddings[rows[own]], queries[asked[own]]) for own in blocks])
+        """Return the exact product of each of `rows` with the query whose number is beside it in `asked`."""
+        blocks = (slice(start, start + _RESCORED) for start in range(0, max(1, len(rows)), _RESCORED))
+        return np.concatenate([np.vecdot(self._embeddings[rows[at]], queries[asked[at]]) for at in blocks])
 
 
 VectorIndex = ExactIndex | QuantisedIndex
 
 
 def load_index(folder: Path, embeddings: Embeddings) -> VectorIndex:
+    """Return the index of these embeddings that a shard has saved."""
     if _lists_file(folder, embeddings).exists():
         return QuantisedIndex(folder, embeddings)
     return ExactIndex.load(folder, embeddings.label)
@@ -200,11 +216,14 @@ def _lists_file(folder: Path, embeddings: Embeddings) -> Path:
 def search_parts(
     indexes: Mapping[int, tuple[VectorIndex, Allowed]], queries: np.ndarray, count: int
 ) -> np.ndarray:
-    """[queries, count]: the best rows of all these indexes, each as `number << 32 | row`, and then -1."""
+    """Return [queries, count]: the best rows of all these indexes, as `number << 32 | row`, and then -1."""
     if not len(queries):
         return np.empty((0, count), np.int64)
-    best, quantised = faiss.ResultHeap(len(queries), count, keep_max=True), {}
-    for number, (index, allowed) in ((n, own) for n, own in indexes.items() if own[1].count):
+    best = faiss.ResultHeap(len(queries), count, keep_max=True)
+    quantised = {}
+    for number, (index, allowed) in indexes.items():
+        if not allowed.count:
+            continue
         if isinstance(index, QuantisedIndex):
             quantised[number] = index, allowed
         else:
@@ -216,8 +235,8 @@ def search_parts(
             _add(rough, number, index.search(queries, count, allowed, allowed.count / total))
         rough.finalize()
         for number, (index, _) in quantised.items():
-            own = np.nonzero(number == rough.I >> 32)
-            rough.D[own] = index.scores(queries, own[0], rough.I[own] & 0xFFFFFFFF)
+            hits = np.nonzero(number == rough.I >> 32)
+            rough.D[hits] = index.scores(queries, hits[0], rough.I[hits] & 0xFFFFFFFF)
         best.add_result(rough.D, rough.I)
     best.finalize()
     return best.I

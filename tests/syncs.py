@@ -3,24 +3,14 @@
 import re
 import subprocess
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
 import psutil
 
-from kbexpand import KnowledgeBase
-from rig.serving import Service
-
 _DELAY = 0.1
 """Each sync is held back this long, so that one which nothing waits for ends after the acknowledgement."""
 _CALL = re.compile(r"([\d.]+) (\w+)\((.*)\) += 0.* <([\d.]+)>")
-
-
-def run(folder: Path, base: Path) -> Iterator[dict]:
-    KnowledgeBase.create(kb := folder / "kb", base)
-    with Service(kb) as service:
-        yield {"calls": trace(service.client, service.replica("Registrar"), kb, folder)}
 
 
 def trace(client: httpx.Client, registrar: psutil.Process, kb: Path, scratch: Path) -> list[str]:
