@@ -101,8 +101,9 @@ def by_member(entities):
     return {member: entity for entity in entities for member in entity.members}
 
 
-def test_objects_form_groups_by_the_papers_key(ray_node, tmp_path):
-    summary = ingest_osm([write(tmp_path / "towns.osm.pbf", TOWNS)] * 2, tmp_path / "corpus", workers=2)
+@pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.slow)])
+def test_objects_form_groups_by_the_papers_key(tmp_path, workers):
+    summary = ingest_osm([write(tmp_path / "towns.osm.pbf", TOWNS)] * 2, tmp_path / "corpus", workers=workers)
     faults = {name: summary[name] for name in ("incomplete_ways", "broken_polygons", "unlocated_objects")}
     assert faults == {"incomplete_ways": 4, "broken_polygons": 2, "unlocated_objects": 2}
     found = by_member(Corpus.open(tmp_path / "corpus").read_entities())

@@ -158,14 +158,14 @@ def test_matching_one_table_against_another(reader):
     assert re.search(r'\n"GOLDEN WOK".*"4","b2".*\n"Bean Counter".*"5","",', Path("joined.csv").read_text())
 
 
-def test_importing_public_catalogues(reader, dump, extract, ray_node):
+def test_importing_public_catalogues(reader, dump, extract):
     output = reader.follow("docs/sources.md", "Wikipedia", "Ontologies", "OpenStreetMap")
     assert "[Mercury → Mercury (planet)" in output
     assert "SYMP:0000006" in output
     assert output.count('"Point"') == 2
 
 
-def test_the_places_guide(reader, extract, ray_node):
+def test_the_places_guide(reader, extract):
     reader.follow("docs/places.md")
     assert "[7.42,43.73]" in Path("trip.geojson").read_text()
 

@@ -44,6 +44,8 @@ def test_the_client_raises_what_went_wrong(served):
     for error, call in (
         (KeyError, lambda: client.delete("absent")),
         (InputError, lambda: client.merge("Sun", into="Sun")),
+        (TypeError, lambda: client.call("search", q="Sun", limt=3)),
+        (InputError, lambda: client.link({"text": "Sun"})),
         (InputError, lambda: client.link([{"text": ""}], topk=3)),
         (PermissionError, lambda: Client(address, "wrong").delete("Sun")),
         (OSError, lambda: Client(f"{address}/wrong").get("Sun")),

@@ -51,7 +51,7 @@ def evaluate(
         errors: Write each error to this file, as JSON Lines.
         report: Write a web page with plots and the worst errors.
         compare: Compare the trained rows alone, each encoder, both, and the prior.
-        baselines: Compare with exact names, and with the cosine of names.
+        baselines: Compare the figures for places with those of two simple linkers.
     """
     from kbexpand.evaluation.report import is_report, report_page
 
