@@ -162,6 +162,8 @@ def test_info_and_verify_describe_a_knowledge_base(run, sample_path, sample_kb):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
+        ("", "the command is missing"),
+        ("ingest", "the command is missing"),
         ("rollback --version 1 --kb kb", "--version"),
         ("link good.jsonl --kb kb --workers 1.5", "--workers: give a whole number"),
         ("serve --kb kb --max-items 0", "greater than 0"),

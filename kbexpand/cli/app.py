@@ -35,6 +35,8 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., int | None], BoundArg
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise InputError(f"{str(error).rstrip('.')}. Add --help to see what the command takes.") from None
+    if command.__name__ == "help_print" and not {"-h", "--help"} & {*arguments}:
+        raise InputError("the command is missing. Add --help to see the commands.")
     bound.apply_defaults()
     return command, bound
 
