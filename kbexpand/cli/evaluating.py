@@ -69,9 +69,10 @@ def evaluate(
     from kbexpand.evaluation import comparisons, metrics, outcomes
     from kbexpand.evaluation.places.report import compare_linkers, place_figures
 
-    for document in read if ignore_candidates else ():
-        for mention in document.mentions or ():
-            mention.candidates = None
+    if ignore_candidates:
+        for document in read:
+            for mention in document.mentions or ():
+                mention.candidates = None
     model, view = _open(kb, read)
     earlier = None if since is None else _open(kb, [], since)
     if baselines:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -22,8 +23,6 @@ from kbexpand.sources.inputs.entities import span_in
 
 RESUMABLE = ("jsonl", "csv")
 """The formats that give each batch by itself, so that a run can stream and resume."""
-BYTE_ORDER_MARK = "\ufeff".encode()
-"""Without it, Excel takes UTF-8 for something else."""
 _COLUMNS = ("document", "start", "end", "mention", "id", "name", "score", "lat", "lon")
 
 
@@ -43,7 +42,7 @@ class LinkWriter:
     options: LinkOptions
     copied: Copied
     is_file: bool = False
-    """A file gives each document its `kb_version`, and opens CSV with a byte-order mark."""
+    """A file gives each document its `kb_version`, and opens CSV with a byte-order mark for Excel."""
 
     def header(self) -> bytes:
         """Return what comes before the first document."""
@@ -58,7 +57,7 @@ class LinkWriter:
         heads += [
             f"row_{head}" if column_key(head) in taken else head for _, head in self.copied.columns or ()
         ]
-        return (BYTE_ORDER_MARK if self.is_file else b"") + csv_lines([heads])
+        return (BOM_UTF8 if self.is_file else b"") + csv_lines([heads])
 
     def lines(self, documents: Sequence[Document], kb_version: int | None = None) -> bytes:
         """Return the lines of these documents."""
@@ -135,7 +134,7 @@ def drafts_as_csv(drafts: Sequence[Entity]) -> bytes:
     for draft in drafts:
         counts = json.dumps(draft.counts, ensure_ascii=False)
         rows.append([draft.id, draft.name, _aliases_cell(draft), "", _sentences_cell(draft), counts])
-    return BYTE_ORDER_MARK + csv_lines(rows)
+    return BOM_UTF8 + csv_lines(rows)
 
 
 def _aliases_cell(draft: Entity) -> str:
@@ -175,7 +174,7 @@ class WrittenDocument(NamedTuple):
 
 def is_csv(path: Path) -> bool:
     """Return whether an output of `link` is CSV."""
-    return not is_stream(path) and beginning(path).lstrip(b'\xef\xbb\xbf"').startswith(_COLUMNS[0].encode())
+    return not is_stream(path) and beginning(path).lstrip(BOM_UTF8 + b'"').startswith(_COLUMNS[0].encode())
 
 
 def read_output(path: Path) -> Iterator[WrittenDocument]:

@@ -1,6 +1,7 @@
 """The commands that ask for labels, store them and withdraw them."""
 
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,7 @@ def review(
         ask_model: The language model there that is to answer them.
     """
     from kbexpand.cli.documents import DocumentReader
-    from kbexpand.cli.formats import BYTE_ORDER_MARK, csv_lines
+    from kbexpand.cli.formats import csv_lines
     from kbexpand.integrations.asking import Asker
     from kbexpand.kb.engine import Engine
     from kbexpand.sources.review_sheet import HEADERS, SheetRow, alternative_ids, is_unanswered
@@ -80,7 +81,7 @@ def review(
             _ask(asker, rows)
     finally:  # The answers that were had before a failure are kept.
         sheet.check_target(out)
-        whole_file(out, BYTE_ORDER_MARK + csv_lines([HEADERS, *(row.cells(ask_model) for row in rows)]))
+        whole_file(out, BOM_UTF8 + csv_lines([HEADERS, *(row.cells(ask_model) for row in rows)]))
 
     figures: dict[str, Any] = {"questions": len(rows), "sampled": sum(row.question.sampled for row in rows)}
     if asker:

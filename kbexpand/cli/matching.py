@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,7 +77,6 @@ def match(
     """
     with lasting_imports():
         from kbexpand.cli.documents import hide_gpus_if_asked
-        from kbexpand.cli.formats import BYTE_ORDER_MARK
         from kbexpand.kb import matching
         from kbexpand.kb.engine import Engine
         from kbexpand.sources.inputs.tables import read_table, table_bytes
@@ -118,7 +118,7 @@ def match(
         whole_file(out, content)
         whole_file(_checksum_path(out), _checksum(content))
     else:
-        write_data(content.removeprefix(BYTE_ORDER_MARK))
+        write_data(content.removeprefix(BOM_UTF8))
     count = sum(bool(mention.link) for document in linked for mention in document.mentions or ())
     log.info("Matched %s of %s rows.", f"{count:,}", f"{len(linked):,}")
 

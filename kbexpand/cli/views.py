@@ -26,10 +26,15 @@ def show_as_text(documents: Sequence[Document], options: LinkOptions) -> None:
         if number:
             print()
         console().print(_highlighted(document), soft_wrap=True)
-        for mention in (document.mentions or ()) if options.explain else ():
-            for reason in reasons_of(mention):
-                line = f"  {document.text[mention.start : mention.end]}: {in_one_line([reason])}"
-                console().print(Text(harmless(line), "dim"), soft_wrap=True)
+        if options.explain:
+            _show_reasons(document)
+
+
+def _show_reasons(document: Document) -> None:
+    for mention in document.mentions or ():
+        for reason in reasons_of(mention):
+            line = f"  {document.text[mention.start : mention.end]}: {in_one_line([reason])}"
+            console().print(Text(harmless(line), "dim"), soft_wrap=True)
 
 
 def _highlighted(document: Document) -> Text:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from kbexpand.kb.engine import Registered
 from kbexpand.records.abandoning import HasLeft, caller_has_left, stop_if_abandoned, unless
@@ -19,7 +19,6 @@ Request = TypeVar("Request")
 Outcome = TypeVar("Outcome")
 Linked = tuple[list[Document], dict[str, Any]]
 """Documents, and what the answer says about their version."""
-Linking = tuple[list[Document], LinkOptions]
 
 _GROUP_COST, _DOCUMENTS = 30_000, 64
 """Of a group of requests to link, and so of what a short one may have to wait for."""
@@ -96,7 +95,13 @@ class GroupedRegistrations(Grouped[list[Entity], Registered]):
         return self._register(requests)
 
 
-class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
+class _LinkRequest(NamedTuple):
+    documents: list[Document]
+    options: LinkOptions
+    has_left: HasLeft
+
+
+class GroupedLinks(Grouped[_LinkRequest, Linked]):
     """A group takes its snapshot after its last request came, so each sees every earlier write."""
 
     def __init__(self, link: Callable[[list[Document], LinkOptions], Linked], light: bool = False) -> None:
@@ -110,30 +115,31 @@ class GroupedLinks(Grouped[tuple[Linking, HasLeft], Linked]):
         self._long = ThreadPoolExecutor(_LONG_REQUESTS)
         self._one_core = None if light else one_core_thread()
 
-    def link(self, request: Linking) -> Linked:
-        """Return a request's linked documents, in a group if it is short."""
-        waiting = request, caller_has_left.get()
-        if self._go_together([waiting]):
-            return self(waiting)
-        # Beside the groups, to hold none up.
-        return self._long.submit(self._link_together, [waiting]).result()[0]
+    def link(self, asked: tuple[list[Document], LinkOptions]) -> Linked:
+        """Return a request's linked documents. A long one runs beside the groups, to hold none up."""
+        request = _LinkRequest(*asked, caller_has_left.get())
+        if self._go_together([request]):
+            return self(request)
+        return self._long.submit(self._link_together, [request]).result()[0]
 
-    def _go_together(self, requests: list[tuple[Linking, HasLeft]]) -> bool:
-        documents = [document for (listed, _), _ in requests for document in listed]
-        kinds = {options.model_dump_json() for (_, options), _ in requests}  # Python holds 1 == True.
+    def _go_together(self, requests: list[_LinkRequest]) -> bool:
+        documents = _documents_of(requests)
+        kinds = {request.options.model_dump_json() for request in requests}  # Python holds 1 == True.
         return len(kinds) == 1 and len(documents) <= _DOCUMENTS and cost(documents) <= _GROUP_COST
 
-    def _run(self, requests: list[tuple[Linking, HasLeft]]) -> list[Linked]:
-        if self._one_core and sum(cost(documents) for (documents, _), _ in requests) <= _ONE_CORE_COST:
+    def _run(self, requests: list[_LinkRequest]) -> list[Linked]:
+        if self._one_core and cost(_documents_of(requests)) <= _ONE_CORE_COST:
             return self._one_core.submit(self._link_together, requests).result()
         return self._link_together(requests)
 
-    def _link_together(self, requests: list[tuple[Linking, HasLeft]]) -> list[Linked]:
+    def _link_together(self, requests: list[_LinkRequest]) -> list[Linked]:
         """A group is dropped once all of its callers have left."""
-        lists = [documents for (documents, _), _ in requests]
-        options = requests[0][0][1]
-        with unless(lambda: all(has_left() for _, has_left in requests)):
+        with unless(lambda: all(request.has_left() for request in requests)):
             stop_if_abandoned()
-            linked, version = self._link([d for documents in lists for d in documents], options)
+            linked, version = self._link(_documents_of(requests), requests[0].options)
         answers = iter(linked)
-        return [(list(islice(answers, len(documents))), version) for documents in lists]
+        return [(list(islice(answers, len(request.documents))), version) for request in requests]
+
+
+def _documents_of(requests: list[_LinkRequest]) -> list[Document]:
+    return [document for request in requests for document in request.documents]

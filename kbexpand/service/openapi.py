@@ -1,5 +1,6 @@
 """The bodies and examples in the OpenAPI document. FastAPI cannot infer them: the gateway parses nothing."""
 
+from itertools import chain
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -21,7 +22,7 @@ def with_bodies(document: dict[str, Any]) -> dict[str, Any]:
         model, example = body
         return {"content": {media_type: {"schema": refs[model, "validation"], "example": example}}}
 
-    for described in (described for path in document["paths"].values() for described in path.values()):
+    for described in chain.from_iterable(path.values() for path in document["paths"].values()):
         operation = OPERATIONS[described["operationId"]]
         assert operation.reply is not None
         for parameter in described.get("parameters", ()):

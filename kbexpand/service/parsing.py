@@ -1,6 +1,7 @@
 """Reading a request's body, and holding it to the service's limits. A replica does this, not the gateway."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Sequence, Sized
 from typing import Any
 
@@ -34,7 +35,7 @@ def json_object(content: bytes, form: str, allow_nan: bool = False) -> dict[str,
     """Return the JSON object in these bytes. `form` shows the caller what to send instead."""
     advice = f"Send {form} as UTF-8."
     try:
-        value = load_json(content.removeprefix(b"\xef\xbb\xbf"), "the body", advice, allow_nan)
+        value = load_json(content.removeprefix(BOM_UTF8), "the body", advice, allow_nan)
     except InputError as error:
         raise Refusal(400, str(error)) from None
     if not isinstance(value, dict):

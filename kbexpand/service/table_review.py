@@ -129,7 +129,8 @@ def _shown(link: Link, entity: Entity | None, headers: Sequence[str]) -> dict[st
     cells = [_cell(by_column.get("location" if key in axes else key)) for key in keys]
     compared = {agreement.attribute for agreement in by_column.values()}
     other = [entity.description] if entity and entity.description else []
-    for name, value in entity.attributes.items() if entity else ():
+    attributes = entity.attributes if entity else {}
+    for name, value in attributes.items():
         if name.casefold() not in compared and members(value):
             other.append(f"{name}: {', '.join(members(value))}")
     return {"id": link.id, "name": link.name, "score": link.score, "cells": cells, "other": " · ".join(other)}

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, islice
@@ -53,11 +54,17 @@ def open_bytes(path: Path) -> io.BufferedReader:
     return io.BufferedReader(pa.input_stream(path.open("rb"), compression=codec))
 
 
+def skip_byte_order_mark(file: io.BufferedReader) -> None:
+    """Read past the byte-order mark of UTF-8, if a file begins with one."""
+    if file.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
+        file.read(len(BOM_UTF8))
+
+
 def beginning(path: Path) -> bytes:
     """Return enough of a file to tell its form, without a byte-order mark."""
     with open_bytes(path) as file:
         try:
-            return file.read(65536).removeprefix(b"\xef\xbb\xbf")
+            return file.read(65536).removeprefix(BOM_UTF8)
         except OSError:  # Reading the file will name the fault.
             return b""
 
@@ -178,7 +185,7 @@ def checked(text: str, place: str, encoding: str | None = None) -> str:
 
 
 def _undecodable(place: str, encoding: str | None) -> Undecodable:
-    flag = ", or name its encoding with --encoding, such as cp1252, cp932 or utf-16" * bool(encoding)
+    flag = ", or name its encoding with --encoding, such as cp1252, cp932 or utf-16" if encoding else ""
     return Undecodable(f"{place}: the text is not {(encoding or 'utf-8').upper()}. Save it as UTF-8{flag}.")
 
 

@@ -9,12 +9,11 @@ from xml.parsers import expat
 
 from kbexpand.records.errors import InputError
 from kbexpand.records.importing import from_extra
-from kbexpand.sources.files import beginning, open_bytes
+from kbexpand.sources.files import beginning, open_bytes, skip_byte_order_mark
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _BASE = "file:///"
 """Relative IRIs are read against it and then lose it, so that no id depends on where the file is."""
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _XML = re.compile(rb"\s*<(?:[?!]|[\w:.-]+\s)")
 _TURTLE = re.compile(
     rb"(?i)(?:\s|#[^\r\n]*+)*+(?:@?prefix\s+[\w.-]*:\s*<|@?base\s+<|<[^\s<>]*>\s+(?:<\w+:|a\s))"
@@ -88,7 +87,7 @@ def _triples(path: Path) -> Iterator[Any]:
             with open_bytes(path) as file:
                 expat.ParserCreate().ParseFile(file)
         with open_bytes(path) as file:
-            file.read(3 * file.peek(3).startswith(_BYTE_ORDER_MARK))
+            skip_byte_order_mark(file)
             yield from parse(file, form, base_iri=_BASE, lenient=True)  # Published IRIs are often invalid.
     except (SyntaxError, expat.ExpatError, OSError, ValueError, LookupError) as error:
         fault = f"is cut off, or is not valid {form.name} in UTF-8 ({error})"

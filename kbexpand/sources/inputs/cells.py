@@ -81,8 +81,9 @@ def number(cell: Any, small: bool = False) -> Any:
     if not small and _AMBIGUOUS.fullmatch(digits):
         whole, part = re.split("[.,]", digits)
         raise ValueError(f"{cell!r} is ambiguous; write {whole}{part} or {whole}.{part}0")
-    for mark in (mark for mark, grouped in _GROUPED.items() if not small and grouped.fullmatch(digits)):
-        digits = digits.replace(mark, "")
+    for mark, grouped in _GROUPED.items():
+        if not small and grouped.fullmatch(digits):
+            digits = digits.replace(mark, "")
     try:
         value = float(digits.replace(",", "."))
     except ValueError:

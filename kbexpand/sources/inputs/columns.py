@@ -152,7 +152,7 @@ class ColumnMap:
         fields = self.missing(keys)
         wanted = (next((key for key in self.given.get(f, ()) if key not in keys), f) for f in fields)
         flags = " ".join(f"--column {field}=HEADER" for field in fields)
-        of_ids = " The column of names can be that of ids too." * ("id" in fields)
+        of_ids = " The column of names can be that of ids too." if "id" in fields else ""
         return MissingColumns(f"{_not_headed(place, wanted, keys)} Give {flags}.{of_ids} {OTHER_LAYOUTS}")
 
     def split(self, row: Mapping[str, Any], place: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -171,8 +171,11 @@ class ColumnMap:
                 cells[field].append(cell)
             if not fields:
                 others[key] = cell
-        for field in (field for field in cells if len(cells[field]) > 1 and field not in self._several):
-            raise InputError(f"{place}: two columns give {field}. Choose one with --column {field}=HEADER.")
+        for field, found in cells.items():
+            if len(found) > 1 and field not in self._several:
+                raise InputError(
+                    f"{place}: two columns give {field}. Choose one with --column {field}=HEADER."
+                )
         return {f: found if f in self._several else found[0] for f, found in cells.items()}, others
 
 
@@ -187,7 +190,8 @@ class AnyColumns(ColumnMap):
 
     def missing(self, keys: Collection[str]) -> list[str]:
         """Return what is needed and lacking, which is a `header` if there are too few columns."""
-        return super().missing(keys) or ["header"] * (sum(map(bool, keys)) < self._least)
+        is_too_narrow = sum(map(bool, keys)) < self._least
+        return super().missing(keys) or (["header"] if is_too_narrow else [])
 
     def suffices(self, key: str) -> bool:
         """Return whether a column is one of those that are needed."""

@@ -121,41 +121,31 @@ class _Reader:
         row = {key: cell for key, cell in self._columns.keyed(values).items() if cell is not None}
         fields, others = self._columns.split(row, item.place)
         if self._is_sheet and item.kind == "row":
-            fields |= {field: cells.unguarded(fields[field]) for field in ("id", "name") if field in fields}
-            fields |= {
-                field: list(map(cells.unguarded, fields[field])) for field in _LISTS if field in fields
-            }
-        record: dict[str, Any] = {}
-        for field, kind in _STRUCTURED.items():
-            whole = cells.structured(others.get(field))
-            if isinstance(whole, kind):
-                record[field] = whole
-                del others[field]
+            fields = {field: _unguarded(field, cell) for field, cell in fields.items()}
+        record = _take_structured(others)
         record |= {field: cells.text(fields[field]) for field in ("id", "name") if field in fields}
-        described = (cell if isinstance(cell, list) else [cell] for cell in fields.get("description", ()))
-        record["description"] = " ".join(map(cells.text, chain.from_iterable(described)))
-        for field in _LISTS:
-            separators = "\n" if field == "sentences" else self._layout.list_separator or "\n|;"
-            listed = [m for cell in fields.get(field, ()) for m in cells.members(cell, separators)]
-            if listed:
-                record[field] = listed
-        if not self._layout.list_separator:
-            self._warn_of_commas(fields.get("aliases", ()), item.place)
+        record["description"] = _description(fields.get("description", ()))
+        record |= self._lists(fields, item.place)
         record["sentences"] = [_sentence(one, record, item.place) for one in record.get("sentences", ())]
-        numbers = {f: _number(f, fields[f], item.place) for f in ("popularity", "lat", "lon") if f in fields}
-        record["popularity"] = numbers.pop("popularity", None)
-        known = {axis: degrees for axis, degrees in numbers.items() if degrees is not None}
-        record["location"] = known or record.get("location")
+        record["popularity"] = _number("popularity", fields.get("popularity"), item.place)
+        record["location"] = _location(fields, item.place) or record.get("location")
         record["attributes"] = self._attributes(others, item) | record.get("attributes", {})
         return record
 
+    def _lists(self, fields: dict[str, Any], place: str) -> dict[str, list[Any]]:
+        if not self._layout.list_separator:
+            self._warn_of_commas(fields.get("aliases", ()), place)
+        lists = {}
+        for field in _LISTS:
+            separators = "\n" if field == "sentences" else self._layout.list_separator or "\n|;"
+            listed = [member for cell in fields.get(field, ()) for member in cells.members(cell, separators)]
+            if listed:
+                lists[field] = listed
+        return lists
+
     def _attributes(self, others: dict[str, Any], item: Item) -> dict[str, Any]:
-        is_strict = item.kind == "json" and not self._columns.given and not self._layout.is_loose
-        for key in others if is_strict else ():
-            field = _misspelt(key)
-            if field:
-                advice = f"Rename it {field}, or move it into attributes."
-                raise InputError(f"{item.place}: {key}: is not a known field. {advice}")
+        if item.kind == "json" and not self._columns.given and not self._layout.is_loose:
+            _refuse_misspelt_fields(others, item.place)
         self.attributes |= dict.fromkeys(others)
         attributes = {key: cell.strip() if isinstance(cell, str) else cell for key, cell in others.items()}
         if re.fullmatch(r"[0-9]{1,12}", str(attributes.get("population"))):  # It stands in for popularity.
@@ -164,15 +154,47 @@ class _Reader:
 
     def _warn_of_commas(self, given: Iterable[Any], place: str) -> None:
         for cell in given:
-            if (
-                not self._warned
-                and isinstance(cell, str)
-                and "," in cell
-                and cells.members(cell) == [cell.strip()]
-            ):
+            has_comma = isinstance(cell, str) and "," in cell
+            if has_comma and not self._warned and cells.members(cell) == [cell.strip()]:
                 self._warned = True
                 advice = "To give several, put | between them, or add --list-separator ,"
                 log.warning("%s: %r is read as one alias. %s", place, cell, advice)
+
+
+def _unguarded(field: str, cell: Any) -> Any:
+    if field in _LISTS:
+        return list(map(cells.unguarded, cell))
+    return cells.unguarded(cell) if field in ("id", "name") else cell
+
+
+def _take_structured(others: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the cells that hold a whole field as JSON."""
+    taken = {}
+    for field, kind in _STRUCTURED.items():
+        whole = cells.structured(others.get(field))
+        if isinstance(whole, kind):
+            taken[field] = whole
+            del others[field]
+    return taken
+
+
+def _description(given: Iterable[Any]) -> str:
+    parts = chain.from_iterable(cell if isinstance(cell, list) else [cell] for cell in given)
+    return " ".join(map(cells.text, parts))
+
+
+def _location(fields: dict[str, Any], place: str) -> dict[str, float]:
+    degrees = {axis: _number(axis, fields.get(axis), place) for axis in ("lat", "lon")}
+    return {axis: value for axis, value in degrees.items() if value is not None}
+
+
+def _refuse_misspelt_fields(keys: Iterable[str], place: str) -> None:
+    for key in keys:
+        field = _misspelt(key)
+        if field:
+            raise InputError(
+                f"{place}: {key}: is not a known field. Rename it {field}, or move it into attributes."
+            )
 
 
 def _is_record(values: dict[str, Any]) -> bool:

@@ -84,7 +84,7 @@ def header_and_items(
     """Yield what `read_items` does and, before the rows of a table, its header."""
     kind = kind_of(path)
     if kind in _UNREAD:
-        wanted = ".txt, .html, .pdf, .docx, .eml, " * has_texts + ".csv or .xlsx"
+        wanted = ".txt, .html, .pdf, .docx, .eml, .csv or .xlsx" if has_texts else ".csv or .xlsx"
         raise InputError(f"{path} is {_UNREAD[kind]}, and {kind} files are not read. Save it as {wanted}.")
     if kind in READERS and not has_texts:
         raise InputError(f"{path}: {kind} files are read as texts, not as tables. Save it as .csv or .xlsx.")
@@ -126,7 +126,8 @@ def _first_filled(lines: Iterator[str], count: int) -> tuple[list[str], Iterator
     first = []
     for line in lines:
         first.append(line)
-        count -= bool(line.strip())
+        if line.strip():
+            count -= 1
         if not count:
             break
     return first, chain(first, lines)

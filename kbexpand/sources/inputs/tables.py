@@ -188,8 +188,9 @@ def _workbook(table: Table) -> Any:
     sheet = book.create_sheet("Matches")
     for row in rows:
         written = [WriteOnlyCell(sheet, value) for value in row]
-        for cell in (cell for cell in written if isinstance(cell.value, str)):
-            cell.data_type = "s"  # Or a text that begins with = would be a formula.
+        for cell in written:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # Or a text that begins with = would be a formula.
         sheet.append(written)
     return book
 

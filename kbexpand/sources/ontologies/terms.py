@@ -111,8 +111,8 @@ def _best(values: Iterable[Value], languages: Sequence[str]) -> str:
 
 def _check_languages(path: Path, terms: Iterable[Term], languages: Sequence[str]) -> None:
     held = {value.language for term in terms for value in term.labels + term.synonyms} - {""}
-    for language in languages if held else ():
-        if not any(f"{tag}-".startswith(f"{language}-") for tag in held):
+    for language in languages:
+        if held and not any(f"{tag}-".startswith(f"{language}-") for tag in held):
             raise InputError(
                 f"{path} has no label in {language!r}. Give --language with {', '.join(sorted(held))}."
             )

@@ -13,13 +13,12 @@ import osmium
 from osmium.osm.mutable import Node, Relation, Way
 
 from kbexpand.records.errors import InputError
-from kbexpand.sources.files import beginning, kind_of, open_bytes, stream_items
+from kbexpand.sources.files import beginning, kind_of, open_bytes, skip_byte_order_mark, stream_items
 from kbexpand.sources.osm.degrees import middle_longitude
 
 _FIRST_SPARE_ID = 2**36
 """Overpass gives coordinates where OSM has members. Each becomes an untagged object with an id from here."""
 _TYPES = {"node": "n", "way": "w", "relation": "r"}
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _OVERPASS_XML = re.compile(rb"generator=.Overpass|<(?:center|remark|meta osm_base)\b|<nd [^>]*lat=")
 _NUMBERS = {"id": int, "ref": int} | dict.fromkeys(["minlat", "minlon", "maxlat", "maxlon"], float)
 
@@ -66,7 +65,9 @@ def _xml_elements(path: Path) -> Iterator[dict[str, Any]]:
         try:
             events = iterparse(file, ("start", "end"))
             _, root = next(events)
-            for element in (element for event, element in events if event == "end"):
+            for event, element in events:
+                if event == "start":
+                    continue
                 if element.tag == "remark":
                     _check_remark(path, element.text or "")
                 elif element.tag in _TYPES:
@@ -91,8 +92,7 @@ def _as_json(element: Element) -> dict[str, Any]:
 def _items(path: Path, prefix: str) -> Iterator[Any]:
     with open_bytes(path) as file:
         try:
-            if file.peek(3).startswith(_BYTE_ORDER_MARK):
-                file.read(3)
+            skip_byte_order_mark(file)
             yield from stream_items(iter(partial(file.read, 2**16), b""), prefix, path, use_float=True)
         except (ijson.JSONError, OSError, UnicodeDecodeError) as error:
             fault = str(error).splitlines()[0]

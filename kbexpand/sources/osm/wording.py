@@ -26,7 +26,9 @@ def bare_station(name: str) -> str:
 def names(tags: Tags, kind: str, city: str | None) -> Iterator[str]:
     """Yield the names in the tags of every language, each followed by the other forms that people write."""
     for key, value in tags.items():
-        for name in filter(None, map(str.strip, value.split(";"))) if _NAME_TAG.fullmatch(key) else ():
+        if not _NAME_TAG.fullmatch(key):
+            continue
+        for name in filter(None, map(str.strip, value.split(";"))):
             japanese = bool(_JAPANESE.search(name))
             yield name
             yield _PUBLIC.sub("", name)
@@ -50,6 +52,8 @@ def description(tags: Tags, kind: str, address: Mapping[str, str]) -> str:
     """Return a text such as 'shinto place of worship in 奈良市, 奈良県'."""
     words = [tags[key].replace("_", " ").replace(";", ", ") for key in _TELLING if key in tags]
     within = [part for part in dict.fromkeys(reversed(list(address.values()))) if part != tags["name"]]
-    what = " ".join([*words, kind]) + f" in {', '.join(within)}" * bool(within)
+    what = " ".join([*words, kind])
+    if within:
+        what += f" in {', '.join(within)}"
     notes = (tags[key][:_LONGEST_NOTE] for key in ("operator", "description") if key in tags)
     return "; ".join([what, *notes])

@@ -40,7 +40,7 @@ def read_aida(path: Path) -> Iterator[tuple[str, Document]]:
         elif not columns and re.search(r"[ ,;][BI][ ,;]", token):
             raise InputError(f"{place}: the columns are not separated by tabs. {_FORM}")
         else:
-            document["text"] += gap * bool(document["text"]) + token
+            document["text"] += gap + token if document["text"] else token
             _mark(document, len(token), columns, inside, place)
             gap = " "
             inside = bool(columns)

@@ -46,7 +46,9 @@ def _sentence(tagged: list[tuple[str, str, str]]) -> dict[str, Any]:
     mentions = list[dict[str, Any]]()
     before = ""
     for token, position, tag in tagged:
-        text += " " * bool(text and (spaced or _BOTH_LETTERS.match(text[-1] + token[0]))) + token
+        if text and (spaced or _BOTH_LETTERS.match(text[-1] + token[0])):
+            text += " "
+        text += token
         if tag in _TYPES and position == "I" and tag == before:
             mentions[-1]["end"] = len(text)
         elif tag in _TYPES:

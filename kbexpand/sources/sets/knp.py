@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -102,12 +103,13 @@ class _Reader:
             if hosts and brackets:
                 at = length = 0
                 while at < len(hosts[-1]) and length < int(brackets[3]):
-                    at, length = at + 1, length + len(hosts[-1][at].text)
+                    length += len(hosts[-1][at].text)
+                    at += 1
                 hosts[-1][at:at] = [_Morpheme(brackets[1]), *morphemes, _Morpheme(brackets[2])]
             else:
                 hosts.append(list(morphemes))
         text = ""
-        for morpheme in (morpheme for host in hosts for morpheme in host):
+        for morpheme in chain.from_iterable(hosts):
             morpheme.start = len(text)
             text += morpheme.text
         return text
@@ -133,7 +135,7 @@ class _Reader:
             if first in spans and second in spans:
                 old = chains[spans[first]]
                 new = chains[spans[second]]
-                chains = {span: new if chain == old else chain for span, chain in chains.items()}
+                chains = {span: new if name == old else name for span, name in chains.items()}
         return [
             {"start": start, "end": end, "cluster": "{}-{}".format(*chains[start, end]), **fields}
             for (start, end), fields in sorted(found.items())

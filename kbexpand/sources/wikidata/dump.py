@@ -1,6 +1,7 @@
 """Cutting a dump into blocks of whole lines. Wikidata writes one JSON array, with an item on each line."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,7 +50,7 @@ def blocks(path: Path) -> Iterator[Block]:
                 if len(rest) == _LONGEST_LINE:
                     raise InputError(f"{path} has a line of over {_LONGEST_LINE // 10**6} MB. {_ADVICE}")
                 if not first:
-                    lines = lines.removeprefix(b"\xef\xbb\xbf")
+                    lines = lines.removeprefix(BOM_UTF8)
                     first = lines.lstrip()[:1]
                 last = lines.rstrip()[-1:] or last
                 if first == b"[" and last != b"]" and not file.peek(1):

@@ -26,7 +26,8 @@ def sections(path: Path) -> Iterator[tuple[int, bytes]]:
         while header and start < len(dump):
             following = _STREAM.search(dump, start + SECTION_BYTES)
             end = following.start() if following else len(dump)
-            yield start, header + dump[start:end] + _FOOTER * (end < len(dump))
+            footer = _FOOTER if following else b""
+            yield start, header + dump[start:end] + footer
             start = end
 
 

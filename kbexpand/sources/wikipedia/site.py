@@ -62,7 +62,8 @@ class Site:
         """Return how a link to this target is shown."""
         if target[:1].isalnum() and ":" not in target:
             return "article"
-        target, title = target.strip(), self.title(target)
+        title = self.title(target)
+        target = target.strip()
         escaped = target.startswith(":")
         prefix, colon, rest = target.removeprefix(":").partition(":")
         if not title:
