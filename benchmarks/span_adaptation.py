@@ -12,29 +12,28 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from defaults.spans.teacher import records
 from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.passages import description_text
-from kbexpand.model.spans.default import default_span_model
 from kbexpand.pipelines.ingest import ingest_records
 from kbexpand.sources.corpus import Corpus
 from kbexpand.store.view import View
 from kbexpand.training.recipe import load_recipe
 from kbexpand.training.spans.catalogues import names_only
+from kbexpand.training.spans.examples import ExampleMaker, found_in, span_f1
 from kbexpand.training.spans.labelled import OTHER, UNSURE, Label, Labelled, without_overlaps
-from kbexpand.training.spans.lessons import Lesson, LessonEncoder, found_in, span_f1s
 from kbexpand.training.stages import Run
+from recipes.spans.tagger import records
 from rig.one_worker import one_worker, prepared
 
 
-def lessons(path: Path, view: View) -> list[Lesson]:
+def labelled(path: Path, view: View) -> list[tuple[Labelled, View]]:
     """Optional spans, and names that have parts, count neither way."""
     texts = []
     for row in records(path):
         labels = [Label(m["start"], m["end"], UNSURE if "parts" in m else OTHER) for m in row["mentions"]]
         labels += [Label(m["start"], m["end"], UNSURE) for m in row.get("optional", ())]
         texts.append(Labelled(row["text"], without_overlaps(labels)))
-    return [Lesson.of(text, view) for text in texts]
+    return [(text, view) for text in texts]
 
 
 def measure(data: Path, work: Path, pages: int, linked: float) -> None:
@@ -52,23 +51,20 @@ def measure(data: Path, work: Path, pages: int, linked: float) -> None:
     entities = [
         e.model_copy(update={"id": description_text(e)}) for e in Corpus.open(work / "corpus").read_entities()
     ]
-    encode = LessonEncoder(model := worker.model)
-    abstracts = encode(lessons(diseases / "dev.jsonl.zst", View.of([names_only(entities)])))
-    news = encode(lessons(data / "raw-text/news-fair/dev.jsonl.zst", View.of([])))
-    for name, spans in (
-        ("shipped", default_span_model(model.description.transformer)),
-        ("adapted", model.spans),
-    ):
-        found = ({(a, b) for a, b, p in found_in(spans, lesson) if p > 0.5} for lesson in abstracts)
-        hits = [
-            tuple(m) in own
-            for x, own in zip(abstracts, found, strict=True)
-            for m in x.targets.mentions.tolist()
-        ]
+    model = worker.model
+    make = ExampleMaker(model)
+    texts = labelled(diseases / "dev.jsonl.zst", names_only(entities))
+    abstracts = make(texts)
+    news = make(labelled(data / "raw-text/news-fair/dev.jsonl.zst", View.of([])))
+    for name, spans in (("shipped", model.shipped_spans), ("adapted", model.spans)):
+        hits = []
+        for (text, _), example in zip(texts, abstracts, strict=True):
+            found = {label[:2] for label in found_in(spans, example, sure=0.5) if label.is_name}
+            hits += [label[:2] in found for label in text.labels]
         figures = {
             "diseases found": 100 * sum(hits) / len(hits),
-            "F1 in abstracts": span_f1s(spans, abstracts, [0.5])[0],
-            "F1 in news, with no knowledge base": span_f1s(spans, news, [0.5])[0],
+            "F1 in abstracts": span_f1(spans, abstracts),
+            "F1 in news, with no knowledge base": span_f1(spans, news),
         }
         print(json.dumps({"model": name} | {key: round(value, 1) for key, value in figures.items()}))
     print(json.dumps({"kept": model.own_spans is not None}))

@@ -193,6 +193,13 @@ def raw_text_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
     }
     for name, (share, maker) in makers.items():
         yield TaskSet(name=name, kb=name.partition(".")[0], family=None, share=share, raw=True), maker
+    letters = "catalogues/schnitzler-institutions/dev.jsonl.zst"
+    yield (
+        TaskSet(
+            name="german.raw-terms", kb="schnitzler-institutions", family="schnitzler", share=1, raw=True
+        ),
+        lambda _, random: raw_text.german_terms(cache.documents(letters), 150, random),
+    )
 
 
 def _raw_catalogue(cache: Cache, name: str, family: str) -> Iterator[tuple[TaskSet, Maker]]:

@@ -76,7 +76,7 @@ def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine,
     [
         ("kbexpand.model.batch.Batch.to", lambda batch, device: batch, "same device"),
         ("torch.Tensor.cpu", lambda tensor: tensor, "same device|to numpy"),
-        ("kbexpand.model.base.Model.spans", property(lambda model: model._shipped_spans), "same device"),
+        ("kbexpand.model.base.Model.spans", property(lambda model: model.shipped_spans), "same device"),
     ],
 )
 def test_a_planted_mismatch_fails(sample_path, monkeypatch, target, mistake, error):
@@ -128,15 +128,15 @@ def test_every_stage_of_a_recipe_trains_and_its_model_links(
             read_lines(SAMPLE / "entities.jsonl")
         )
         use(tmp_path / "kb")
-    assert ran >= {"SpanObjective", *(["AdapterObjective"] if base else ["EDObjective", "EncoderObjective"])}
+    assert ran >= {"SpanAdaptation", *(["AdapterObjective"] if base else ["EDObjective", "EncoderObjective"])}
     assert MODEL.read(worker.output.trained)["config"]["trained"]
 
 
 def test_the_place_heads_train_and_link(tiny_base, engine, ran, tmp_path):
-    from kbexpand.training.places.objective import train_heads
+    from kbexpand.training.spans.places import add_place_heads, train_heads
 
-    (model := untrained_model(tiny_base)).add_place_heads()
-    torch.nn.init.zeros_(model.places.head_classes.bias)  # So that they find places from the start.
+    model = untrained_model(tiny_base)
+    add_place_heads(model)
     with RunDraft.of(tmp_path / "run", {}) as draft:
         draft.write_base(model)
         write_lines(
@@ -146,10 +146,10 @@ def test_the_place_heads_train_and_link(tiny_base, engine, ran, tmp_path):
     (recipe := load_recipe("warm")).places.epochs = 0.1
     with a_gpu(), one_worker(RunFolder(tmp_path / "run"), recipe) as worker:
         train_heads(worker)
-        ran.discard("_Ranker")
+        ran.discard("Ranker")
         KnowledgeBase.create(tmp_path / "kb", worker.output.trained)
         use(tmp_path / "kb")
-    assert ran >= {"PlaceObjective", "PlaceHeads", "_Ranker"}
+    assert ran >= {"PlaceObjective", "SpanModel", "Ranker"}
 
 
 def test_no_gpus_keeps_this_process_off_the_gpu():

@@ -125,6 +125,13 @@ def test_every_name_is_every_occurrence_with_its_entity(kb):
     ]
 
 
+def test_every_name_reaches_into_addresses_and_plural_acronyms(sample_kb):
+    sample_kb.register([{"id": "rpc", "name": "RPC"}, {"id": "q", "name": "Quillon Works"}])
+    text = "See https://example.org/quillon-works/2 for both RPCs."
+    assert "q" not in dict(links(sample_kb, text)).values()
+    assert links(sample_kb, text, every_name=True) == [("quillon-works", "q"), ("RPCs", "rpc")]
+
+
 @pytest.mark.parametrize("options", [{}, {"every_name": True}, {"always_link": True}])
 def test_an_ignored_surface_is_never_linked_in_any_case(kb, options):
     text = "She bought socks at Target in Lower Austria."

@@ -11,10 +11,14 @@ from hypothesis import strategies as st
 
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.kb.install import install
-from kbexpand.model.places.pieces import cut_pieces
+from kbexpand.model.kinds import untrained_model
+from kbexpand.model.storage import load_model
 from kbexpand.pipelines.train import train_places
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.training.recipe import load_recipe
+from kbexpand.training.run_folder import RunDraft, RunFolder
+from kbexpand.training.spans.places import add_place_heads, train_heads
+from rig.one_worker import one_worker
 
 
 def story(draw):
@@ -41,17 +45,29 @@ def stories(count, seed):
 
 
 @pytest.fixture(scope="module")
-def kb(ray_node, tiny_base, tmp_path_factory):
+def kb(tiny_base, tmp_path_factory):
     """Made before the heads are, which then install without touching its rows."""
     folder = tmp_path_factory.mktemp("heads")
     made = KnowledgeBase.create(folder / "kb", tiny_base)
     made.register([{"id": "inn", "name": "name1", "location": {"lat": 1, "lon": 2}, "popularity": 1e6}])
-    stage = {"epochs": 8, "batch": 16, "learning_rate": 1e-3, "new_weights_rate": 3e-3}
-    (folder / "r.yaml").write_text(yaml.safe_dump({"places": stage}))
-    documents = read_labelled([write_lines(folder / "d.jsonl", stories(240, seed=0))])
-    train_places(documents, folder / "model", tiny_base, load_recipe(str(folder / "r.yaml")), workers=1)
-    install(folder / "kb", str(folder / "model"))
+    model = untrained_model(tiny_base)
+    add_place_heads(model)
+    with RunDraft.of(folder / "run", {}) as draft:
+        draft.write_base(model)
+        write_lines(draft.path / "labelled.jsonl", stories(240, seed=0))
+    with one_worker(RunFolder(folder / "run"), load_recipe("warm")) as worker:
+        train_heads(worker)
+        install(folder / "kb", str(worker.output.trained))
     return made
+
+
+@pytest.mark.slow
+def test_the_command_trains_on_two_workers(ray_node, run, tiny_base, tmp_path):
+    (tmp_path / "r.yaml").write_text(yaml.safe_dump({"places": {"epochs": 1, "frozen": "base"}}))
+    documents = write_lines(tmp_path / "d.jsonl", stories(40, seed=0))
+    flags = "--model", tiny_base, "--config", tmp_path / "r.yaml", "--workers", 2
+    assert run("train-places", documents, "--out", tmp_path / "model", *flags)[0] == 0
+    assert load_model(tmp_path / "model").spans.coreference.features.weight.abs().sum() > 0
 
 
 def test_the_heads_find_type_and_cluster_mentions(kb, run, tmp_path):
@@ -83,8 +99,6 @@ def test_a_name_registered_since_is_found_though_the_heads_do_not_know_it(kb):
 @quick
 @given(st.text("ab 京の。\n\r\t😀\u200b", max_size=400), st.data())
 def test_any_text_and_any_spans_pass_through_the_heads(kb, text, data):
-    pieces = cut_pieces(text, kb._engine.installed.model(kb._engine.store.snapshot()).tokenizer, 128)
-    assert "".join(text[p.start : p.start + len(p)] for p in pieces) == text.replace("\n", "")
     edges = sorted(data.draw(st.sets(st.integers(0, len(text)), max_size=4)))
     spans = [{"start": start, "end": end} for start in edges for end in edges if start < end][::-1]
     given_back = kb.link([{"text": text, "mentions": spans}, {"text": text}])[0].mentions

@@ -12,7 +12,7 @@ from kbexpand import Document, InputError
 from kbexpand.evaluation.places.coreference import coreference_scores
 from kbexpand.evaluation.places.spans import span_figures
 from kbexpand.sources.labelled import read_labelled
-from kbexpand.training.places.travel import travel_notes
+from kbexpand.training.spans.travel import travel_notes
 
 
 def mentions(path, *fields, **options):

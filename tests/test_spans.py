@@ -18,15 +18,16 @@ from kbexpand.linking.sentences import read_sentences
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.spans.inputs import SpanInput
-from kbexpand.model.spans.network import SpanModel, likeliest
+from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.spans.units import Units
 from kbexpand.records.mention_types import field
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import View
 from kbexpand.training.spans.catalogues import names_only
+from kbexpand.training.spans.examples import SpanExample, Targets, span_f1
 from kbexpand.training.spans.labelled import PLACE, Label, Labelled
-from kbexpand.training.spans.lessons import Targets, span_loss
+from kbexpand.training.spans.objective import span_loss
 from kbexpand.training.spans.variants import retyped
 
 model_of = cache(untrained_model)
@@ -51,7 +52,7 @@ def found(text, *catalogue, base=ENGLISH_BASE):
 
 def matched(text, *names):
     units = Units.of(text)
-    matches, _ = NameMatcher(View.of([names_only(entities(*names))])).find(text, units)
+    matches, _ = NameMatcher(names_only(entities(*names))).find(text, units)
     return [text[units.offsets[first, 0] : units.offsets[last - 1, 1]] for first, last in matches.spans]
 
 
@@ -63,6 +64,7 @@ def matched(text, *names):
         ("made by Tarvane in Leeds", "Tarvane GmbH", "Tarvane"),
         ("down in South\r\nCarolina today", "South Carolina", "South\r\nCarolina"),
         ("we watch Jeopardy! daily", "Jeopardy!", "Jeopardy!"),
+        ("we saw _Tarvane_ there", "Tarvane", "Tarvane"),
         ("ported to F# today", "F#", "F#"),
         ("우리는 대구까지 갔다", "대구", "대구"),
         ("明日は金沢へ行く", "金沢", "金沢"),
@@ -94,9 +96,9 @@ def test_an_abbreviation_that_the_text_defines_matches_as_its_long_form_does():
 
 
 def test_a_removed_entity_leaves_no_trace_in_the_features():
-    text, view = "my pulsar watch", View.of([names_only(entities("Acme Pulsar Watch"))])
+    text, view = "my pulsar watch", names_only(entities("Acme Pulsar Watch"))
     counts = [
-        NameMatcher(own).find(text, Units.of(text))[0].word_counts.tolist()
+        NameMatcher(own).find(text, Units.of(text))[0].words[:, 0].tolist()
         for own in (view, view.only(lambda shard: np.zeros(1, bool)))
     ]
     assert counts == [[0, 1, 1], [0, 0, 0]]
@@ -140,28 +142,28 @@ def test_labels_follow_their_names_through_every_change(seed):
 
 def test_training_teaches_a_new_model_to_trust_a_catalogue():
     """Which word is the mention cannot be told from the text, only from the match."""
-    draw, words = Random(0), [f"{a}{b}{c}x" for a in "bcdfg" for b in "aeiou" for c in "lmnpr"]
+    draw = Random(0)
+    words = [f"{a}{b}{c}x" for a in "bcdfg" for b in "aeiou" for c in "lmnpr"]
 
-    def lesson():
-        own = draw.sample(words, 6)
-        text, start = " ".join(own), 5 * draw.randrange(6)
-        units, view = Units.of(text), View.of([names_only(entities(text[start : start + 4]))])
+    def example():
+        text = " ".join(draw.sample(words, 6))
+        start = 5 * draw.randrange(6)
+        units = Units.of(text)
+        matches, _ = NameMatcher(names_only(entities(text[start : start + 4]))).find(text, units)
         targets = Targets.of(Labelled(text, [Label(start, start + 4, PLACE)]), units)
-        return SpanInput(units, NameMatcher(view).find(text, units)[0], None), targets
-
-    def right(model):
-        scored = ((model([text]), targets) for text, targets in unseen)
-        chosen = ((likeliest(s.spans, s.logits.sigmoid().detach().numpy(), 0.5), t) for s, t in scored)
-        return sum([list(span[:2]) for span in own] == targets.mentions.tolist() for own, targets in chosen)
+        return SpanExample(SpanInput(units, matches, None), targets)
 
     torch.manual_seed(0)
-    model, seen, unseen = SpanModel(None), [lesson() for _ in range(24)], [lesson() for _ in range(10)]
-    before, optimiser = right(model), torch.optim.AdamW(model.parameters(), 1e-3)
+    model = SpanModel(None)
+    seen = [example() for _ in range(24)]
+    unseen = [example() for _ in range(10)]
+    assert span_f1(model, unseen) < 50
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-3)
     for _ in range(20):
         optimiser.zero_grad()
-        span_loss(model, *zip(*seen, strict=True)).backward()
+        span_loss(model, seen).backward()
         optimiser.step()
-    assert before < 5 and right(model) >= 9
+    assert span_f1(model, unseen) >= 90
 
 
 def test_the_multilingual_default_types_unknown_places_and_leaves_links_alone(tmp_path):

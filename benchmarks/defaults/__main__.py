@@ -1,4 +1,4 @@
-"""Rebuild the span model and the adapters, in the order in which each needs the others.
+"""Rebuild the adapters.
 
     PYTHONPATH=benchmarks python -m defaults DATA CACHE
 
@@ -15,12 +15,4 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("cache", type=Path)
     options = parser.parse_args()
-    work, cache = options.cache / "spans", options.cache
-    stages = {
-        "spans": work,
-        "ed": cache,
-        "spans.threshold": cache,
-        "spans.place_types": work,
-    }
-    for stage, folder in stages.items():
-        subprocess.run([sys.executable, "-m", f"defaults.{stage}", options.data, folder], check=True)
+    subprocess.run([sys.executable, "-m", "defaults.ed", options.data, options.cache], check=True)

@@ -8,6 +8,7 @@ from kbexpand import Document, Mention
 from kbexpand.evaluation.answers import Answers
 from kbexpand.linking.pipeline import link
 from kbexpand.records.batches import in_batches
+from kbexpand.records.options import LinkOptions
 from kbexpand.sources.files import read_lines
 from recipes.knowledge_bases import Cache
 
@@ -29,12 +30,14 @@ def raw_text(cache: Cache, split: str) -> Iterator[tuple[str, dict[str, float]]]
     yield "ncbi-disease", _catalogue(cache, "ncbi-disease", split)
 
 
-def linked(cache: Cache, kb: str, documents: Sequence[Document]) -> list[list[Mention]]:
+def linked(
+    cache: Cache, kb: str, documents: Sequence[Document], options: LinkOptions | None = None
+) -> list[list[Mention]]:
     """The mentions that linking finds in each document's text."""
     engine = cache.open(kb)
     model = engine.installed.model(view := engine.store.snapshot())
     batches = in_batches(Document(text=document.text) for document in documents)
-    return [document.mentions for batch in batches for document in link(model, view, batch)]
+    return [document.mentions for batch in batches for document in link(model, view, batch, options)]
 
 
 def _catalogue(cache: Cache, name: str, split: str) -> dict[str, float]:

@@ -41,6 +41,8 @@ class Slot:
     """Whether a person has labelled this very span of this sentence. Its `evidence` is then overwhelming."""
     doubt: float = 0.0
     """What it adds to every candidate's log odds that the span was found, and may be no mention at all."""
+    odds: np.ndarray | None = None
+    """The scorer's probabilities for these `features`, once it has run over them."""
 
     def without_candidates(self) -> "Slot":
         """Return the slot of a mention that must not be linked."""
@@ -107,10 +109,16 @@ def _is_labelled_null(decision: Decision) -> bool:
 def weigh(model: Model, slots: Sequence[Slot]) -> list[Decision]:
     """Return each slot's probabilities, from the scorer, from a row's columns and from labels."""
     if model.config.method.scorer:
-        scored = odds(model.scorer, [slot.features for slot in slots])
+        scored = scorer_odds(model, slots)
     else:
         scored = [_paper_odds(model, slot) if len(slot.candidates) else np.ones(1) for slot in slots]
     return list(map(_with_evidence, slots, scored))
+
+
+def scorer_odds(model: Model, slots: Sequence[Slot]) -> list[np.ndarray]:
+    """Return the scorer's probabilities for each slot. It runs only over those that have none yet."""
+    new = iter(odds(model.scorer, [slot.features for slot in slots if slot.odds is None]))
+    return [next(new) if slot.odds is None else slot.odds for slot in slots]
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
@@ -164,5 +172,5 @@ def _read_again(
             if len(features):
                 cosines = unit(slot.candidates.vectors()) @ unit(mention)
                 features[:, MENTION_COLUMNS] = stretched(cosines, "mention", model)
-            latest[slot] = replace(slot, features=features, reading=mention)
+            latest[slot] = replace(slot, features=features, reading=mention, odds=None)
     return latest

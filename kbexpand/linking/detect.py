@@ -1,14 +1,13 @@
-"""The first stage: a document's mentions, given or found, and typed by any place heads."""
+"""The first stage: a document's mentions, given or found, with the types of those that are places."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kbexpand.linking.mentions.finding import Found, likeliest, worth_linking
-from kbexpand.linking.places.recognition import Recognition
-from kbexpand.linking.sentences import Sentences
+from kbexpand.linking.places.recognition import found_places, given_places, place_types
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Span, without_overlaps
-from kbexpand.model.spans.place_types import SpanTable
+from kbexpand.model.spans.coreference import Places
 from kbexpand.records import mention_types
 from kbexpand.records.core import Document, Mention
 from kbexpand.store.view import View
@@ -63,27 +62,27 @@ def given_mentions(model: Model, document: Document, trusted: bool) -> Detected:
     if trusted and any(mention_types.field(mention, "cluster") is not None for mention in mentions):
         return _labelled(document.text, mentions)
     detected = Detected.untyped(document.text, mentions)
-    if model.places and mentions:
-        return _typed(detected, Recognition(model, document.text, detected.spans, find=False))
-    return detected
+    places = given_places(model, document.text, detected.spans) if mentions else None
+    return _typed(detected, places) if places else detected
 
 
 def found_mentions(
-    model: Model, view: View, text: str, sentences: Sentences, found: dict[Span, Found], every_name: bool
+    model: Model, view: View, text: str, found: dict[Span, Found], every_name: bool
 ) -> Detected:
-    """Return those of a raw text's spans that are worth linking, and any that place heads find."""
+    """Return those of a raw text's spans that are worth linking."""
     names = {span: found[span] for span in found if every_name and found[span].is_name}
-    if model.places:
-        spans = likeliest(worth_linking(model, {s: f._replace(is_match=False) for s, f in found.items()}))
-        heads = Recognition(model, text, spans, find=True)
-        found = found | dict.fromkeys(heads.found, Found(1.0))
-        kept = {span: found[span] for span in _with_places(spans, heads.found, text, view)}
-        return _typed(_at(text, names | kept), heads)
-    detected = _at(text, names | worth_linking(model, found))
-    if detected.mentions and model.place_types:
-        table = SpanTable.of(text, sentences.tokens, sentences.states, detected.spans)
-        return replace(detected, types=model.place_types.of(table), tentative=True)
-    return detected
+    worth = worth_linking(model, found)
+    spans = likeliest(worth_linking(model, {s: f._replace(is_match=False) for s, f in worth.items()}))
+    places = found_places(model, text, worth, spans)
+    if places:
+        found = found | dict.fromkeys(places.found, Found(1.0))
+        kept = {span: found[span] for span in _with_places(spans, places.found, text, view)}
+        return _typed(_at(text, names | kept), places)
+    detected = _at(text, names | worth)
+    types = place_types(model, text, detected.found)
+    return replace(
+        detected, types=list(map(types.get, detected.spans)), tentative=bool(model.shipped_spans.types)
+    )
 
 
 def _at(text: str, found: dict[Span, Found]) -> Detected:
@@ -91,9 +90,9 @@ def _at(text: str, found: dict[Span, Found]) -> Detected:
     return replace(Detected.untyped(text, mentions), found=found)
 
 
-def _typed(detected: Detected, heads: Recognition) -> Detected:
+def _typed(detected: Detected, heads: Places) -> Detected:
     spans = detected.spans
-    types = list(map(heads.type_of, spans))
+    types = list(map(heads.types.get, spans))
     places = sorted((number for number, kind in enumerate(types) if kind), key=spans.__getitem__)
     antecedents = list(detected.antecedents)
     for number, earlier in zip(places, heads.antecedents([spans[n] for n in places]), strict=True):

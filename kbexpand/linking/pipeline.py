@@ -18,7 +18,7 @@ from kbexpand.linking.mentions.choosing import mentions_among
 from kbexpand.linking.mentions.finding import find_spans
 from kbexpand.linking.mentions.taught import taught
 from kbexpand.linking.places.clusters import Linked, in_clusters
-from kbexpand.linking.prepared import Prepared, with_doubts, with_slots, without_ignored
+from kbexpand.linking.prepared import Prepared, with_doubts, with_odds, with_slots, without_ignored
 from kbexpand.linking.reading import Reading, read
 from kbexpand.linking.reasons.stating import add_reasons
 from kbexpand.linking.results import answer
@@ -76,7 +76,7 @@ def decide_read(
     model: Model, view: View, readings: Sequence[Reading], options: LinkOptions
 ) -> list[list[Linked]]:
     """Return what `decide` does, of mentions that `read_mentions` has read."""
-    prepared = prepare(model, readings, tabulate(model, view, readings, options))
+    prepared = with_odds(model, prepare(model, readings, tabulate(model, view, readings, options)))
     if view.labelled_parts:
         slots = [document.slots for document in prepared]
         prepared = with_slots(prepared, with_evidence(model, view, readings, slots))
@@ -114,13 +114,16 @@ def read_mentions(
     """Return each document's mentions, given or found, with what the transformers make of them."""
     sentences = read_sentences(model, documents)
     raw = [number for number, document in enumerate(documents) if document.mentions is None]
-    found = find_spans(model, view, [documents[n].text for n in raw], [sentences[n] for n in raw])
+    texts = [documents[number].text for number in raw]
+    found = find_spans(
+        model, view, texts, [sentences[n] for n in raw], every_name or bool(view.labelled_parts)
+    )
     detected = {}
     for number, spans in zip(raw, found, strict=True):
         text = documents[number].text
         if view.labelled_parts:
             spans = taught(model, view, text, sentences[number], spans)
-        detected[number] = found_mentions(model, view, text, sentences[number], spans, every_name)
+        detected[number] = found_mentions(model, view, text, spans, every_name)
     ordered = [
         detected.get(n) or given_mentions(model, document, trusted) for n, document in enumerate(documents)
     ]

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kbexpand.linking.decode import Slot, Window
+from kbexpand.linking.decode import Slot, Window, scorer_odds
 from kbexpand.linking.detect import Detected
 from kbexpand.linking.mentions.presence import Scored, doubts
-from kbexpand.linking.score import odds
 from kbexpand.model.base import Model
 from kbexpand.text.names import normalise
 
@@ -32,6 +31,13 @@ def with_slots(documents: Sequence[Prepared], changed: Mapping[Slot, Slot]) -> l
     ]
 
 
+def with_odds(model: Model, documents: Sequence[Prepared]) -> list[Prepared]:
+    """Return the documents with the scorer's probabilities, which labels, doubts and decoding all read."""
+    slots = [slot for document in documents for slot in document.slots] if model.config.method.scorer else []
+    scored = zip(slots, scorer_odds(model, slots), strict=True)
+    return with_slots(documents, {slot: replace(slot, odds=odds) for slot, odds in scored})
+
+
 def scored_spans(model: Model, documents: Sequence[Prepared]) -> list[dict[Slot, Scored]]:
     """Return, for each document, its spans that the mention model is to judge."""
     wanted = []
@@ -41,7 +47,7 @@ def scored_spans(model: Model, documents: Sequence[Prepared]) -> list[dict[Slot,
             if found and found.probability < 1 and len(slot.candidates):
                 wanted.append((number, slot, span, found))
     scored: list[dict[Slot, Scored]] = [{} for _ in documents]
-    probabilities = odds(model.scorer, [slot.features for _, slot, _, _ in wanted])
+    probabilities = scorer_odds(model, [slot for _, slot, _, _ in wanted])
     for (number, slot, span, found), of_slot in zip(wanted, probabilities, strict=True):
         scored[number][slot] = Scored(span, found, slot.candidates, slot.features, of_slot)
     return scored

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from kbexpand.migrations.span_models import upgrade_span_models
 from kbexpand.model.scorer.earlier import FEATURES_OF_FORMAT_1, was_trained
 
 
@@ -17,6 +18,7 @@ def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
         _from_format_4(manifest, state)
     if manifest["format_version"] < 6:
         _from_format_5(manifest)
+        upgrade_span_models(state)
 
 
 def _from_format_1(manifest: dict[str, Any]) -> None:

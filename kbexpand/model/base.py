@@ -1,7 +1,6 @@
 """What every kind of model has, and what linking may ask of it."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,13 +15,11 @@ from kbexpand.model.batch import Passage
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.device import best_device
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
-from kbexpand.model.places.heads import PlaceHeads
 from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.shipped import default_id
 from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import SpanModel
-from kbexpand.model.spans.place_types import PlaceTypes, default_place_types
 from kbexpand.model.tokenizer import Tokenizer
 
 Part = TypeVar("Part", bound=nn.Module)
@@ -62,8 +59,9 @@ class Model(nn.Module, ABC):
         with torch.device("meta"):
             self.description = DescriptionEncoder(config)
             self.hyperlink = HyperlinkEncoder(config)
-            self.places = PlaceHeads(config.shape, config.place_layers) if config.place_layers else None
-            self.own_spans = SpanModel(config.shape.width) if config.own_spans else None
+        self.own_spans: SpanModel | None = None
+        self.earlier_places: nn.Module | None = None
+        """The place heads that an earlier release trained. Calling them returns a text's `Places`."""
         self.trained_adapter: EDAdapter | None = None
         """An adapter that is stored with the model. No stored row depends on it."""
         self.scorer = Scorer.default()
@@ -113,25 +111,12 @@ class Model(nn.Module, ABC):
     @property
     def spans(self) -> SpanModel:
         """The stored span model or else the one that the package ships, which is read at first use."""
-        return self._on_device(self.own_spans or self._shipped_spans)
+        return self._on_device(self.own_spans or self.shipped_spans)
 
     @cached_property
-    def _shipped_spans(self) -> SpanModel:
+    def shipped_spans(self) -> SpanModel:
+        """The span model that the package ships for this base."""
         return default_span_model(self.description.transformer)
-
-    @cached_property
-    def place_types(self) -> PlaceTypes | None:
-        """What types the mentions that are found where there are no place heads. It stays on the CPU."""
-        return default_place_types(self.description.transformer)
-
-    def add_place_heads(self) -> None:
-        """Add untrained heads on the description encoder's lower layers. Its top third only pools."""
-        self.config.place_layers = math.ceil(2 * self.config.shape.layers / 3)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            self.places = PlaceHeads(self.config.shape, self.config.place_layers).eval()
-        weights = self.description.transformer.state_dict()
-        self.places.transformer.load_state_dict(weights, strict=False, assign=True)
 
     def keep_spans(self, spans: SpanModel | None) -> None:
         """Store this span model, which must have a reader, or with None go back to the shipped one."""
@@ -164,7 +149,7 @@ class Model(nn.Module, ABC):
     def use_best_device(self) -> Self:
         """Move the transformers to a GPU if there is one. B′ and the scorer stay on the CPU."""
         device = best_device()
-        for name in {*self.linking_parts, "hyperlink", "places"}:
+        for name in {*self.linking_parts, "hyperlink", "earlier_places"}:
             part = getattr(self, name)
             if part is not None:
                 part.to(device)

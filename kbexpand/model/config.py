@@ -77,6 +77,6 @@ class ModelConfig(Record):
     default: str | None = None
     """The id of the shipped weights that its training started from."""
     place_layers: int = 0
-    """Of the transformer under the place heads, if the model has them."""
+    """Of the transformer under the place heads, if an earlier release trained some."""
     own_spans: bool = Field(default=False, exclude_if=lambda own: not own)
     """Whether it stores a span model. Without one it uses the package's, and keeps the id that it had."""

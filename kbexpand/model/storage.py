@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from kbexpand.migrations.models import upgrade
+from kbexpand.migrations.place_heads import PlaceHeads
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.base import Model
 from kbexpand.model.config import ModelConfig
@@ -16,6 +17,7 @@ from kbexpand.model.kinds import KINDS
 from kbexpand.model.manifest import MODEL, digest, weight_key
 from kbexpand.model.scorer.earlier import EarlierScorer
 from kbexpand.model.scorer.network import Scorer
+from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import Damaged
 
@@ -77,6 +79,11 @@ def load_model(folder: Path) -> Model:
     adapter = _under("trained_adapter.", state)
     if adapter:
         model.trained_adapter = EDAdapter.restored(adapter)
+    if config.own_spans:
+        model.own_spans = SpanModel.restored(_under("own_spans.", state))
+    if config.place_layers:
+        with torch.device("meta"):
+            model.earlier_places = PlaceHeads(config.shape, config.place_layers, tokenizer)
     scorer = _under("scorer.", state)
     if manifest["own_scorer"]:  # A scorer that its user never trained gives way to this release's default.
         kind = EarlierScorer if "correction.weight" in scorer else Scorer

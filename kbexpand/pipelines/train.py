@@ -17,10 +17,11 @@ from kbexpand.pipelines.prepare import prepare
 from kbexpand.records.core import Document
 from kbexpand.records.errors import InputError
 from kbexpand.sources.corpus import CORPUS, Corpus
-from kbexpand.training.places.lessons import check_labels
-from kbexpand.training.recipe import Recipe, ScorerFit
+from kbexpand.training.recipe import Recipe, ScorerFit, SpanFit
 from kbexpand.training.run_folder import RunDraft
 from kbexpand.training.scorer.collection import COLLECTION
+from kbexpand.training.spans.places import add_place_heads, check_labels, train_heads
+from kbexpand.training.spans.run import TEXTS, fit_on_texts
 from kbexpand.training.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,9 @@ def train(
             workers,
             gpus,
         )
+        return
+    if recipe.span_fit:
+        fit(_span_job(Path(str(corpus_path)).resolve(), recipe, recipe.span_fit), out, minutes, workers, gpus)
         return
     corpus = Corpus.open(corpus_path)
 
@@ -81,6 +85,15 @@ def _fit_scorer(collection: Path, settings: ScorerFit, worker: Worker) -> None:
     fit_on_collection(collection, settings, worker)
 
 
+def _span_job(texts: Path, recipe: Recipe, settings: SpanFit) -> Job:
+    manifest = TEXTS.read(texts)
+
+    def fill(draft: RunDraft) -> None:
+        draft.write_base(untrained_model(manifest["base"]))
+
+    return Job({"texts": manifest}, recipe, settings.batch, fill, partial(fit_on_texts, texts, settings))
+
+
 def train_places(
     documents: Iterable[tuple[str, Document]],
     out: AnyPath,
@@ -103,17 +116,10 @@ def train_places(
     def fill(draft: RunDraft) -> None:
         with model_folder(base) as path:
             model = load_model(path)
-            if model.places is None:
-                model.add_place_heads()
+            add_place_heads(model)
             draft.write_base(model)
         draft.write_labelled(lines)
 
     data = {"base": base, "documents": hashlib.sha256(lines).hexdigest()}
-    fit(Job(data, recipe, recipe.places.batch, fill, _train_heads), out, minutes, workers, gpus)
+    fit(Job(data, recipe, recipe.places.batch, fill, train_heads), out, minutes, workers, gpus)
     return len(labelled)
-
-
-def _train_heads(worker: Worker) -> None:
-    from kbexpand.training.places.objective import train_heads
-
-    train_heads(worker)

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from functools import cache, lru_cache
 
+import regex
 import simplemma
 import wordfreq
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
@@ -11,6 +12,8 @@ from kbexpand.text.words import WORD
 
 _REMEMBERED = 50_000
 _LONGEST_WORD = 60
+_PLURAL_ACRONYM = regex.compile(r"\w*\p{Lu}{2}s")
+"""No dictionary lists the likes of 'CPUs'."""
 
 
 class WordKind(IntEnum):
@@ -37,6 +40,8 @@ class Lexicon:
         return self.has_dictionary and word.isalpha() and len(word) <= _LONGEST_WORD
 
     def _lemma(self, word: str) -> str:
+        if _PLURAL_ACRONYM.fullmatch(word):
+            return word[:-1]
         return simplemma.lemmatize(word, self.language, low_memory=True) if self._can_look_up(word) else word
 
     def lemmas(self, text: str) -> str:

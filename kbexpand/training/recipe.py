@@ -119,6 +119,17 @@ class SpanStage(Stage):
     """Of those with links. With fewer than 50, the model keeps the shipped span model."""
 
 
+class SpanFit(Stage):
+    """Fitting a default span model, on texts of many fields."""
+
+    without_encoder: float = Field(ge=0, lt=1)
+    """The share of the batches that are read with no encoder, as on a base that the model does not know."""
+    kept_of_start: float = Field(ge=0, lt=1)
+    """The result is a weighted mean of the trained and the starting weights, which forgets less."""
+    left_out: list[str] = Field(default_factory=list)
+    """The families of sets that are only scored."""
+
+
 class Recipe(Record):
     base: str | None
     """A hub name or a folder. Null picks a sentence encoder by the corpus's language."""
@@ -136,10 +147,10 @@ class Recipe(Record):
     )
     scorer_fit: ScorerFit | None = None
     """Given this, `train` takes a collection, and fits only the scorer."""
+    span_fit: SpanFit | None = None
+    """Given this, `train` takes a folder of labelled texts, and fits only the span model."""
     check: Check = Check()
-    places: Stage = Stage(
-        epochs=3, share=1, batch=16, learning_rate=1.5e-4, new_weights_rate=1.5e-3, frozen="words"
-    )
+    places: Stage = Stage(epochs=3, share=1, batch=16, learning_rate=8e-4, new_weights_rate=3e-3)
     """The one stage of `train-places`."""
     dropout: float = Field(ge=0, lt=1)
     zero_stage: Literal[1, 2] = 2

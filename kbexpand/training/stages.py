@@ -19,8 +19,7 @@ from kbexpand.training.scorer.examples import Examples
 from kbexpand.training.scorer.objectives import ScorerAdaptation
 from kbexpand.training.scorer.pages import PageTasks
 from kbexpand.training.scorer.tasks import TaskLinker
-from kbexpand.training.spans.corpus import CorpusTexts
-from kbexpand.training.spans.objective import SpanObjective
+from kbexpand.training.spans.corpus import CorpusTexts, SpanAdaptation
 from kbexpand.training.worker import Step, Worker
 
 _STEPS: dict[Kind, Callable[[Worker, Frequent], list[Step]]] = {
@@ -66,7 +65,7 @@ class Run:
         self.model.use_best_device().fast = True
         entities = chain(self._frequent[:KNOWN_ROWS], parse_entities(folder.table("span-entities")))
         texts = CorpusTexts(folder.table("span-pages").to_pylist(), entities, folder.source)
-        optimise(worker, SpanObjective(self.model, self.recipe, texts, worker.position), "span model")
+        optimise(worker, SpanAdaptation(self.model, self.recipe, texts, worker.position), "span model")
         self.model.fast = False
         worker.note(stage="span model", kept=self.model.own_spans is not None)
 

@@ -15,10 +15,9 @@ from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.sightings import Sighting, probabilities
 from kbexpand.linking.labels.span_evidence import Proposals
 from kbexpand.linking.mentions.finding import find_spans
-from kbexpand.linking.mentions.taught import weighed
+from kbexpand.linking.mentions.taught import describe, occurrences, weighed
 from kbexpand.linking.pipeline import sight
 from kbexpand.linking.sentences import read_sentences
-from kbexpand.linking.taught_spans import describe, occurrences
 from kbexpand.model.base import Model
 from kbexpand.model.inference import Inference
 from kbexpand.model.labels import MEMBERS
@@ -156,7 +155,7 @@ class Samples:
         for number, document in enumerate(task.documents):
             text = document.text
             (sentences,) = read_sentences(model, [Document(text=text)])
-            found = weighed(*find_spans(model, view, [text], [sentences]))
+            found = weighed(*find_spans(model, view, [text], [sentences], unlikely_too=True))
             labelled = {(mention.start, mention.end) for mention in document.mentions}
             proposals = describe(model, view, text, sentences, found, {*occurrences(text, [trie]), *labelled})
             spans = list(map(tuple, proposals.spans.tolist()))

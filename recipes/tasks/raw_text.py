@@ -22,6 +22,7 @@ from kbexpand.text.words import sentence_starts
 from kbexpand.training.scorer.tasks import Task
 from kbexpand.training.spans.labelled import OTHER, UNSURE, Label, Labelled
 from kbexpand.training.spans.variants import retyped
+from recipes.spans.words import german_nouns, nouns_in
 from recipes.tasks.catalogues import answers
 
 Generator = np.random.Generator
@@ -146,14 +147,14 @@ def _linking(entity: Entity, members: Sequence[Entity]) -> Document:
     text = sentence.text
     mentions = [Mention(start=sentence.start, end=sentence.end, entity=entity.id)]
     for member in sorted(filter(_is_term, members), key=lambda member: -len(member.name)):
-        for match in regex.finditer(rf"(?i)\b{regex.escape(unqualified(member.name))}s?\b", text):
+        for match in regex.finditer(rf"(?i)(?<!\w-)\b{regex.escape(unqualified(member.name))}s?\b", text):
             mentions.append(Mention(start=match.start(), end=match.end(), entity=member.id))
     kept = without_overlaps([(mention.start, mention.end) for mention in mentions], range(len(mentions)))
     mentions = [mentions[number] for number in kept]
     surfaces = {surface for member in members for surface in surface_counts(member)}
     optional = [
         match.span()
-        for match in regex.finditer(r"\b\L<surfaces>", text, surfaces=surfaces, overlapped=True)
+        for match in regex.finditer(r"(?<!\w-)\b\L<surfaces>", text, surfaces=surfaces, overlapped=True)
         if not any(mention.start < match.end() and match.start() < mention.end for mention in mentions)
     ]
     return Document(text=text, mentions=mentions, optional=_spans(optional))
@@ -179,6 +180,21 @@ def gazetteers(documents: Sequence[Document], count: int, random: Generator) -> 
                     entities.setdefault(run, Entity(id=run, name=run, location=_SOMEWHERE))
             texts.append(Document(text=text, mentions=mentions))
         yield Task(documents=texts, added=list(entities.values()), alone=True)
+
+
+def german_terms(documents: Sequence[Document], count: int, random: Generator) -> Iterator[Task]:
+    """Yield German sentences against some of their common nouns, among others. Each use is a mention."""
+    nouns = german_nouns(document.text for document in documents)
+    sentences = [sentence for document in documents for sentence in Labelled(document.text, []).sentences()]
+    for _ in range(count):
+        texts = []
+        for number in random.choice(len(sentences), random.choice([1, 3, 6])):
+            text = sentences[number].text
+            mentions = [Mention(start=x.start, end=x.end, entity=x.name) for x in nouns_in(text, nouns, {})]
+            texts.append(Document(text=text, mentions=mentions))
+        names = {mention.entity for text in texts for mention in text.mentions if random.random() < 0.5}
+        names.update(random.choice(sorted(nouns), random.choice([2, 8, 30])).tolist())
+        yield Task(documents=texts, added=[Entity(id=name, name=name) for name in sorted(names)], alone=True)
 
 
 def _is_term(entity: Entity) -> bool:

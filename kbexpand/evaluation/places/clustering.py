@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kbexpand.evaluation.places.coreference import Clustering, coreference_scores, without_singletons
 from kbexpand.linking.places.clusters import chains, same_surface
-from kbexpand.linking.places.recognition import Recognition
+from kbexpand.linking.places.recognition import given_places
 from kbexpand.model.base import Model
 from kbexpand.records.core import Document
 from kbexpand.records.mention_types import field
@@ -16,14 +16,16 @@ def clustering_figures(model: Model, documents: Sequence[Document]) -> dict[str,
     for document in documents:
         labelled = (m for m in document.mentions or () if field(m, "cluster") is not None)
         right = {(m.start, m.end): str(field(m, "cluster")) for m in labelled if not field(m, "by_rule")}
-        if not (spans := sorted(right)):
+        spans = sorted(right)
+        if not spans:
             continue
         systems: dict[str, Sequence[int | None]] = {
             "all singletons": [None] * len(spans),
             "same surface": same_surface([document.text[slice(*span)] for span in spans]),
         }
-        if model.places:
-            systems["ranker"] = Recognition(model, document.text, spans, find=False).antecedents(spans)
+        places = given_places(model, document.text, spans)
+        if places:
+            systems["ranker"] = places.antecedents(spans)
         for name, antecedents in systems.items():
             pairs[name].append((dict(right.items()), dict(zip(spans, chains(antecedents), strict=True))))
     figures = {name: coreference_scores(own) for name, own in pairs.items()}

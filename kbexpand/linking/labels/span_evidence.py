@@ -9,8 +9,8 @@ from kbexpand.linking.labels.evidence import Columns, stacked
 from kbexpand.linking.labels.lessons import Lessons, Stretch
 from kbexpand.linking.labels.sightings import NONE
 from kbexpand.linking.labels.tallies import FEW, Tallies, case_of, of_entities
+from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.model.labels import SpanEvidence
-from kbexpand.store.arrays import ranges
 from kbexpand.text.folding import stem_key, stems
 
 UNFOUND = -6.0
@@ -126,9 +126,5 @@ def _of_kinds(lessons: Lessons, proposals: Proposals) -> Columns:
 
 def _largest_overlapping(spans: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return, for each span, the largest value of any that overlaps it, itself included."""
-    starts, ends = spans.T
-    lengths = ends - starts
-    characters = ranges(starts, lengths)
-    of_characters = np.full(ends.max(), -np.inf)
-    np.maximum.at(of_characters, characters, np.repeat(values, lengths))
-    return np.maximum.reduceat(of_characters[characters], np.cumsum(lengths) - lengths)
+    least = values.min()
+    return np.maximum(values, least + Overlaps(spans).most(values - least))

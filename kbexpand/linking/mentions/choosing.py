@@ -10,8 +10,10 @@ from kbexpand.linking.detect import Detected
 from kbexpand.linking.mentions.finding import LIKELY
 from kbexpand.model.base import Model
 from kbexpand.model.batch import without_overlaps
-from kbexpand.model.scorer.earlier import keeps_span
 from kbexpand.records.options import LinkOptions
+
+_SPAN_WITH_LINK = 0.2
+"""What the paper's recipe has always asked of a doubtful span's probability times its link's."""
 
 
 def mentions_among(
@@ -25,10 +27,7 @@ def mentions_among(
     found = [detected.found[span] for span in spans]
     scores = [_score(model, decision, options) for decision in decisions]
     numbers = range(len(spans))
-    if model.mentions is None:
-        wanted = [number for number in numbers if keeps_span(found[number].probability, scores[number])]
-    else:
-        wanted = [number for number in numbers if scores[number] or found[number].probability > LIKELY]
+    wanted = [number for number in numbers if _is_mention(model, found[number].probability, scores[number])]
     sure = [number for number in numbers if found[number].probability == 1]
     wanted.sort(key=lambda number: (-scores[number], -found[number].probability))
     kept = {number: decisions[number] for number in (*sure, *without_overlaps(spans, sure + wanted))}
@@ -36,6 +35,11 @@ def mentions_among(
         names = {number: _as_name(decisions[number], options) for number in numbers if found[number].is_name}
         kept |= {number: decision for number, decision in names.items() if decision.winner is not None}
     return dict(sorted(kept.items()))
+
+
+def _is_mention(model: Model, probability: float, score: float) -> bool:
+    """Where a mention model has made the link, it has weighed the span's probability already."""
+    return probability > LIKELY or (score > 0 if model.mentions else probability * score > _SPAN_WITH_LINK)
 
 
 def _score(model: Model, decision: Decision, options: LinkOptions) -> float:

@@ -18,38 +18,39 @@ from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.lexicon import Lexicon, WordKind
 
-Columns = dict[str, np.ndarray]
-"""By a feature's name, its value for each span."""
-
 LEAST_LOGIT = -8.0
 _HYPHENS = frozenset("-‐‑")
 
 
-def proposal_features(model: Model, view: View, text: RawText, proposals: Sequence[Proposal]) -> Columns:
-    """Return the features of a text's proposals, of which there is at least one."""
+def proposal_features(
+    model: Model, view: View, text: RawText, proposals: Sequence[Proposal], wanted: list[int]
+) -> dict[str, np.ndarray]:
+    """Return the features of the `wanted` ones among a text's proposals. At least one is."""
     lexicon = text.matcher.lexicon
     assert lexicon is not None
     spans = np.array([text.characters(proposal.units) for proposal in proposals])
     surfaces = [text.text[start:end] for start, end in spans.tolist()]
-    overlaps = Overlaps(spans)
-    catalogue = CatalogueSample.of(view, model.config.shape.width)
-    is_name = np.array([proposal.is_name for proposal in proposals])
-    is_lower = np.array([surface.islower() for surface in surfaces])
-    matches = [proposal.match for proposal in proposals]
+    among_all = _among_all(proposals, surfaces, Overlaps(spans))
+    chosen = [proposals[number] for number in wanted]
+    catalogue = CatalogueSample.of(view)
+    is_lower = np.array([surfaces[number].islower() for number in wanted])
+    matches = [proposal.match for proposal in chosen]
     has_capital = np.array([bool(match and match.has_capital) for match in matches])
     return {
-        "characters": np.log(overlaps.lengths),
+        **{name: column[wanted] for name, column in among_all.items()},
         "lower": is_lower,
-        "lost_capital": is_lower * has_capital * (1 - catalogue.ordinary_share(lexicon)),
-        "in_longer_match": overlaps.most(is_name, overlaps.is_longer),
+        "lost_capital": is_lower * has_capital * (1 - catalogue.word_shares(lexicon).ordinary),
         "match_links": np.array([match.links if match else 0 for match in matches]),
-        **_of_span_model(proposals, surfaces, overlaps),
-        **_of_words(text, proposals, lexicon),
-        **(_to_catalogue(view, proposals, catalogue) if model.spans.reader else {}),
+        **_of_words(text, chosen, lexicon),
+        **(_to_catalogue(view, chosen, catalogue) if model.spans.reader else {}),
     }
 
 
-def _of_span_model(proposals: Sequence[Proposal], surfaces: Sequence[str], overlaps: Overlaps) -> Columns:
+def _among_all(
+    proposals: Sequence[Proposal], surfaces: Sequence[str], overlaps: Overlaps
+) -> dict[str, np.ndarray]:
+    """How each stands to the others, by the span model and by length."""
+    is_name = np.array([proposal.is_name for proposal in proposals])
     logits = np.array([proposal.logit for proposal in proposals]).clip(min=LEAST_LOGIT)
     probabilities = expit(logits)
     uses = defaultdict(list)
@@ -58,6 +59,8 @@ def _of_span_model(proposals: Sequence[Proposal], surfaces: Sequence[str], overl
     best_use = {surface: max(found) for surface, found in uses.items()}
     mean_use = {surface: sum(found) / len(found) for surface, found in uses.items()}
     return {
+        "characters": np.log(overlaps.lengths),
+        "in_longer_match": overlaps.most(is_name, overlaps.is_longer),
         "span": logits,
         "span_probability": probabilities,
         "span_best_use": np.array([best_use[surface] for surface in surfaces]),
@@ -67,7 +70,7 @@ def _of_span_model(proposals: Sequence[Proposal], surfaces: Sequence[str], overl
     }
 
 
-def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) -> Columns:
+def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) -> dict[str, np.ndarray]:
     units = text.units
     is_word = units.is_word.tolist()
     is_glued = (units.gaps == GLUED).tolist()
@@ -85,7 +88,9 @@ def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) ->
     )
 
 
-def _to_catalogue(view: View, proposals: Sequence[Proposal], catalogue: CatalogueSample) -> Columns:
+def _to_catalogue(
+    view: View, proposals: Sequence[Proposal], catalogue: CatalogueSample
+) -> dict[str, np.ndarray]:
     """A name by itself is near a catalogue of its kind: 'apple' is near fruits, but not near firms."""
 
     @cache

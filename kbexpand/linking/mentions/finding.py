@@ -1,11 +1,13 @@
 """From raw texts to all the spans that may be mentions, each with what is known of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from scipy.special import expit, logit
+from torch import Tensor
 
 from kbexpand.linking.catalogue import lexicon_for
 from kbexpand.linking.mentions.features import LEAST_LOGIT, proposal_features
@@ -15,12 +17,15 @@ from kbexpand.linking.mentions.spans import RawText, score_spans
 from kbexpand.linking.sentences import Sentences
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Span, without_overlaps
-from kbexpand.model.scorer.earlier import DOUBTFUL_SPAN
 from kbexpand.model.scorer.mentions import MENTION_FEATURES
+from kbexpand.model.spans.units import Units
 from kbexpand.store.view import View
 
 LIKELY = 0.5
 """A likelier span is a mention even if it gets no link."""
+_NO_LETTER = regex.compile(r"[\W_]")
+_DOUBTFUL = 0.25
+"""With no mention model, as in the paper's recipe, a span that is less likely than this is not linked."""
 
 
 class Found(NamedTuple):
@@ -37,10 +42,12 @@ class Found(NamedTuple):
     """What to look up in place of its surface, such as the lemma of an inflected name."""
     untaught: float | None = None
     """Its probability before labels changed that."""
+    vector: Tensor | None = None
+    """What the span model's heads for places read of it."""
 
     @classmethod
-    def of_label(cls, probability: float) -> "Found":
-        """Return a span that only labels propose. Their opinion stands in for the span model's."""
+    def undescribed(cls, probability: float) -> "Found":
+        """Return a span that the span model has not scored. This probability stands in for its opinion."""
         known = dict.fromkeys(
             ("span", "span_best_use", "span_mean_use"), np.clip(logit(probability), LEAST_LOGIT, -LEAST_LOGIT)
         )
@@ -49,9 +56,12 @@ class Found(NamedTuple):
 
 
 def find_spans(
-    model: Model, view: View, texts: Sequence[str], sentences: Sequence[Sentences]
+    model: Model, view: View, texts: Sequence[str], sentences: Sequence[Sentences], unlikely_too: bool = False
 ) -> list[dict[Span, Found]]:
-    """Return each text's spans, in order. They may overlap."""
+    """Return each text's spans. They may overlap.
+
+    `unlikely_too` keeps those that are not worth linking, which labels or `every_name` may still want.
+    """
     if not texts:
         return []
     matcher_for = cache(lambda lexicon: NameMatcher(view, lexicon))
@@ -60,32 +70,62 @@ def find_spans(
         for text, read in zip(texts, sentences, strict=True)
     ]
     score_spans(model, view, opened)
-    return [_described(model, view, text) for text in opened]
+    if unlikely_too:
+        return [dict(_in_addresses(text)) | _described(model, view, text, (0, 0)) for text in opened]
+    return [_described(model, view, text, _floors(model)) for text in opened]
 
 
-def _described(model: Model, view: View, text: RawText) -> dict[Span, Found]:
+def _in_addresses(text: RawText) -> Iterator[tuple[Span, Found]]:
+    """Yield the names inside URLs and e-mail addresses. To the span model, each address is a single unit."""
+    for start, end in text.units.offsets[text.units.is_url].tolist():
+        words = _NO_LETTER.sub(" ", text.text[start:end])
+        units = Units.of(words)
+        matches, matched = text.matcher.find(words, units)
+        for (first, last), match in zip(matches.spans.tolist(), matched, strict=True):
+            if match.closest:
+                span = start + int(units.offsets[first, 0]), start + int(units.offsets[last - 1, 1])
+                yield span, Found.undescribed(0.0)._replace(is_match=True, is_name=True, form=match.form)
+
+
+def _described(model: Model, view: View, text: RawText, floors: Sequence[float]) -> dict[Span, Found]:
     proposed = proposals(text)
-    if not proposed:
-        return {}
-    columns = proposal_features(model, view, text, proposed)
-    unknown = np.full(len(proposed), np.nan)
-    table = np.stack([columns.get(name, unknown) for name in MENTION_FEATURES], axis=1, dtype=np.float32)
     probabilities = expit(np.minimum([proposal.logit for proposal in proposed], 30)).tolist()
-    return {
-        text.characters(proposal.units): Found(
-            probability, row, proposal.match is not None, proposal.is_name, proposal.form
+    wanted = [
+        number
+        for number, proposal in enumerate(proposed)
+        if probabilities[number] >= floors[proposal.match is not None]
+    ]
+    if not wanted:
+        return {}
+    columns = proposal_features(model, view, text, proposed, wanted)
+    unknown = np.full(len(wanted), np.nan)
+    table = np.stack([columns.get(name, unknown) for name in MENTION_FEATURES], axis=1, dtype=np.float32)
+    found = {}
+    for number, features in zip(wanted, table, strict=True):
+        proposal = proposed[number]
+        found[text.characters(proposal.units)] = Found(
+            probabilities[number],
+            features,
+            is_match=proposal.match is not None,
+            is_name=proposal.is_name,
+            form=proposal.form,
+            vector=text.vectors.get(proposal.units),
         )
-        for proposal, probability, row in zip(proposed, probabilities, table, strict=True)
-    }
+    return found
+
+
+def _floors(model: Model) -> Sequence[float]:
+    """The probabilities above which a span is worth linking: if it matches nothing, and else."""
+    if model.mentions is None:
+        return _DOUBTFUL, _DOUBTFUL
+    return model.mentions.floors.sigmoid().clamp(max=LIKELY).tolist()
 
 
 def worth_linking(model: Model, found: dict[Span, Found]) -> dict[Span, Found]:
     """Return the spans that may get a link, or that are mentions without one."""
-    if model.mentions is None:
-        doubtful = {span: known for span, known in found.items() if known.probability > DOUBTFUL_SPAN}
-        return {span: found[span] for span in likeliest(doubtful)}
-    floors = model.mentions.floors.sigmoid().clamp(max=LIKELY).tolist()
-    return {span: known for span, known in found.items() if known.probability > floors[known.is_match]}
+    floors = _floors(model)
+    worth = {span: known for span, known in found.items() if known.probability > floors[known.is_match]}
+    return worth if model.mentions else {span: found[span] for span in likeliest(worth)}
 
 
 def likeliest(found: dict[Span, Found]) -> list[Span]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from kbexpand.linking.catalogue import CatalogueSample
 from kbexpand.model.batch import Span
 from kbexpand.model.spans.inputs import MATCH_FEATURES, Matches
 from kbexpand.model.spans.network import LONGEST_SPAN
@@ -33,6 +34,8 @@ _READ = 3
 _COUNTS = (0, 1, 2, 4, 8, 20, 60, 200)
 _WORD_COUNTS = (0, 3, 31)
 _CHARACTERS = (1, 2, 3, 4, 6, 9, 14)
+_SHARES = (0.25, 0.5, 0.7, 0.85)
+_COMMONNESS = (0, 3.7, 4.5, 5.5)
 """A number's value as a feature is how many of these it exceeds."""
 _CASES = regex.compile(
     r"(\p{Ll}\P{Lu}*)|(\p{Lu}\P{Ll}*)|(\p{Lu}\P{Lu}*)|(\p{Lu}.*)|(.*\p{LC}.*)|(.*)", regex.DOTALL
@@ -90,6 +93,7 @@ class NameMatcher:
         if self.lexicon:
             in_names |= self._word_counts(list(map(self.lexicon.lemma, units.texts))) > 0
         found = dict(self._with_marks(text, units, *each) for each in self._walk(text, units, in_names))
+        catalogue = self._catalogue_features()
         defined = definitions(text, ((offsets[first][0], offsets[last][1]) for first, last in found))
         meanings = dict[Span, int]()
         for span, long_form in _abbreviations(text, units, defined):
@@ -101,12 +105,31 @@ class NameMatcher:
                 min(5, last - first),
                 bisect_left(_CHARACTERS, offsets[last][1] - offsets[first][0]),
                 meanings.get((first, last), 0),
+                *catalogue,
             )
             for (first, last), match in found.items()
         ]
         spans = np.array([(first, last + 1) for first, last in found], np.int32).reshape(-1, 2)
         table = np.array(features, np.int8).reshape(-1, len(MATCH_FEATURES))
-        return Matches(spans, table, word_counts), list(found.values())
+        words = np.column_stack([word_counts, self._dictionary_features(units)])
+        return Matches(spans, table, words), list(found.values())
+
+    def _catalogue_features(self) -> tuple[int, int]:
+        """How many of the names' words are ordinary, and how many the dictionary has. 0 is 'not known'."""
+        if not (self.lexicon and self.lexicon.has_dictionary):
+            return 0, 0
+        shares = CatalogueSample.of(self._view).word_shares(self.lexicon)
+        return 1 + bisect_left(_SHARES, shares.ordinary), 1 + bisect_left(_SHARES, shares.known)
+
+    def _dictionary_features(self, units: Units) -> np.ndarray:
+        """[units, 2]: the kind of each word, and how common it is. 0 is 'not known'."""
+        features = np.zeros((len(units), 2), np.int8)
+        lexicon = self.lexicon
+        if lexicon and lexicon.has_dictionary:
+            for at in np.flatnonzero(units.is_word).tolist():
+                word = units.texts[at]
+                features[at] = 1 + lexicon.kind(word), 1 + bisect_left(_COMMONNESS, lexicon.commonness(word))
+        return features
 
     def _with_marks(self, text: str, units: Units, first: int, last: int, match: Match) -> tuple[Span, Match]:
         """A match takes in a mark beside it if more names and links are spelt with it than without."""

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from kbexpand.linking.decode import LEAST_NONE
-from kbexpand.linking.mentions.features import Columns
 from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.linking.retrieve.candidates import Candidates
@@ -67,7 +66,7 @@ def mention_table(spans: Sequence[Scored]) -> np.ndarray:
     return table
 
 
-def _of_first_candidates(spans: Sequence[Scored]) -> Columns:
+def _of_first_candidates(spans: Sequence[Scored]) -> dict[str, np.ndarray]:
     links = np.array([scored.probabilities[scored.first] for scored in spans])
     nones = np.array([scored.probabilities[-1] for scored in spans])
     rows = np.array([scored.features[scored.first] for scored in spans])
@@ -79,7 +78,7 @@ def _of_first_candidates(spans: Sequence[Scored]) -> Columns:
     }
 
 
-def _of_other_spans(spans: Sequence[Scored]) -> Columns:
+def _of_other_spans(spans: Sequence[Scored]) -> dict[str, np.ndarray]:
     beliefs = np.array([scored.found.probability * scored.probabilities[scored.first] for scored in spans])
     ids = np.array([scored.candidates.entities[scored.first].id for scored in spans], object)
     overlaps = Overlaps(np.array([scored.span for scored in spans]))

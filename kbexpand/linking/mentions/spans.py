@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from kbexpand.linking.mentions.name_matching import Match, Name, NameMatcher
 from kbexpand.linking.sentences import Sentences
@@ -35,6 +36,10 @@ class RawText:
     """What each of `matches` matched."""
     logits: dict[Span, float] = field(default_factory=dict)
     """The span model's logit for each span that it scored. `score_spans` fills it."""
+    vectors: dict[Span, Tensor] = field(default_factory=dict)
+    """What its heads read of each, if it has a head for types."""
+    given: list[Span] = field(default_factory=list)
+    """Spans that are scored however unlikely they are."""
 
     @classmethod
     def of(cls, text: str, sentences: Sentences, matcher: NameMatcher) -> "RawText":
@@ -106,14 +111,21 @@ def _batches(windows: Iterable[_Window]) -> Iterator[list[_Window]]:
 
 
 def _score(model: Model, windows: Sequence[_Window]) -> None:
+    offsets = np.cumsum([0, *(len(window.input.units) for window in windows)]).tolist()
+    given = [
+        (first + offset - window.first, end + offset - window.first)
+        for window, offset in zip(windows, offsets, strict=False)
+        for first, end in window.text.given
+        if first in window.scored
+    ]
     with half_precision(model.device, model.fast):
-        scores = model.spans([window.input for window in windows])
+        scores = model.spans([window.input for window in windows], np.array(given, int).reshape(-1, 2))
     logits = scores.logits.cpu().numpy()
-    offset = 0
-    for window in windows:
-        length = len(window.input.units)
+    for window, offset in zip(windows, offsets, strict=False):
         spans = scores.spans + window.first - offset
-        stop = min(window.scored.stop, window.first + length)
-        kept = (spans[:, 0] >= window.scored.start) & (spans[:, 0] < stop)
-        window.text.logits.update(zip(map(tuple, spans[kept].tolist()), logits[kept].tolist(), strict=True))
-        offset += length
+        stop = min(window.scored.stop, window.first + len(window.input.units))
+        kept = np.flatnonzero((spans[:, 0] >= window.scored.start) & (spans[:, 0] < stop))
+        keys = [(first, end) for first, end in spans[kept].tolist()]
+        window.text.logits.update(zip(keys, logits[kept].tolist(), strict=True))
+        if model.spans.types:
+            window.text.vectors.update(zip(keys, scores.vectors[kept.tolist()], strict=True))

@@ -22,10 +22,12 @@ MATCH_FEATURES = {
     "units": 6,
     "characters": 8,
     "defined": 3,
+    "ordinary_names": 6,
+    "known_names": 6,
 }
 """How many values each feature has. `linking.mentions.name_matching` says what they are."""
-WORD_COUNTS = 4
-"""The values of how many names hold a unit."""
+WORD_FEATURES = {"names": 4, "kind": 4, "commonness": 6}
+"""The same of each unit: how many names hold it, what the dictionary takes it for, and how common it is."""
 TOKEN_FITS = 16
 _CONTEXT = 12
 """Units on each side of a match that it is understood by."""
@@ -37,15 +39,13 @@ class Matches:
     """[matches, 2]: the units of each, end exclusive."""
     features: np.ndarray
     """[matches, MATCH_FEATURES]"""
-    word_counts: np.ndarray
-    """[units]"""
+    words: np.ndarray
+    """[units, WORD_FEATURES]"""
 
     def within(self, part: slice) -> tuple["Matches", np.ndarray]:
         """Those inside some of the units, counted from the first of these, and their numbers here."""
         (numbers,) = np.nonzero((self.spans[:, 0] >= part.start) & (self.spans[:, 1] <= part.stop))
-        return Matches(
-            self.spans[numbers] - part.start, self.features[numbers], self.word_counts[part]
-        ), numbers
+        return Matches(self.spans[numbers] - part.start, self.features[numbers], self.words[part]), numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ _UNIT = regex.compile(
       | [a-zA-Z\d._+-]{{1,64}} @ [a-zA-Z\d-]{{1,63}} (?:\.[a-zA-Z\d-]+)+ )
     | [\w&&[{_UNSPACED}]] [\p{{M}}\u1160-\u11ff]*
     | [ובלמהשכوبلفك] \p{{M}}* (?=\w\w)  # Hebrew and Arabic attach these letters to the front of a word.
-    | [\w--[\p{{M}}\p{{Cf}}{_UNSPACED}]] (?: \p{{Cf}}* [\w--[\p{{Cf}}{_UNSPACED}]] )*
+    | [\w--[_\p{{M}}\p{{Cf}}{_UNSPACED}]] (?: [_\p{{Cf}}]* [\w--[_\p{{Cf}}{_UNSPACED}]] )*
     | [^\s\p{{Cf}}\p{{M}}]
     """
 )
@@ -41,7 +41,7 @@ _KINDS = (
     r"[\p{Katakana}ー].*",
     r"\p{Hangul}.*",
     rf"[{_UNSPACED}].*",
-    r"\w.*",
+    r"[^\W_].*",
     r"[.。]",
     r"[,、，]",
     r"[!?！？]",

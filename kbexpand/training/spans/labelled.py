@@ -1,13 +1,19 @@
 """A text with its labelled spans, and edits that keep the labels in place."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
+
+from kbexpand.model.spans.units import Units
+from kbexpand.text.words import sentence_starts
 
 PERSON, ORGANISATION, PLACE, PRODUCT, OTHER = "person", "org", "place", "product", "other"
 """The kinds of proper names. These are mentions whatever the knowledge base holds."""
 TERM = "term"
 """A common noun or phrase, such as 'asthma'. It is a mention only where the knowledge base holds it."""
+PART = "part"
+"""A term that a hyphen joins to the word before, as in 'anti-tank'. It is never a mention."""
 UNSURE = "unsure"
 """Nothing is learnt from the spans that touch this one."""
 
@@ -20,10 +26,14 @@ class Label(NamedTuple):
     """What a catalogue would call it, if that is known."""
     about: str = ""
     """How a catalogue would describe it."""
+    types: tuple[str, ...] = ()
+    """The span model's classes that it may be. With none, it may be any."""
+    cluster: str = ""
+    """The labels of one place have the same, if that is known."""
 
     @property
     def is_name(self) -> bool:
-        return self.kind not in (TERM, UNSURE)
+        return self.kind not in (TERM, PART, UNSURE)
 
     def overlaps(self, other: "Label") -> bool:
         return self.start < other.end and other.start < self.end
@@ -38,17 +48,21 @@ class Labelled:
     text: str
     labels: list[Label]
     """Only terms may overlap each other."""
+    names_only: bool = False
+    """Whether any span without a label may be a nominal, such as 'the station'."""
 
     def surface(self, label: Label) -> str:
         return self.text[label.start : label.end]
 
     def without_terms(self) -> "Labelled":
         """For a knowledge base that may lack them: its terms are then neither right nor wrong."""
-        return Labelled(self.text, [x._replace(kind=UNSURE) if x.kind == TERM else x for x in self.labels])
+        return replace(self, labels=[x._replace(kind=UNSURE) if x.kind == TERM else x for x in self.labels])
 
     def edited(self, edits: Iterable[Edit]) -> "Labelled":
         """What is inserted at a label's edge stays outside it. Of edits that overlap, the first holds."""
-        parts, moved, done = [], list[tuple[int, int, int]](), 0
+        parts = []
+        moved: list[tuple[int, int, int]] = []
+        done = 0
         for start, end, new in sorted(edits):
             if start >= done:
                 parts += [self.text[done:start], new]
@@ -61,16 +75,36 @@ class Labelled:
             )
             for label in self.labels
         ]
-        return Labelled("".join(parts) + self.text[done:], [x for x in labels if 0 <= x.start < x.end])
+        text = "".join(parts) + self.text[done:]
+        return replace(self, text=text, labels=[label for label in labels if 0 <= label.start < label.end])
 
+    def sentences(self) -> Iterator["Labelled"]:
+        """Yield each of its sentences."""
+        return self.parts([*sentence_starts(self.text), len(self.text)])
 
-def joined(texts: Iterable[Labelled], separators: Iterable[str]) -> Labelled:
-    """One text in which each is followed by its separator."""
-    text, labels = "", []
-    for part, separator in zip(texts, separators, strict=False):
-        labels += [x._replace(start=x.start + len(text), end=x.end + len(text)) for x in part.labels]
-        text += part.text + separator
-    return Labelled(text.rstrip(), labels)
+    def excerpts(self, longest: int) -> Iterator["Labelled"]:
+        """Yield all of it in parts of at most so many characters, in whole sentences where it can be."""
+        ends = [*sentence_starts(self.text), len(self.text)]
+        cuts = [0]
+        while cuts[-1] < len(self.text):
+            limit = cuts[-1] + longest
+            cuts.append(max((end for end in ends if cuts[-1] < end <= limit), default=limit))
+        return self.parts(cuts)
+
+    def parts(self, cuts: Sequence[int]) -> Iterator["Labelled"]:
+        """Yield the parts between these characters that have a unit. A label that is cut in two is unsure."""
+        for start, end in pairwise(cuts):
+            labels = [
+                label._replace(
+                    start=max(label.start, start) - start,
+                    end=min(label.end, end) - start,
+                    kind=label.kind if start <= label.start and label.end <= end else UNSURE,
+                )
+                for label in self.labels
+                if label.start < end and start < label.end
+            ]
+            if len(Units.of(self.text[start:end])):
+                yield replace(self, text=self.text[start:end], labels=labels)
 
 
 def without_overlaps(labels: Iterable[Label]) -> list[Label]:

@@ -1,107 +1,119 @@
-"""The stage of `train` that adapts the shipped span model to a corpus. The encoder stays as it is."""
+"""The span model's loss. The shipped models, `train` and `train-places` differ only in their examples."""
 
-import copy
 from collections.abc import Sequence
-from functools import cache
-from random import Random
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from kbexpand.model.base import Model
-from kbexpand.model.spans.default import default_span_model
-from kbexpand.model.spans.network import Reader, SpanModel
-from kbexpand.store.view import View
+from kbexpand.model.spans.coreference import Ranker
+from kbexpand.model.spans.network import CLASSES, Scores, SpanModel
+from kbexpand.records.mention_types import NOMINALS
 from kbexpand.training.objective import Objective
-from kbexpand.training.recipe import Recipe
-from kbexpand.training.schedule import Position
-from kbexpand.training.spans.corpus import CorpusTexts, Excerpt
-from kbexpand.training.spans.labelled import Labelled
-from kbexpand.training.spans.lessons import Lesson, LessonEncoder, batch_loss, found_in, span_f1s
-from kbexpand.training.spans.variants import retyped
+from kbexpand.training.recipe import Recipe, Stage
+from kbexpand.training.spans.examples import Antecedents, SpanExample, Targets, span_inputs
 
-_TOLERANCE = 2.0
-"""The points of F1 that finding names with no knowledge base may lose."""
+_EDGES_WEIGHT = 0.5
+_IS_NOMINAL = np.isin(CLASSES, NOMINALS)
 
 
-class SpanObjective(Objective[Lesson]):
+class SpanObjective(Objective[SpanExample]):
+    """It trains a span model. The encoder stays as it is."""
+
     part: SpanModel
+    new_parts: tuple[str, ...] = ()
+    """The prefixes of the weights that start from nothing, and so have the stage's `new_weights_rate`."""
 
-    def __init__(self, model: Model, recipe: Recipe, texts: CorpusTexts, position: Position) -> None:
-        self._shipped = [default_span_model(model.description.transformer).to(model.device)]
-        start = copy.deepcopy(model.own_spans or self._shipped[0])
-        start.reader = start.reader or _silent_reader(model.config.shape.width).to(model.device)
-        super().__init__(start, recipe.spans, recipe, np.ones(len(texts.taught)))
-        self._model, self._texts, self._position = [model], texts, position
-        self._encode, self._labelled = LessonEncoder(model), cache(self._complete)
-        self._dev = cache(self._dev_lessons)
+    def __init__(self, spans: SpanModel, stage: Stage, recipe: Recipe, examples: int) -> None:
+        super().__init__(spans, stage.model_copy(update={"frozen": "nothing"}), recipe, np.ones(examples))
 
-    def _complete(self, excerpt: Excerpt) -> Labelled:
-        """Its links, and what the shipped model finds beside them."""
-        lesson = Lesson.of(Labelled(excerpt.text, []), excerpt.view)
-        lesson = self._encode([lesson])[0] if self._shipped[0].reader else lesson
-        offsets = lesson.input.units.offsets
-        found = [(offsets[a, 0], offsets[b - 1, 1], p) for a, b, p in found_in(self._shipped[0], lesson)]
-        return self._texts.completed(excerpt, found)
-
-    def example(self, index: int, random: np.random.Generator) -> Lesson:
-        """Half are read against the corpus's entities, and half, retyped, against a made-up catalogue."""
-        excerpt, draw = self._texts.taught[index], Random(int(random.integers(2**32)))
-        text, view = self._labelled(excerpt), excerpt.view
-        if draw.random() < 0.5:
-            text, view = self._texts.with_made_up_catalogue(text, draw)
-            text = retyped(text, draw)
-        return self._encode([Lesson.of(text, view)])[0]
-
-    def labels(self, example: Lesson) -> int:
+    def labels(self, example: SpanExample) -> int:
         return len(example.input.units)
 
-    def forward(self, examples: Sequence[Lesson]) -> Tensor:
-        return batch_loss(self.part, examples)
+    def forward(self, examples: Sequence[SpanExample]) -> Tensor:
+        return span_loss(self.part, examples)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """A reader that starts from nothing has the rate of new weights."""
-        stage, is_new = self.stage, self._shipped[0].reader is None
-        rates = {False: stage.learning_rate, True: (is_new and stage.new_weights_rate) or stage.learning_rate}
+        rates = {
+            False: self.stage.learning_rate,
+            True: self.stage.new_weights_rate or self.stage.learning_rate,
+        }
         named = list(self.part.named_parameters())
-        return [
-            {"params": [p for name, p in named if name.startswith("reader.") == reads], "lr": rate}
-            for reads, rate in rates.items()
+        groups = [
+            {"params": [p for name, p in named if name.startswith(self.new_parts) == is_new], "lr": rate}
+            for is_new, rate in rates.items()
         ]
-
-    def _dev_lessons(self) -> tuple[list[Lesson], list[Lesson], float]:
-        """The withheld texts with the corpus's entities and with none, and the least F1 allowed with none."""
-        known = [Lesson.of(self._labelled(own), own.view) for own in self._texts.withheld]
-        unknown = [
-            Lesson.of(self._labelled(own).without_terms(), View.of([])) for own in self._texts.withheld
-        ]
-        known, unknown = self._encode(known), self._encode(unknown)
-        return known, unknown, _f1(self._shipped[0], unknown) - _TOLERANCE
-
-    def dev_loss(self) -> float:
-        """One less the F1 on the withheld pages. A model that has forgotten unknown names gets the worst."""
-        known, unknown, least = self._dev()
-        self.eval()
-        loss = 1 - _f1(self.part, known) / 100 if _f1(self.part, unknown) >= least else 1.0
-        self.train()
-        return loss
-
-    def publish(self) -> None:
-        """Until a step has done better than the shipped model, the model stores none of its own."""
-        if self._position.step:
-            self._model[0].keep_spans(copy.deepcopy(self.part).eval().cpu())
+        return [group for group in groups if group["params"]]
 
 
-def _f1(model: SpanModel, lessons: Sequence[Lesson]) -> float:
-    return span_f1s(model, lessons, [0.5])[0]
+def span_loss(model: SpanModel, examples: Sequence[SpanExample]) -> Tensor:
+    """Return the sum of the cross entropies of each unit's edges, each scored span and each antecedent."""
+    targets = [example.targets for example in examples]
+    firsts = np.cumsum([0, *(len(text.unsure) for text in targets)])
+    mentions = np.concatenate([text.mentions + first for text, first in zip(targets, firsts, strict=False)])
+    scores = model(span_inputs(examples, model.reader), mentions)
+    as_number = [firsts[-1] + 1, 1]
+    rows = (scores.spans @ as_number).searchsorted(mentions @ as_number)
+    unsure = np.concatenate([text.unsure for text in targets])
+    unsure_before = np.cumsum(np.append(0, unsure))
+    is_counted = np.diff(unsure_before[scores.spans])[:, 0] == 0
+    allowed = _allowed(targets, firsts, scores.spans, rows)
+    loss = _surprise(_log_probabilities(model, scores), allowed | ~is_counted[:, None])
+    loss = loss + _EDGES_WEIGHT * _edge_loss(scores.edges, mentions, unsure)
+    if model.coreference:
+        vectors = scores.vectors[torch.from_numpy(rows)].split([len(text.mentions) for text in targets])
+        for text, of_text in zip(targets, vectors, strict=True):
+            loss = loss + _antecedent_loss(model.coreference, of_text, text.antecedents)
+    return loss
 
 
-def _silent_reader(width: int) -> Reader:
-    """It adds nothing at first, so the model starts as the shipped one is without a reader."""
-    with torch.random.fork_rng(devices=[]):
-        reader = Reader(width)
-    for weight in reader.parameters():
-        torch.nn.init.zeros_(weight)
-    return reader
+def _allowed(
+    targets: Sequence[Targets], firsts: np.ndarray, spans: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """[spans, 1 + CLASSES]: whether each may be no mention, and then each class. `rows` are the mentions."""
+    names_only = np.array([text.names_only for text in targets])
+    owners = firsts.searchsorted(spans[:, 0], "right") - 1
+    allowed = np.ones((len(spans), 1 + len(CLASSES)), bool)
+    allowed[:, 1:] = names_only[owners, None] & _IS_NOMINAL
+    allowed[rows, 0] = False
+    allowed[rows, 1:] = np.concatenate([text.classes for text in targets])
+    return allowed
+
+
+def _log_probabilities(model: SpanModel, scores: Scores) -> Tensor:
+    """[spans, 1 + CLASSES]. To a model without types, every class is as likely."""
+    logits = scores.logits[:, None]
+    classes = model.types(scores.vectors).float() if model.types else logits.new_zeros(1, len(CLASSES))
+    return torch.cat([F.logsigmoid(-logits), F.logsigmoid(logits) + classes.log_softmax(dim=1)], dim=1)
+
+
+def _edge_loss(logits: Tensor, mentions: np.ndarray, unsure: np.ndarray) -> Tensor:
+    edges = np.zeros((len(unsure), 2), bool)
+    edges[mentions[:, 0], 0] = True
+    edges[mentions[:, 1] - 1, 1] = True
+    answers = torch.from_numpy(edges).to(logits)
+    weights = torch.from_numpy(~unsure[:, None]).to(logits)
+    return F.binary_cross_entropy_with_logits(logits, answers, weights, reduction="sum")
+
+
+def _antecedent_loss(ranker: Ranker, vectors: Tensor, antecedents: Antecedents) -> Tensor:
+    """A row for each mention holds "no antecedent", and then its pairs, which stand together."""
+    later = antecedents.pairs[:, 0]
+    columns = 1 + np.arange(len(later)) - later.searchsorted(later)
+    right = np.zeros((len(antecedents.mentions), columns.max(initial=0) + 1), bool)
+    right[later, columns] = antecedents.is_same
+    right[:, 0] = ~right.any(axis=1)
+    logits = vectors.new_full(right.shape, -torch.inf)
+    logits[:, 0] = 0
+    mentions = vectors[torch.from_numpy(antecedents.mentions)]
+    cells = torch.from_numpy(later), torch.from_numpy(columns)
+    logits[cells] = ranker(mentions, antecedents.pairs, antecedents.features)
+    return _surprise(logits, right)
+
+
+def _surprise(logits: Tensor, allowed: np.ndarray) -> Tensor:
+    """Minus the log probability of all that each row allows, summed."""
+    ruled_out = torch.from_numpy(~allowed).to(logits.device)
+    return (logits.logsumexp(dim=1) - logits.masked_fill(ruled_out, -torch.inf).logsumexp(dim=1)).sum()

@@ -8,6 +8,20 @@ import regex
 from kbexpand.training.spans.labelled import ORGANISATION, PRODUCT, Edit, Labelled
 
 _SENTENCE = regex.compile(r"(?s)\S.*?(?:(?<=\p{Ll}{3}|\d|\))[.!?](?=\s)|\n|$)")
+_MARKUP = (
+    "**…**",
+    "*…*",
+    "_…_",
+    "`…`",
+    "[…](#{n})",
+    "[[…]]",
+    "<i>…</i>",
+    "…[{n}]",
+    "…[^{n}]",
+    "…*",
+    "…†",
+    "…²",
+)
 LEGAL_FORMS = (
     " Inc.", ", Inc.", " Inc", " Ltd", " Ltd.", " Corp.",
     " Corporation", " plc", " AG", " GmbH", " LLC", " S.A.", " Co.", " NV",
@@ -17,20 +31,19 @@ LEGAL_FORMS = (
 def with_other_names(text: Labelled, names: Mapping[str, Sequence[str]], draw: Random) -> Labelled:
     """Some names are swapped, wherever they occur, for others from the list for their kind."""
     chosen = {
-        text.surface(label): draw.choice(names[label.kind]) if draw.random() < 0.5 else None
+        text.surface(label): draw.choice(names[label.kind]) if draw.random() < 0.5 else ""
         for label in text.labels
         if label.kind in names
     }
-    swapped = {
-        label: new for label in text.labels if label.is_name and (new := chosen.get(text.surface(label)))
-    }
+    swapped = [label for label in text.labels if label.is_name and chosen.get(text.surface(label))]
     labels = [label._replace(name="", about="") if label in swapped else label for label in text.labels]
-    return Labelled(text.text, labels).edited((x.start, x.end, new) for x, new in swapped.items())
+    return Labelled(text.text, labels).edited((x.start, x.end, chosen[text.surface(x)]) for x in swapped)
 
 
 def retyped(text: Labelled, draw: Random) -> Labelled:
     """The text, perhaps after some of the changes below."""
-    for change, chance in ((_decorated, 0.3), (_misspelt, 0.12), (_recased, 0.24), (_wrapped, 0.12)):
+    changes = (_decorated, 0.3), (_marked_up, 0.15), (_misspelt, 0.12), (_recased, 0.24), (_wrapped, 0.12)
+    for change, chance in changes:
         if draw.random() < chance:
             text = text.edited(change(text, draw))
     return text
@@ -52,6 +65,18 @@ def _decorated(text: Labelled, draw: Random) -> Iterator[Edit]:
             yield label.start, label.end, regex.sub(r"\W", "", surface) or surface
         elif chance > 0.6:
             yield label.start, label.end, surface.replace("-", draw.choice([" ", "", "–", "‑"]))
+
+
+def _marked_up(text: Labelled, draw: Random) -> Iterator[Edit]:
+    """Mentions, and as many other words, are emphasised, linked or given a note."""
+    words = [word.span() for word in regex.finditer(r"\b\p{Ll}{4,}\b", text.text)]
+    plain = [(a, b) for a, b in words if not any(x.start < b and a < x.end for x in text.labels)]
+    spans = [label[:2] for label in text.labels] + draw.sample(plain, min(len(plain), len(text.labels)))
+    for start, end in spans:
+        if draw.random() < 0.4:
+            before, after = draw.choice(_MARKUP).format(n=draw.randint(1, 30)).split("…")
+            yield start, start, before
+            yield end, end, after
 
 
 def _misspelt(text: Labelled, draw: Random) -> Iterator[Edit]:
@@ -90,14 +115,14 @@ def _words_recased(text: str, part: tuple[int, int], change: Callable[[str], str
 
 
 def _wrapped(text: Labelled, draw: Random) -> Iterator[Edit]:
-    width, line_start, ending = draw.randint(25, 80), 0, draw.choice(["\n", "\n", "\r\n", " \n", "\n  "])
+    width = draw.randint(25, 80)
+    ending = draw.choice(["\n", "\n", "\r\n", " \n", "\n  "])
+    line_start = 0
     for word in regex.finditer(r" (\S+)", text.text):
         if word.end() - line_start > width:
             if len(word[1]) > 7 and word[1].isalpha() and draw.random() < 0.3:
-                yield (
-                    (line_start := word.start() + draw.randint(4, len(word[1]) - 2)),
-                    line_start,
-                    f"-{ending}",
-                )
+                line_start = word.start() + draw.randint(4, len(word[1]) - 2)
+                yield line_start, line_start, f"-{ending}"
             else:
-                yield (line_start := word.start()), line_start + 1, ending
+                line_start = word.start()
+                yield line_start, line_start + 1, ending

@@ -1,1 +1,0 @@
-"""The recipe of the default span model. `python -m defaults.spans --help` describes it."""

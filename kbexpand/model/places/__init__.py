@@ -1,1 +1,0 @@
-"""The heads that find place mentions and cluster them."""

@@ -1,1 +1,0 @@
-"""Training the heads that find and cluster place mentions."""

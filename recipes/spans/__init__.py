@@ -1,0 +1,1 @@
+"""The texts from which the default span models learn."""
