@@ -1,7 +1,10 @@
-"""A job that is done sooner than Ray starts does not even import it."""
+"""What the jobs do before Ray is imported. One that is done sooner than Ray starts never imports it."""
 
+import os
 import subprocess
 import sys
+
+import pytest
 
 EXPAND = """
 import sys
@@ -18,3 +21,11 @@ def test_a_file_of_a_thousand_rows_is_imported_without_ray(empty_kb, tmp_path):
     ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.stdout.endswith("0 False\n"), ran.stderr
     assert empty_kb.info()["entities"] == 1000
+
+
+@pytest.mark.parametrize(("variable", "expected"), [("UNRELATED", "True"), ("RAY_RAYLET_PID", "False")])
+def test_a_worker_of_a_cluster_is_not_put_on_loopback(variable, expected):
+    program = "import os, kbexpand.pipelines; print('GLOO_SOCKET_IFNAME' in os.environ)"
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), variable: "1"}
+    ran = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert ran.stdout.strip() == expected, ran.stderr

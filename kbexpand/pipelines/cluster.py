@@ -36,7 +36,8 @@ _SETTINGS = {
     "RAY_SERVE_MAX_QUEUE_LENGTH_RESPONSE_DEADLINE_S": 30,
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": PATIENCE,
 }
-if not os.environ.get("RAY_ADDRESS"):
+# A cluster's workers have no RAY_ADDRESS, and must not be put on loopback. A private node's inherit these.
+if not (os.environ.get("RAY_ADDRESS") or os.environ.get("RAY_RAYLET_PID")):
     os.environ.update(
         {name: os.environ.get(name, str(value)) for name, value in _SETTINGS.items()} | LOOPBACK
     )
