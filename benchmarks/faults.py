@@ -1,7 +1,7 @@
 """Trials under faults. Figures are printed as JSON Lines, and a broken promise is an AssertionError.
 
     make tools
-    python benchmarks/faults.py [--only TRIAL...] [--kills N] [--seed N]
+    PYTHONPATH=. python benchmarks/faults.py [--only TRIAL...] [--kills N] [--seed N]
 
 They need Linux, a C compiler and unshare, and `hosts` also root, iproute2 and nftables. The encoder
 is tiny, so that the store and the service take the time.

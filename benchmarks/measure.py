@@ -20,7 +20,9 @@ def main() -> int:
     started = time.monotonic()
     command = subprocess.Popen(sys.argv[1:])
     signal.signal(signal.SIGTERM, lambda *_: command.terminate())
-    root, peak, busy = psutil.Process(command.pid), 0, {}
+    root = psutil.Process(command.pid)
+    peak = 0
+    busy = {}
     while command.poll() is None:
         memory = 0
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -1,9 +1,9 @@
 """Ratios of speed. Both sides of each are measured in this run, and printed as JSON Lines.
 
     pip install --editable '.[dev,benchmarks]'
-    python benchmarks/ratios.py DATA WORK [--only GROUP...]
+    PYTHONPATH=. python benchmarks/ratios.py DATA WORK [--only GROUP...]
 
-DATA has wiki/, news/ and dumps/. WORK keeps the corpora and knowledge bases for the next run.
+DATA has wiki/, news/ and catalogues/. WORK keeps the knowledge bases for the next run.
 Run nothing else meanwhile.
 """
 
@@ -18,7 +18,7 @@ import torch
 
 from speed.workshop import Workshop
 
-GROUPS = ("start", "texts", "linking", "encoding", "precision", "wikipedia", "training", "service", "scale")
+GROUPS = ("start", "texts", "encoding", "service", "scale")
 
 
 def main() -> None:

@@ -14,7 +14,8 @@ all later ones fail, which leaves the files as a kill would."""
 
 def preloading(folder: Path) -> dict[str, str]:
     """The environment of a process that may call `fault`."""
-    source, library = Path(__file__).with_suffix(".c"), folder / "injector.so"
+    source = Path(__file__).with_suffix(".c")
+    library = folder / "injector.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
     return os.environ | {"LD_PRELOAD": str(library)}
 
@@ -22,7 +23,8 @@ def preloading(folder: Path) -> dict[str, str]:
 @contextmanager
 def fault(under: Path, nth: int, mode: str, error_number: int) -> Iterator[list[str]]:
     """After the block, the list holds the operation that met the fault, unless there were fewer."""
-    library, met = ctypes.CDLL(os.environ["LD_PRELOAD"]), []
+    library = ctypes.CDLL(os.environ["LD_PRELOAD"])
+    met = []
     library.disarm.restype = ctypes.c_char_p
     library.arm(bytes(under), ctypes.c_long(nth), MODES.index(mode), error_number)
     try:

@@ -18,7 +18,9 @@ from pyarrow.fs import S3FileSystem
 
 from rig.processes import free_port, kill_tree, listens, wait_until
 
-BUCKET, KEY, SECRET = "trials", "loopback-key", "loopback-secret"
+BUCKET = "trials"
+KEY = "loopback-key"
+SECRET = "loopback-secret"
 WEED = shutil.which("weed") or shutil.which("weed", path=Path(sys.prefix, "tools", "bin"))
 """`make tools` installs it."""
 

@@ -43,9 +43,11 @@ def entity(number: int) -> Entity:
 
 def generated_kb(workshop: Workshop, count: int) -> Path:
     """It is kept for the next run, and an interrupted one goes on where it stopped."""
-    if not KB.holds(path := workshop.folder / f"generated-{count}"):
+    path = workshop.folder / f"generated-{count}"
+    if not KB.holds(path):
         KnowledgeBase.create(path, workshop.tiny_base())
-    store, draw = Store(path), np.random.default_rng(0)
+    store = Store(path)
+    draw = np.random.default_rng(0)
     encoder = InstalledModel(store).encoder(store.last)
     real = encoder.encode_texts([f"{e.name} {e.description}" for e in map(entity, range(_ENCODED))])
 
@@ -83,7 +85,8 @@ def _disk_reads() -> int:
 
 
 def measure(workshop: Workshop, sizes: Sequence[int] = _SIZES) -> Ratios:
-    draw, times = random.Random(1), {"open": [], "open and link once": [], "link": [], "register": []}
+    draw = random.Random(1)
+    times = {"open": [], "open and link once": [], "link": [], "register": []}
     with ExitStack() as stack:
         paths = [stack.enter_context(workshop.copy_of(generated_kb(workshop, count))) for count in sizes]
         _read_into_memory(paths)

@@ -1,4 +1,4 @@
-"""The service on the gate's 39,900 Wikipedia entities, with open candidates. Its clients share its cores."""
+"""The service on 39,900 Wikipedia entities, with open candidates. Its clients share its cores."""
 
 import itertools
 import statistics
@@ -13,8 +13,10 @@ from kbexpand import KnowledgeBase
 from rig.serving import Service
 from speed.workshop import NEWS, Ratios, Workshop, seconds
 
-_CLIENTS, _WRITES_A_SECOND = 16, 10
-_FLOOD, _IN_REQUEST = 50_000, 10
+_CLIENTS = 16
+_WRITES_A_SECOND = 10
+_FLOOD = 50_000
+_IN_REQUEST = 10
 
 
 def rate(call: Callable[[Any], object], items: Sequence[Any], clients: int) -> float:
@@ -32,7 +34,8 @@ def link_one(service: Service, document: dict[str, Any]) -> None:
 
 def link_rates(service: Service, kb: Path, documents: Sequence[dict[str, Any]]) -> tuple[float, float]:
     """Documents a second: one a request from 16 clients, and in batches in this process. They take turns."""
-    link, here = partial(link_one, service), KnowledgeBase(kb)
+    link = partial(link_one, service)
+    here = KnowledgeBase(kb)
     here.link(documents[:_CLIENTS])
     rate(link, documents[:_CLIENTS], _CLIENTS)
     thirds = [documents[start::3] for start in range(3)]
@@ -43,20 +46,22 @@ def link_rates(service: Service, kb: Path, documents: Sequence[dict[str, Any]]) 
 
 def private_gb(service: Service) -> float:
     """What the linker holds apart from mapped files."""
-    return ((memory := service.replica("Linker").memory_info()).rss - memory.shared) / 1e9
+    memory = service.replica("Linker").memory_info()
+    return (memory.rss - memory.shared) / 1e9
 
 
 def measure(workshop: Workshop) -> Ratios:
     articles, sentences = (
-        [document.model_dump(exclude_unset=True) for document in workshop.documents(*names, candidates=False)]
+        [document.model_dump(exclude_unset=True) for document in workshop.documents(*names)]
         for names in (NEWS, ("kore50", "oke2015"))
     )
     numbers = itertools.count()
 
     def newcomer() -> dict[str, str]:
-        return {"id": (name := f"Skylark {next(numbers)}"), "name": name, "description": "A satellite"}
+        name = f"Skylark {next(numbers)}"
+        return {"id": name, "name": name, "description": "A satellite"}
 
-    with workshop.copy_of(workshop.gate.open("wiki").store.path) as kb, Service(kb) as service:
+    with workshop.copy_of(workshop.knowledge_bases.open("wiki").store.path) as kb, Service(kb) as service:
         client = service.client
 
         link = partial(link_one, service)
@@ -69,7 +74,8 @@ def measure(workshop: Workshop) -> Ratios:
             yield f"{name} a second from 16 clients, and in one process", *link_rates(service, kb, documents)
         yield "private GB of a replica, and the limit", private_gb(service), 1.5
 
-        idle, done = p95(link, 2 * sentences), threading.Event()
+        idle = p95(link, 2 * sentences)
+        done = threading.Event()
 
         def write_steadily() -> None:
             writes = []

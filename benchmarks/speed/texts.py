@@ -11,7 +11,8 @@ _SHARES = 4
 
 
 def measure(workshop: Workshop) -> Ratios:
-    whole, cut = SentenceTransformer(ENGLISH_BASE), SentenceTransformer(ENGLISH_BASE)
+    cut = SentenceTransformer(ENGLISH_BASE)
+    whole = SentenceTransformer(ENGLISH_BASE)
     whole.max_seq_length = 512  # By default it skips the end of most abstracts.
     ours, *theirs = _seconds(workshop, "ncbi-disease", True, whole, cut)
     yield "seconds to link raw abstracts, and to embed them whole", ours, theirs[0]
@@ -21,10 +22,13 @@ def measure(workshop: Workshop) -> Ratios:
 
 def _seconds(workshop: Workshop, name: str, is_raw: bool, *encoders: SentenceTransformer) -> list[float]:
     """Ours and then each encoder's. They warm up on the dev split, and meet each test text once."""
-    kb, turns = KnowledgeBase(workshop.gate.open(name).store.path), []
-    dev, test = (workshop.gate.documents(f"catalogues/{name}/{s}.jsonl.zst") for s in ("dev", "test"))
+    kb = KnowledgeBase(workshop.knowledge_bases.open(name).store.path)
+    turns = []
+    dev, test = (
+        workshop.knowledge_bases.documents(f"catalogues/{name}/{s}.jsonl.zst") for s in ("dev", "test")
+    )
     for share in (dev[:50], *(test[start::_SHARES] for start in range(_SHARES))):
         texts = [document.text for document in share]
         documents = [Document(text=text) for text in texts] if is_raw else share
-        turns.append([seconds(kb.link, documents), *(seconds(own.encode, texts) for own in encoders)])
+        turns.append([seconds(kb.link, documents), *(seconds(encoder.encode, texts) for encoder in encoders)])
     return list(map(sum, zip(*turns[1:], strict=True)))

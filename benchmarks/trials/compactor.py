@@ -7,7 +7,9 @@ from pathlib import Path
 from kbexpand.store import history, upkeep
 from kbexpand.store.store import Change, Store
 
-upkeep.FAN_IN, upkeep.SETTLED_ROWS, upkeep.FEWEST_MERGED = 2, 256, 512
+upkeep.FAN_IN = 2
+upkeep.SETTLED_ROWS = 256
+upkeep.FEWEST_MERGED = 512
 history.HISTORY = history.READING = timedelta(seconds=60)
 store = Store(Path(sys.argv[1]))
 print("ready", flush=True)

@@ -26,10 +26,13 @@ def fill(path: Path) -> None:
 
 def run(folder: Path, base: Path) -> Iterator[dict]:
     KnowledgeBase.create(folder / "kb", base).register([{"id": "before", "name": "Before"}])
-    with Service((disk := folder / "disk") / "kb", under=on_small_disk(folder / "kb", disk)) as service:
-        client, filler = service.client, Path(f"/proc/{service.process.pid}/root{disk}/filler")
+    disk = folder / "disk"
+    with Service(disk / "kb", under=on_small_disk(folder / "kb", disk)) as service:
+        client = service.client
+        filler = Path(f"/proc/{service.process.pid}/root{disk}/filler")
         fill(filler)
-        stored, refusals = ["Before"], []
+        stored = ["Before"]
+        refusals = []
         for number in itertools.takewhile(lambda _: len(refusals) < 30, itertools.count()):
             answer = client.put(f"/entities/new{number}", json={"name": f"New{number}"})
             (stored if answer.is_success else refusals).append(

@@ -8,7 +8,9 @@ import psutil
 
 from kbexpand import KnowledgeBase
 
-_EDITS, _STEP, _ENTITIES = 20_000, 2000, 200
+_EDITS = 20_000
+_STEP = 2000
+_ENTITIES = 200
 
 
 def run(folder: Path, base: Path) -> Iterator[dict]:
@@ -17,14 +19,16 @@ def run(folder: Path, base: Path) -> Iterator[dict]:
 
 
 def memory(folder: Path, base: Path) -> Iterator[dict]:
-    kb, held = KnowledgeBase.create(folder / "edited", base), []
+    kb = KnowledgeBase.create(folder / "edited", base)
+    held = []
     kb.register({"id": n, "name": f"Item {n}"} for n in range(_ENTITIES))
     for start in range(0, _EDITS, _STEP):
         began = time.process_time()
         for n in range(start, start + _STEP):
             kb.edit(str(n % _ENTITIES), add_aliases=[f"a{n}"], remove_aliases=[f"a{n - _ENTITIES}"])
         # Mapped files are left out: the system takes their pages back at will, which could hide a leak.
-        held.append((used := psutil.Process().memory_info()).rss - used.shared)
+        used = psutil.Process().memory_info()
+        held.append(used.rss - used.shared)
         each = round(1000 * (time.process_time() - began) / _STEP)
         yield {"edits": start + _STEP, "MB": held[-1] // 10**6, "CPU ms an edit": each}
     assert held[-1] < 1.1 * held[0], "the writer's memory grows"

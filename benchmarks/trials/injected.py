@@ -28,7 +28,8 @@ from kbexpand.store.table import TABLE
 from kbexpand.store.verify import faults
 from rig.injector import MODES, fault, preloading
 
-_IDS, _WIDTH = [f"e{n}" for n in range(24)], 4
+_IDS = [f"e{n}" for n in range(24)]
+_WIDTH = 4
 KINDS = ("write", "compaction", "merge", "write with a shard")
 _ERRORS = (errno.EIO, errno.ENOSPC, errno.EMFILE)
 Contents = dict[str, str | None]
@@ -90,7 +91,8 @@ def _scenario(kb: Store, kind: str, draw: random.Random) -> tuple[Callable[[Stor
         return upkeep.compact, {}
     if kind == "write with a shard":
         _write(kb, values(_IDS[:4]))
-        return lambda kb: _write(kb, change), (change := values(_IDS[: draw.randint(4, 6)]))
+        change = values(_IDS[: draw.randint(4, 6)])
+        return lambda kb: _write(kb, change), change
     _write(kb, values(_IDS[: draw.randint(1, 3)]))
     ids = draw.sample(_IDS[:4], draw.randint(1, 3))
     change = {id_: draw.choice([name, name, "deleted", "merged", None]) for id_, name in values(ids).items()}
@@ -105,7 +107,8 @@ def _survives(
     *where: object,
 ) -> str | None:
     """The operation that met the fault, or None if the work has fewer."""
-    survivor = Store(path := Path(reading.dataset.uri).parent)
+    path = Path(reading.dataset.uri).parent
+    survivor = Store(path)
     survivor.last = reading
     after = {id_: value for id_, value in (before | change).items() if value}
     with fault(path, *where) as met:
@@ -115,11 +118,13 @@ def _survives(
         except OSError:
             allowed = [before, after]
     try:
-        found = _contents((reopened := Store(path)).last)
+        reopened = Store(path)
+        found = _contents(reopened.last)
         assert found in allowed, "a write was lost, or is half stored"
         assert reopened.last.version == lance.dataset(path / TABLE).version, "a reader missed a version"
         assert _contents(reading) == before, "a reader's version changed"
-        work(repeating := reopened if "stops" in where else survivor)
+        repeating = reopened if "stops" in where else survivor
+        work(repeating)
         assert _contents(repeating.snapshot()) == after, "repeating the work went wrong"
         if (path / "shards").exists():
             assert not list(faults(repeating)), "a saved shard differs from the table"
@@ -131,10 +136,16 @@ def _survives(
 
 def _inject(folder: Path, count: int, seed: int, stride: int, kinds: list[str]) -> None:
     snapshot.SAVED_SHARD_ROWS = store.SAVED_SHARD_ROWS = 4
-    upkeep.FAN_IN, upkeep.SETTLED_ROWS, upkeep.FEWEST_MERGED = 2, 12, 24
-    (model := folder / "model").mkdir()
+    upkeep.FAN_IN = 2
+    upkeep.SETTLED_ROWS = 12
+    upkeep.FEWEST_MERGED = 24
+    model = folder / "model"
+    model.mkdir()
     (model / "model.json").write_text('{"fingerprint": "none"}')
-    draw, total, template, path = random.Random(seed), 0, folder / "template", folder / "kb"
+    draw = random.Random(seed)
+    total = 0
+    template = folder / "template"
+    path = folder / "kb"
     further = itertools.takewhile(lambda _: total < count, itertools.repeat("write"))
     for kind in itertools.chain(kinds, further):
         for earlier in (path, template):
@@ -142,12 +153,15 @@ def _inject(folder: Path, count: int, seed: int, stride: int, kinds: list[str]) 
         create(path, model, "none", _WIDTH)
         work, change = _scenario(Store(path), kind, draw)
         shutil.copytree(path, template)
-        operations, before = Counter[str](), _contents(reading := Store(path).last)
+        operations: Counter[str] = Counter()
+        reading = Store(path).last
+        before = _contents(reading)
         for mode in MODES:
             for nth in itertools.count(draw.randint(1, stride), stride):
                 shutil.rmtree(path, ignore_errors=True)
                 shutil.copytree(template, path)
-                if not (met := _survives(reading, before, work, change, nth, mode, draw.choice(_ERRORS))):
+                met = _survives(reading, before, work, change, nth, mode, draw.choice(_ERRORS))
+                if not met:
                     break
                 operations[met.split()[0]] += 1
         assert kind != "merge" or Store(path).last.merged, "nothing was merged"

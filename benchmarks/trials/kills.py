@@ -23,8 +23,10 @@ _OF_JOBS = {"expand": 2, "compaction": 10}
 
 
 def run(folder: Path, base: Path, rounds: int = 200, seed: int = 0) -> Iterator[dict]:
-    KnowledgeBase.create(kb := folder / "kb", base)
-    ledger, killed = Ledger(kb, seed), Counter[str]()
+    kb = folder / "kb"
+    KnowledgeBase.create(kb, base)
+    ledger = Ledger(kb, seed)
+    killed = Counter[str]()
 
     def kill_each(shares: dict[str, int], draw: random.Random) -> None:
         victims = [victim for victim, share in shares.items() for _ in range(max(1, share * rounds // 20))]
@@ -57,7 +59,8 @@ def _kill_in(service: Service, victim: str, ledger: Ledger, draw: random.Random)
         kill_tree(service.process)
         service.__enter__()
     else:
-        (replica := service.replica(victim)).kill()
+        replica = service.replica(victim)
+        replica.kill()
         wait_until(lambda: set(descendants(service.process, f":{victim}")) - {replica}, service.process)
     before = ledger.counts["acknowledged"]
     wait_until(lambda: is_ready(service.client) and ledger.counts["acknowledged"] > before, service.process)

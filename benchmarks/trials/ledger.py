@@ -16,7 +16,8 @@ from kbexpand.sources.corpus import CORPUS, entity_table, write_part
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.store import Store
 
-ENTITIES, CHUNK = 2048, 512
+ENTITIES = 2048
+CHUNK = 512
 """Of a job's corpus, and of each of its commits."""
 _GROUPS = 300
 """A batch is a group's three ids, of which two are in the corpus too."""
@@ -47,11 +48,14 @@ class Ledger:
     """A write without an answer is never repeated, so that half of one would stay to be seen."""
 
     def __init__(self, kb: Path, seed: int) -> None:
-        self._kb, self._seed, self._serials = kb, seed, itertools.count(1)
+        self._kb = kb
+        self._seed = seed
+        self._serials = itertools.count(1)
         self._sent: defaultdict[int, set[int]] = defaultdict(set)
         self._acknowledged: dict[int, int] = {}
         self._deleted: list[str] = []
-        self.counts, self.sending = Counter[str](), threading.Event()
+        self.counts = Counter[str]()
+        self.sending = threading.Event()
 
     @contextmanager
     def writing(
@@ -61,7 +65,8 @@ class Ledger:
         done = threading.Event()
 
         def work(thread: int) -> None:
-            draw, turns = random.Random(self._seed + thread), itertools.cycle(clients)
+            draw = random.Random(self._seed + thread)
+            turns = itertools.cycle(clients)
             while not done.wait(draw.uniform(0, 2 * pause)):
                 try:
                     self._write(next(turns), clients[-1], draw.randrange(thread, _GROUPS, threads))
@@ -80,7 +85,8 @@ class Ledger:
                 worker.result()
 
     def _write(self, writer: httpx.Client, reader: httpx.Client, group: int) -> None:
-        self._sent[group].add(serial := next(self._serials))
+        serial = next(self._serials)
+        self._sent[group].add(serial)
         batch = [
             {"id": id_, "name": f"N{serial}{id_}", "attributes": {"serial": serial}} for id_ in _ids(group)
         ]
@@ -100,13 +106,14 @@ class Ledger:
 
     def compare(self) -> dict[str, Row]:
         """Open the knowledge base afresh, and check its table. Writes may go on meanwhile."""
-        acknowledged, deleted = dict(self._acknowledged), list(self._deleted)
+        acknowledged = dict(self._acknowledged)
+        deleted = list(self._deleted)
         rows = list(Store(self._kb).last.scan())
         held = {row.id: row for row in rows}
         assert len(held) == len(rows), "an id has two rows"
         for group in range(_GROUPS):
-            own = (held.get(id_) for id_ in _ids(group))
-            serials = {r.entity.attributes["serial"] if r and r.source == ONLINE else 0 for r in own}
+            of_group = (held.get(id_) for id_ in _ids(group))
+            serials = {r.entity.attributes["serial"] if r and r.source == ONLINE else 0 for r in of_group}
             assert len(serials) == 1, f"half a batch: {serials} in group {group}"
             assert serials <= {0, *self._sent[group]}, f"group {group} holds what was never sent"
             assert serials.pop() >= acknowledged.get(group, 0), f"a write of group {group} was lost"

@@ -15,7 +15,9 @@ from rig.processes import wait_until
 from rig.serving import Service, is_ready
 from trials.ledger import linked
 
-_ENTITIES, _TURNS, _LEAVING = 1000, 40, 72
+_ENTITIES = 1000
+_TURNS = 40
+_LEAVING = 72
 _PROSE = "".join(
     f"We saw Item {n % _ENTITIES} on the way home, and it was much as before. " for n in range(17_000)
 )
@@ -63,7 +65,8 @@ def _beside(service: Service, route: str, body: dict) -> dict:
         while not done.is_set():
             service.client.post(route, json=body).raise_for_status()
 
-    idle, done = _times(service), threading.Event()
+    idle = _times(service)
+    done = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         heavy = pool.submit(repeat)
         try:
@@ -83,7 +86,8 @@ def abandoned(service: Service) -> dict:
     def is_at_work() -> bool:
         return linker.cpu_percent(1) > 5
 
-    linker, body = service.replica("Linker"), json.dumps({"documents": [{"text": _PROSE[:20_000]}] * 10})
+    linker = service.replica("Linker")
+    body = json.dumps({"documents": [{"text": _PROSE[:20_000]}] * 10})
     request = (
         f"POST /v1/link HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
     )
@@ -94,7 +98,8 @@ def abandoned(service: Service) -> dict:
         time.sleep(3)
         began = time.perf_counter()
         assert is_ready(service.client), "readiness waited behind the links"
-        ready, spent = time.perf_counter() - began, sum(linker.cpu_times()[:2])
+        ready = time.perf_counter() - began
+        spent = sum(linker.cpu_times()[:2])
     wait_until(lambda: not is_at_work())
     more = round(sum(linker.cpu_times()[:2]) - spent, 1)
     return {"clients that left": _LEAVING, "/readyz ms": round(1000 * ready), "CPU seconds after": more}
