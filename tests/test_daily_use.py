@@ -212,6 +212,7 @@ class DailyUse(RuleBasedStateMachine):
         shutil.rmtree(self.path.parent)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("empty_kb")
 def test_no_step_loses_or_hides_what_its_user_did_not_ask_to_remove(tmp_path, tmp_path_factory):
     def machine():

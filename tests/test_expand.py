@@ -18,7 +18,7 @@ from rig.processes import wait_until
 
 
 @pytest.fixture
-def catalogue(ray_node, tmp_path):
+def catalogue(tmp_path):
     def ingest(descriptions, name="shop"):
         entities = [{"id": id_, "name": id_, "description": text} for id_, text in descriptions.items()]
         ingest_records([write_lines(tmp_path / "e.jsonl", entities)], [], tmp_path / name)

@@ -92,6 +92,7 @@ def test_a_full_disk_refuses_a_write_at_each_of_its_steps_and_harms_nothing(kb, 
     subprocess.run([*under, sys.executable, "-c", ON_FULL_DISK, disk], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="it needs Linux and a compiler")
 def test_no_fault_at_a_file_operation_breaks_an_invariant(tmp_path):
     figures = list(injected.run(tmp_path, None, count=0, seed=1, stride=29))

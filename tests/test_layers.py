@@ -105,7 +105,6 @@ def test_an_import_and_an_edit_are_rolled_back_apart(kb):
     assert list(faults(kb._engine.store)) == []
 
 
-@pytest.mark.usefixtures("ray_node")
 def test_the_summary_names_what_it_left_alone_and_what_waits(kb, run, tmp_path):
     kb.edit("bike", add_aliases=["Foldie"])
     kb.delete("bell")

@@ -110,8 +110,10 @@ def test_no_merged_shard_passes_the_limit_by_more_than_a_fragment(empty_kb, tmp_
     assert [len(part.current) for part in store.snapshot().parts.values()] == [3 * SIZE] * 2
 
 
-@pytest.mark.parametrize(("most", "shards"), [(6 * SIZE, 1), (2 * SIZE + 1, 2)])
-def test_a_job_ends_by_merging_its_shards(store, small_sizes, ray_node, monkeypatch, most, shards):
+@pytest.mark.parametrize(
+    ("most", "shards"), [(6 * SIZE, 1), pytest.param(2 * SIZE + 1, 2, marks=pytest.mark.slow)]
+)
+def test_a_job_ends_by_merging_its_shards(store, small_sizes, monkeypatch, most, shards):
     before = answers(store.snapshot())
     monkeypatch.setattr(upkeep, "MOST_MERGED", most)
     with Connection() as connection:

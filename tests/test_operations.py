@@ -127,8 +127,9 @@ def contents(path):
     return {row.id: (row.source, row.entity, row.redirect) for row in Store(path).last.scan()}
 
 
+@pytest.mark.parametrize("workers", [None, pytest.param(1, marks=pytest.mark.slow)])
 def test_reencode_catches_up_resumes_and_keeps_the_copys_own_writes(
-    ray_node, empty_kb, other_model, tmp_path, monkeypatch, float32
+    empty_kb, other_model, tmp_path, monkeypatch, float32, workers
 ):
     old, new, note = tmp_path / "kb", tmp_path / "new", copying.Round.note
     by_job(empty_kb, items(*range(600)))
@@ -142,9 +143,8 @@ def test_reencode_catches_up_resumes_and_keeps_the_copys_own_writes(
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(copying.Round, "note", killed_after_the_first_round)
-        reencode(old, new, other_model, workers=1)
+        reencode(old, new, other_model, workers)
     empty_kb.register(items(3, 700, description="Meanwhile"))
-    monkeypatch.setattr("kbexpand.pipelines.reencode.SMALLEST_CHUNK", 1000)  # To start no second pool.
     version, copied = reencode(old, new, other_model)
     assert (version, copied.written, contents(new)) == (empty_kb.info()["version"], 4, contents(old))
     KnowledgeBase.create(fresh := tmp_path / "fresh", other_model).register(items(7))

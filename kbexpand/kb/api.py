@@ -11,7 +11,16 @@ from kbexpand.kb.engine import Engine
 from kbexpand.kb.install import create_awaiting_base, install
 from kbexpand.kb.writer import distinct
 from kbexpand.linking.duplicates import duplicate_warning
-from kbexpand.records.core import Document, Entity, Link, Location, Sentence, parse, parse_all
+from kbexpand.records.core import (
+    Document,
+    Entity,
+    Link,
+    Location,
+    Sentence,
+    parse,
+    parse_all,
+    parse_documents,
+)
 from kbexpand.records.errors import MORE_DUPLICATES, InputError, warn_of_each
 from kbexpand.records.labels import warn_of_waiting
 from kbexpand.records.options import Edit, EditKeywords, LinkOptions, Rollback
@@ -64,7 +73,7 @@ class KnowledgeBase:
         every_name: bool = False,
         ignore: Sequence[str] = (),
     ) -> list[Document]:
-        """Copies of the documents in which every mention has its `link`, or None. A string is a text.
+        """Return copies of the documents in which every mention has its `link`, or None. A string is a text.
 
         Only entities from one of `sources` and with all the attributes in `where` are linked. `include`
         names attributes, or `same_as`, for each link to carry. `top_k` gives each mention `alternatives`,
@@ -82,7 +91,7 @@ class KnowledgeBase:
         }
         details = {"include": include, "top_k": top_k, "explain": explain}
         options = parse(LinkOptions, filters | details | {"bbox": bbox, "near": near}, "link")
-        return self._engine.link_newest(_documents(documents), options)[0]
+        return self._engine.link_newest(parse_documents(documents), options)[0]
 
     def register(self, entities: Iterable[Entity | Mapping[str, Any]] | Any) -> int:
         """Add or replace these entities, all or none. Returns the version that holds them.
@@ -115,7 +124,7 @@ class KnowledgeBase:
         return self._engine.edit(entity_id, changes)
 
     def edits(self, entity_id: str) -> dict[str, Any]:
-        """The fields of an entity that are edited, as the keywords of `edit`. Raises KeyError."""
+        """Return the fields of an entity that are edited, as the keywords of `edit`. Raises KeyError."""
         return self._engine.edits(entity_id)["edits"]
 
     def teach(self, documents: Iterable[Document | Mapping[str, Any]]) -> int:
@@ -134,10 +143,10 @@ class KnowledgeBase:
 
         Each has its `link` and its `alternatives`. Set its `entity`, and give the documents to `teach`.
         """
-        return self._engine.review(self._engine.store.snapshot(), _documents(documents), limit)
+        return self._engine.review(self._engine.store.snapshot(), parse_documents(documents), limit)
 
     def labels(self, entity_id: str | None = None) -> list[Document]:
-        """Each label, or each of one entity, as a sentence with one mention. Its `id` is the label's."""
+        """Return each label, or each of one entity, as a sentence with one mention and the label's `id`."""
         snapshot = self._engine.store.snapshot()
         return read_labels(snapshot, label_ids(snapshot, entity_id))
 
@@ -164,7 +173,7 @@ class KnowledgeBase:
         return self._engine.merge(entity_id, into)
 
     def get(self, entity_id: str) -> Entity | None:
-        """The entity with this id, or the one that it was merged into or renamed to."""
+        """Return the entity with this id, or the one that it was merged into or renamed to."""
         return self._engine.get(entity_id)
 
     def delete(self, entity_id: str) -> int:
@@ -172,7 +181,7 @@ class KnowledgeBase:
         return self._engine.delete(entity_id)
 
     def search(self, query: str, limit: int = 10) -> list[Link]:
-        """The entities with this id or name, then those spelt or meant like it. `score` is a cosine."""
+        """Return the entities with this id or name, then those spelt or meant so. `score` is a cosine."""
         return self._engine.search(self._engine.store.snapshot(), query, limit)
 
     def backup(self, path: str | os.PathLike[str]) -> int:
@@ -180,19 +189,8 @@ class KnowledgeBase:
         return back_up(self._engine.store, any_path(path)).version
 
     def info(self) -> dict[str, Any]:
-        """The number of `entities`, the `version`, the entities by source, and the model.
+        """Return the number of `entities`, the `version`, the entities by source, and the model.
 
         Where there are labels, `labels` counts them and has the estimate of precision.
         """
         return self._engine.info(self._engine.store.snapshot())
-
-
-def _documents(given: Iterable[Document | Mapping[str, Any] | str]) -> list[Document]:
-    if is_frame(given):  # Iterating over one of pandas would give its headers.
-        raise InputError("documents: give a table's column of texts, or join its rows with kbexpand.match.")
-    if isinstance(given, Mapping | Document):
-        raise InputError("documents: give a list, even of one.")
-    listed = [given] if isinstance(given, str) else given
-    return parse_all(
-        Document, ({"text": one} if isinstance(one, str) else one for one in listed), "documents"
-    )

@@ -47,9 +47,10 @@ def reencode(
             except Forgotten as error:
                 raise InputError(f"{out} is too far behind {kb}. Give a new path as --out.") from error
             cut = partial(chunks, versions, changes)
-            results: Iterable[Copied] = map(copier, cut(SMALLEST_CHUNK))
-            few = len(changes) <= SMALLEST_CHUNK
-            if not few:
+            few = len(changes) <= SMALLEST_CHUNK  # Even on a cluster, so that it can catch up.
+            if few:
+                results: Iterable[Copied] = map(copier, cut(SMALLEST_CHUNK))
+            else:
                 results = in_pool(connection, RowCopier(kb, copy.path), cut, len(changes))
             for copied in results:
                 total.written += copied.written
