@@ -1,4 +1,4 @@
-# The default span models. README.md beside this file gives the commands.
+# The default span model of the English base. README.md beside this file gives the commands.
 extends: warm
 span_fit:
   epochs: 3
@@ -10,5 +10,5 @@ span_fit:
   dropout: 0.1
   dev_checks: 1
   without_encoder: 0.1
-  kept_of_start: 0.3
+  kept_of_start: 0.5
   left_out: [humboldt-people]

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbexpand import KnowledgeBase
+from kbexpand.linking import decode
 from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.model.batch import without_overlaps
 from kbexpand.model.hub import MULTILINGUAL_BASE
@@ -81,7 +82,7 @@ def test_a_german_plural_is_linked_to_its_singular(tmp_path):
     kb = KnowledgeBase.create(tmp_path / "kb", MULTILINGUAL_BASE)
     kb.register({"id": name, "name": name} for name in ("Schraube", "Buch", "Zange", "Bohrer"))
     text = "Für das Regal brauchen wir zwölf Schrauben, und dann kommen die Bücher hinein."
-    assert links(kb, text, every_name=True) == [("Schrauben", "Schraube"), ("Bücher", "Buch")]
+    assert links(kb, text) == [("Schrauben", "Schraube"), ("Bücher", "Buch")]
 
 
 def test_two_names_that_share_a_word_are_both_linked(kb):
@@ -93,6 +94,29 @@ def test_two_names_that_share_a_word_are_both_linked(kb):
 
 def test_a_code_is_found_where_it_is_an_alias(kb):
     assert links(kb, "We replaced V2041.007 last week.") == [("V2041.007", "valve")]
+    assert links(kb, "We replaced V2041.008 last week.") == []
+
+
+@pytest.mark.parametrize("marked", ["**{}**", "_{}_", "{}[4]", "[{}](#setup)"])
+def test_markup_does_not_hide_a_name(kb, marked):
+    text = f"She bought socks at {marked.format('Target')} in spring."
+    assert [id_ for _, id_ in links(kb, text)] == ["target"]
+
+
+def test_a_name_is_not_linked_as_an_ordinary_word_or_in_a_domain(tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb")
+    malware = {"Grand": "A backdoor.", "Org": "A worm.", "Tarvabot": "A trojan.", "QuilRAT": "A keylogger."}
+    kb.register({"id": name, "name": name, "description": about} for name, about in malware.items())
+    assert links(kb, "It took a grand effort to block files.sample.org for good.") == []
+    assert links(kb, "The attackers deployed Grand on two hosts.") == [("Grand", "Grand")]
+
+
+def test_the_scorer_runs_once_over_a_found_span(kb, monkeypatch):
+    tables = []
+    odds = decode.odds
+    monkeypatch.setattr(decode, "odds", lambda scorer, batch: tables.extend(batch) or odds(scorer, batch))
+    assert links(kb, "Floods hit Lower Austria in June.") == [("Lower Austria", "lower")]
+    assert len({id(table) for table in tables}) == len(tables) > 0
 
 
 def test_a_found_span_scores_less_than_a_given_one_and_the_threshold_holds_for_that_score(kb):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbexpand import Document, Entity, KnowledgeBase
+from kbexpand.evaluation.places.spans import found_spans
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.linking.mentions import finding, spans
 from kbexpand.linking.mentions.name_matching import NameMatcher
@@ -119,6 +120,14 @@ def test_a_long_text_gives_the_same_spans_however_it_is_cut_into_windows(monkeyp
     monkeypatch.setattr(spans, "_UNITS", 37)
     assert found(text, "Asthma", "New South Wales") == whole
     assert whole == ["Ines Moreau", "New South Wales", "Isle of Man", "asthma"] * 20
+
+
+def test_a_span_model_without_types_takes_them_from_the_shipped_one():
+    model = model_of(MULTILINGUAL_BASE).copy()
+    state = model.spans.state_dict()
+    model.keep_spans(SpanModel.restored({name: state[name] for name in state if "types." not in name}))
+    (types,) = found_spans(model, View.of([]), [Document(text="田中太郎は奈良市で興福寺を見た。")])
+    assert types == {(5, 8): "LOC_NAME", (9, 12): "FAC_NAME"}
 
 
 def test_another_base_finds_names_without_its_encoder(tiny_base):
