@@ -116,7 +116,7 @@ class _Trial:
         recipe = {
             "base": "/tmp/base",
             "checkpoint_seconds": _CHECKPOINT_SECONDS,
-            "description": {"epochs": 100},
+            "description": {"epochs": 600},
         }
         self.hosts.disk(0, "recipe.yaml").write_text(yaml.safe_dump(recipe))
 
@@ -126,7 +126,7 @@ class _Trial:
 
         output = RunOutput(any_path(f"{model}.training"))
         job = self._submit("train", corpus, "--out", model, "--config", "/tmp/recipe.yaml", "--workers", 3)
-        self._wait(job, lambda: max(steps(output.events()), default=0) > 10)
+        self._wait(job, lambda: max(steps(output.events()), default=0) > 100)
         assert self._running("RayTrainWorker") == self.others
         seconds = self._finish_without(self.others[0], lambda: self._follow(job))
         taken = Counter(steps((MODEL.content(any_path(model)) / "training.jsonl").read_bytes()))
