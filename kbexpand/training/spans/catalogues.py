@@ -78,9 +78,9 @@ class Catalogues:
     def _filling(self, kind: str, text: str, draw: Random) -> list[Entity]:
         """Entities that the text does not name. Some catalogues of names, as of films, have only words."""
         words = [word.title() for word in draw.sample(self._words, min(len(self._words), _MOST_FILLING))]
-        of_names = draw.choice([[self.names], [self.names], [self.names, words], [words]])
-        kinds: dict[str, Sequence[Sequence[str]]] = {
-            "names": of_names,
+        of_names: list[list[Sequence[str]]] = [[self.names], [self.names], [self.names, words], [words]]
+        kinds: dict[str, list[Sequence[str]]] = {
+            "names": draw.choice(of_names),
             "terms": [self.terms],
             "both": [self.names, self.terms],
         }
