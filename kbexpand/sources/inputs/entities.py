@@ -169,7 +169,7 @@ def _unguarded(field: str, cell: Any) -> Any:
 
 def _take_structured(others: dict[str, Any]) -> dict[str, Any]:
     """Remove and return the cells that hold a whole field as JSON."""
-    taken = {}
+    taken: dict[str, Any] = {}
     for field, kind in _STRUCTURED.items():
         whole = cells.structured(others.get(field))
         if isinstance(whole, kind):
