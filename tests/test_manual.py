@@ -124,7 +124,9 @@ def dump(reader):
 def test_the_readme(reader):
     Path("texts").mkdir()
     Path("texts/old.txt").write_text("Ask Ada.")
-    Path("catalogue.csv").write_text("id,name\n1,Ada")
+    Path("catalogue.csv").write_text(
+        "id,name,description\n1,Ada,The first programmer of a computing machine."
+    )
     Path("orders.csv").write_text("name\nAda")
     output = reader.follow("README.md")
     assert '"Ada","1","Ada"' in Path("joined.csv").read_text()
@@ -158,11 +160,15 @@ def test_matching_one_table_against_another(reader):
     assert re.search(r'\n"GOLDEN WOK".*"4","b2".*\n"Bean Counter".*"5","",', Path("joined.csv").read_text())
 
 
-def test_importing_public_catalogues(reader, dump, extract):
-    output = reader.follow("docs/sources.md", "Wikipedia", "Ontologies", "OpenStreetMap")
+def test_importing_public_catalogues(reader, dump):
+    output = reader.follow("docs/sources.md", "Wikipedia", "Ontologies")
     assert "[Mercury → Mercury (planet)" in output
     assert "SYMP:0000006" in output
-    assert output.count('"Point"') == 2
+
+
+@pytest.mark.slow
+def test_importing_openstreetmap(reader, extract):
+    assert reader.follow("docs/sources.md", "OpenStreetMap").count('"Point"') == 2
 
 
 def test_the_places_guide(reader, extract):
