@@ -1,4 +1,4 @@
-"""The accuracy tables of docs/figures.md.
+"""Accuracy on a knowledge base of all the Wikipedia entities.
 
     python benchmarks/accuracy.py KB DATA UNSEEN [--dev] [--only TABLE...]
 

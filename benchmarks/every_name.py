@@ -11,11 +11,11 @@ from pathlib import Path
 
 import regex
 
-from gate.raw import linked
 from kbexpand.records.core import names_of
 from kbexpand.records.options import LinkOptions
 from recipes.knowledge_bases import Cache, read_entities
 from recipes.tasks.catalogues import sample
+from standard_sets.raw import linked
 
 _WORD = regex.compile(r"\w+")
 _MOST_WORDS = 12

@@ -3,8 +3,7 @@
     PYTHONPATH=benchmarks python -m left_out DATA COLLECTION [--split test] [--sets NAME...] [--whole]
 
 COLLECTION is the one that the scorer was fitted on. Each set is linked with just that one of the scorer's
-networks which was not fitted on its family. A fifth of its answers are first taken out of its catalogue.
-The scorer's card names the sets that every network's starting weights had learned from.
+members which was not fitted on its family. A fifth of its answers are first taken out of its catalogue.
 
     first    of the mentions whose answer is present, those for which it is ranked first
     linked   of the same, those that are linked to it
@@ -20,7 +19,6 @@ On the test split, the last two columns are the F1 of the plain method, and of a
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 from kbexpand import Document
 from kbexpand.evaluation.answers import Answers
@@ -34,6 +32,7 @@ from kbexpand.training.scorer.collection import Collection
 from kbexpand.training.scorer.tasks import TaskLinker
 from recipes.knowledge_bases import Cache
 from recipes.tasks.catalogues import sample
+from results import Table, add_publish_flag
 
 COLUMNS = ("first", "linked", "absent", "f1", "sure", "often", "raw")
 _BASELINES = ("plain", "words")
@@ -91,35 +90,31 @@ def _figures(found: Sequence[Outcome]) -> dict[str, float]:
     return {name: 100 * part / whole for name, (part, whole) in fractions.items() if whole}
 
 
-def _line(name: str, figures: dict[str, float]) -> str:
-    cells = (f"{figures[column]:8.1f}" if column in figures else " " * 8 for column in COLUMNS + _BASELINES)
-    return f"{name:24}{''.join(cells)}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("collection", type=Path)
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
-    parser.add_argument("--whole", action="store_true", help="use all the networks, as users do")
+    parser.add_argument("--whole", action="store_true", help="use all the members, as users do")
+    add_publish_flag(parser)
     options = parser.parse_args()
     collection = Collection(options.collection)
     cache = Cache(options.data, options.collection / "kbs")
-    print(f"{'':24}{''.join(f'{column:>8}' for column in COLUMNS + _BASELINES)}")
-    rows = []
+    table = Table("catalogues", COLUMNS + _BASELINES * (options.split == "test"))
     for name in options.sets or cache.catalogues:
         facts = cache.catalogues[name]
         model, snapshot = collection.open(name)
         if not options.whole:
             model.scorer = model.scorer.member(collection.fold_of(facts["family"], len(model.scorer.members)))
-        rows.append(catalogue_figures(cache, name, options.split, model, snapshot))
-        if options.split == "test":
-            rows[-1]["plain"] = facts["plain"]["f1"]
-            rows[-1] |= {"words": facts["dictionary"]} if "raw" in rows[-1] else {}
-        print(_line(name, rows[-1]), flush=True)
-    columns = dict.fromkeys(column for row in rows for column in row)
-    print(_line("mean", {column: fmean(row[column] for row in rows if column in row) for column in columns}))
+        figures = catalogue_figures(cache, name, options.split, model, snapshot)
+        figures["plain"] = facts["plain"]["f1"]
+        if "raw" in figures:
+            figures["words"] = facts["dictionary"]
+        table.add(name, figures)
+    table.add_means()
+    if options.publish:
+        table.publish()
 
 
 if __name__ == "__main__":

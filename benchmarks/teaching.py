@@ -55,6 +55,7 @@ from kbexpand.text.words import sentence_starts
 from recipes.labels import episodes
 from recipes.labels.samples import KINDS, Sample, Samples
 from recipes.tasks.catalogues import answers, sample
+from results import Table, add_publish_flag
 
 _MANNERS = ("random", "review", "model", "500")
 _FEW, _MANY = 50, 500
@@ -166,34 +167,38 @@ def _split(samples: Samples, name: str, split: str) -> list[Document]:
     return samples.cache.documents(path) if (samples.cache.data / path).exists() else []
 
 
-def _print_gains(columns: Sequence[str], rows: Iterable[tuple[str, dict[str, float]]]) -> None:
-    def line(name: str, row: dict[str, float]) -> None:
-        print(f"{name:24}" + "".join(f"{row[c]:9.1f}" if c in row else " " * 9 for c in columns), flush=True)
-
-    print(" " * 24 + "".join(f"{column:>9}" for column in columns))
-    figures = {column: [] for column in columns}
-    for name, row in rows:
-        line(name, row)
-        for column, figure in row.items():
-            figures[column].append(figure)
-    line("mean", {column: fmean(values) for column, values in figures.items() if values})
-    line("sets", {column: len(values) for column, values in figures.items()})
-    line("worse by over 1", {column: sum(x < -1 for x in values) for column, values in figures.items()})
+def _taught_and_scored(samples: Samples, name: str, split: str) -> tuple[list[Document], list[Document]]:
+    """Return the documents that give the labels, and those that are scored. No document is in both."""
+    dev = _split(samples, name, "dev")
+    if split == "test":
+        return dev, _split(samples, name, "test")
+    train = _split(samples, name, "train")
+    return (train, dev) if train else (dev[::2], dev[1::2])
 
 
-def gains(samples: Samples, options: argparse.Namespace) -> None:
-    """Teach labels of each set's dev split, or for 500 also of its train split, and score its test split."""
+def _tabulate(name: str, manners: Sequence[str], rows: Iterable[tuple[str, dict[str, float]]]) -> Table:
+    table = Table(name, ["f1", *manners], publishes_rows=False)
+    for row in rows:
+        table.add(*row)
+    table.add_means()
+    table.summarise("sets", {manner: len(table.column(manner)) for manner in manners})
+    table.summarise("lose over 1", {manner: sum(x < -1 for x in table.column(manner)) for manner in manners})
+    return table
+
+
+def gains(samples: Samples, options: argparse.Namespace) -> Table:
+    """Teach labels in each manner, and link the given mentions of other documents."""
 
     def of_set(name: str) -> dict[str, float]:
+        taught, scored = _taught_and_scored(samples, name, options.split)
         with left_out(samples, name) as engine:
-            trial = Trial(engine, name, _split(samples, name, "test"))
-            dev = _split(samples, name, "dev")
-            labels = trial.labels(dev)
-            if len(labels) < _MANY:
+            trial = Trial(engine, name, scored)
+            labels = trial.labels(taught)
+            if len(labels) < _MANY and options.split == "test":
                 labels += trial.labels(_split(samples, name, "train"))
             lessons = {"random": labels[:_FEW]}
             if {"review", "model"}.intersection(options.labels):
-                lessons["review"], lessons["model"] = trial.reviewed(sample(dev).documents)
+                lessons["review"], lessons["model"] = trial.reviewed(sample(taught).documents)
             if len(labels) >= _MANY:
                 lessons["500"] = labels[:_MANY]
             found = {"f1": trial.f1()}
@@ -203,23 +208,24 @@ def gains(samples: Samples, options: argparse.Namespace) -> None:
         return found
 
     names = options.sets or samples.cache.catalogues
-    _print_gains(("f1", *options.labels), ((name, of_set(name)) for name in names))
+    return _tabulate("gains", options.labels, ((name, of_set(name)) for name in names))
 
 
-def raw(samples: Samples, options: argparse.Namespace) -> None:
+def raw(samples: Samples, options: argparse.Namespace) -> Table:
     """Teach 50 random labels, and link the raw text of the sets in which every mention is labelled."""
 
     def of_set(name: str) -> dict[str, float]:
+        taught, scored = _taught_and_scored(samples, name, options.split)
         with left_out(samples, name) as engine:
-            trial = Trial(engine, name, _split(samples, name, "test"))
+            trial = Trial(engine, name, scored)
             before = trial.raw_f1()
-            trial.teach(trial.labels(_split(samples, name, "dev"))[:_FEW])
+            trial.teach(trial.labels(taught)[:_FEW])
             return {"f1": before, "random": trial.raw_f1() - before}
 
     exhaustive = [
         name for name, facts in samples.cache.catalogues.items() if facts["form"] == "text, exhaustive"
     ]
-    _print_gains(("f1", "random"), ((name, of_set(name)) for name in options.sets or exhaustive))
+    return _tabulate("raw gains", ["random"], ((name, of_set(name)) for name in options.sets or exhaustive))
 
 
 def diseases(samples: Samples, options: argparse.Namespace) -> None:
@@ -248,10 +254,11 @@ def _links(taught: Sequence[Sample], asked: Sequence[Sample], scorer: Scorer) ->
     return links
 
 
-def namesakes(samples: Samples, options: argparse.Namespace) -> None:
+def namesakes(samples: Samples, options: argparse.Namespace) -> Table:
     """Correct each mistake by itself, on the ambiguous names of Wikipedia that the fit never saw."""
     scorer = Scorer.default()
     groups = samples.of_namesakes()[1::2]
+    table = Table("namesakes", ["right links that stay", "like mistakes that are mended"])
     for kind in KINDS:
         stayed = []
         mended = []
@@ -264,10 +271,9 @@ def namesakes(samples: Samples, options: argparse.Namespace) -> None:
                         stayed.append(link == each.link)
                     elif each.ids == mistake.ids and not each.is_right:
                         mended.append(link in (each.right or [None]))
-        print(
-            f"{kind}, {len(groups)} names: {fmean(stayed):.1%} of {len(stayed)} right links to the "
-            f"namesake stay, and {fmean(mended):.1%} of {len(mended)} like mistakes are mended"
-        )
+        shares = {"right links that stay": fmean(stayed), "like mistakes that are mended": fmean(mended)}
+        table.add(kind, {name: 100 * share for name, share in shares.items()})
+    return table
 
 
 def estimate(samples: Samples, options: argparse.Namespace) -> None:
@@ -369,5 +375,11 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="just these catalogues")
     parser.add_argument("--labels", nargs="+", choices=_MANNERS, default=_MANNERS, help="just these gains")
     parser.add_argument("--documents", type=int, default=10_000, help="to link again")
+    parser.add_argument(
+        "--split", choices=("dev", "test"), default="dev", help="that the gains are scored on"
+    )
+    add_publish_flag(parser)
     options = parser.parse_args()
-    tasks[options.task](Samples(options.data, options.collection), options)
+    table = tasks[options.task](Samples(options.data, options.collection), options)
+    if table and options.publish:
+        table.publish()

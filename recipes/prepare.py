@@ -40,10 +40,15 @@ _IMPLIED = "attack-techniques"
 """Its mentions are whole phrases that describe an entity, so its raw text would teach that names are none."""
 _OF_RELATIVES = "mitford-people"
 """Its diary calls each of several relatives by their surname. That teaches to link a stranger who has one."""
-_WIKIPEDIA_SHARES = {"look-alikes": 15, "bystanders": 22}
-"""These weigh more, since a wrong link costs more than a missing one."""
-_VARIED = ("abt-buy", "football-clubs", "melo-en", "ncbi-disease", "ror-affiliations", "somesci-software")
-"""The catalogues whose names are also misspelt, shortened and renumbered."""
+_WIKIPEDIA_SHARES = {
+    "look-alikes": 8,
+    "bystanders": 3,
+    "texts": 1.6,
+    "listed-pages": 1.6,
+    "listed-texts": 1.6,
+}
+"""The first two weigh most, since a wrong link costs more than a missing one."""
+_REAL_PLACES = ("geonames.news", "japan.names")
 _WITH_ALIASES = ("epa-substances", "melo-de", "melo-en", "ncbi-disease", "ror-affiliations")
 _WITH_SIBLINGS = (*_WITH_ALIASES, "craft-anatomy", "football-clubs", "humboldt-people", "naics-index")
 
@@ -81,12 +86,9 @@ def _of_catalogue(cache: Cache, name: str, family: str) -> Iterator[tuple[TaskSe
         lambda view, random: catalogues.small_catalogues(documents("dev"), view, 30, random),
     )
     if name in _WITH_ALIASES:
-        yield listed(".aliases", 3), lambda view, random: [catalogues.unlisted_aliases(view, 800, random)]
-        yield listed(".synonyms", 1), lambda view, random: catalogues.synonyms(view, 25, random)
+        yield listed(".aliases", 0.4), lambda view, random: [catalogues.unlisted_aliases(view, 800, random)]
     if name in _WITH_SIBLINGS:
-        yield listed(".siblings", 0.15), lambda view, random: catalogues.siblings(view, 25, random)
-    if name in _VARIED:
-        yield listed(".varied", 1.5), lambda view, random: catalogues.varied_names(view, 40, random)
+        yield listed(".siblings", 0.5), lambda view, random: catalogues.siblings(view, 25, random)
 
 
 def small(made: Callable, count: int) -> Maker:
@@ -139,7 +141,7 @@ def wikipedia_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
                 name=f"wiki.{name}",
                 kb="wiki",
                 family=None,
-                share=_WIKIPEDIA_SHARES.get(name, 3),
+                share=_WIKIPEDIA_SHARES.get(name, 1.2),
             ),
             maker,
         )
@@ -163,7 +165,7 @@ def place_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
     }
     for name, maker in makers.items():
         kb = name.partition(".")[0]
-        yield TaskSet(name=name, kb=kb, family=None, share=2), maker
+        yield TaskSet(name=name, kb=kb, family=None, share=3 if name in _REAL_PLACES else 1), maker
 
 
 def raw_text_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:

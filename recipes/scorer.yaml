@@ -4,8 +4,8 @@ base: sentence-transformers/all-MiniLM-L6-v2
 scorer_fit:
   differences: {epochs: 3, share: 1, batch: 4, learning_rate: 0.03}
   members: 4
-  start: earlier-scorer.safetensors
-  networks: {steps: 500, learning_rate: 7.0e-4, weight_decay: 0.05, dropout: 0.07}
-  general_weight: 1.5
+  draft: {steps: 300, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.03}
+  draft_mentions: 100
+  networks: {steps: 1000, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.03}
   mentions: {steps: 400, learning_rate: 0.02, weight_decay: 0.1, dropout: 0.05}
-  recall_weight: 0.8
+  most_absent: 0.26

@@ -8,13 +8,12 @@ from helpers import document, linked_ids, read_lines, write_lines
 from kbexpand import Document, KnowledgeBase
 from kbexpand.evaluation.comparisons import variant
 from kbexpand.kb.install import install
-from kbexpand.linking.features.fit import FIT_FEATURES
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.pipeline import link, prepare_documents
 from kbexpand.model.adapter.model import AdapterModel
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.config import Method
-from kbexpand.model.features import COLUMN
 from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.shipped import DEFAULTS
@@ -133,7 +132,7 @@ def test_only_a_mention_with_context_has_the_adapters_features(sample_kb):
     model = sample_kb._engine.installed.model(view := sample_kb._engine.store.snapshot())
     documents = [Document(**document(text, "Mercury")) for text in ("Mercury", "Mercury orbits the Sun.")]
     alone, told = (own.slots[0].features for own in prepare_documents(model, view, documents, LinkOptions()))
-    assert not alone[:, [COLUMN[name] for name in FIT_FEATURES]].any()
+    assert not alone[:, [COLUMN[name] for name in ("fitted", "fit", "fit_share")]].any()
     assert told[:, COLUMN["fitted"]].all() and 0.5 < told[:, COLUMN["fit_share"]].sum() < 1
 
 

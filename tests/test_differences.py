@@ -21,7 +21,7 @@ def cost():
     def of_pairs(mentions, names):
         alignment = WordAlignment(mentions, names)
         of_mentions, of_names = difference_costs(model, alignment, lexicon_of("en"))
-        return alignment.mention.sum_per_pair(of_mentions) + alignment.name.sum_per_pair(of_names)
+        return alignment.mention.by_pair.sum(of_mentions) + alignment.name.by_pair.sum(of_names)
 
     return of_pairs
 

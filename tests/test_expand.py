@@ -84,7 +84,7 @@ def test_only_a_model_that_makes_the_same_rows_is_installed(catalogue, empty_kb,
     corpus, model = catalogue({}), untrained_model(tiny_base)
     (folder := tmp_path / "model").mkdir()
     model.config.trained = True
-    model.scorer.none.data += 1
+    model.scorer.threshold += 0.01
     save_model(model, folder)
     expand(corpus, tmp_path / "kb", str(folder))
     installed = empty_kb.info()

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import numpy as np
 import pytest
 import torch
 from helpers import ROOT, document, linked_ids
@@ -15,12 +16,12 @@ from safetensors.torch import load_file, save_file
 from kbexpand import InputError, KnowledgeBase
 from kbexpand.kb.install import install
 from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.linking.features.table import COLUMN, FEATURES
+from kbexpand.linking.score import odds
 from kbexpand.linking.sentences import embed
 from kbexpand.model.adapter.model import AdapterModel
-from kbexpand.model.features import COLUMN, FEATURES
 from kbexpand.model.paper.model import PaperModel
-from kbexpand.model.scorer.earlier import FEATURES_OF_FORMAT_1
-from kbexpand.model.scorer.network import Scorer
+from kbexpand.model.scorer.network import Groups, Scorer
 from kbexpand.model.storage import MODEL, load_model, save_model
 from kbexpand.sources.corpus import CORPUS, Corpus
 from kbexpand.store.likeness import nearest_names
@@ -103,20 +104,26 @@ def test_each_format_opens_on_a_disk_that_may_only_be_read(tmp_path):
     assert ran.stdout.split() == ["e7"] * len(kbs), ran.stderr
 
 
+def earlier_verdict(model, table):
+    """What the earlier half of a migrated scorer makes of these values of its own features."""
+    earlier = model.scorer.earlier
+    earlier.estimate.weight = torch.eye(table.shape[1])
+    earlier.estimate.bias = torch.zeros(table.shape[1])
+    return earlier(table, Groups(torch.tensor([len(table)])))
+
+
 def test_a_model_of_format_1_keeps_its_scorer_and_its_rows(stored):
     tensors, keys = load_file(stored / "model" / "model.safetensors"), MODEL.read(stored / "model")["weights"]
     old = {name.removeprefix("scorer."): tensors[key] for name, key in keys.items()}
     signals = torch.randn(33, generator=torch.Generator().manual_seed(0))
     hidden = torch.tanh(old["hidden.weight"][:, :33] @ signals + old["hidden.bias"])
-    model = load_model(stored / "model")
-    widened = torch.zeros(len(FEATURES))
-    widened[[COLUMN[name] for name in FEATURES_OF_FORMAT_1.split()]] = signals
-    logit = model.scorer(widened[None, None], torch.ones(1, 1, dtype=torch.bool))[0, 0]
-    torch.testing.assert_close(logit, signals @ old["weights"] + old["correction.weight"][0] @ hidden)
-
+    logit = signals @ old["weights"] + old["correction.weight"][0] @ hidden
     (stored / "again").mkdir()
-    save_model(model, stored / "again")
-    assert load_model(stored / "again").scorer.weights.equal(old["weights"])
+    save_model(load_model(stored / "model"), stored / "again")
+    for folder in ("model", "again"):
+        verdict = earlier_verdict(load_model(stored / folder), signals[None])
+        torch.testing.assert_close(verdict.right[0].log(), (logit - old["none"]).sigmoid().log())
+
     install(stored / "kb", str(stored / "again"))
     assert (
         KnowledgeBase(stored / "kb").info()["model"]["fingerprint"]
@@ -150,27 +157,21 @@ def test_an_earlier_untrained_scorer_gives_way_to_the_default_and_a_trained_one_
         json.dumps(manifest | {"config": manifest["config"] | {"trained": True}})
     )
     scorer = load_model(folder).scorer
-    assert scorer.features == (manifest["signals"] if trained else Scorer.default().features)
-    assert scorer.none == (5.0 if trained else Scorer.default().none)
+    assert scorer.earlier.none == 5.0 if trained else scorer.is_default()
 
 
-def test_a_scorer_from_before_places_leaves_them_to_the_default(stored):
-    table, present = torch.rand(1, 3, len(FEATURES)), torch.ones(1, 3, dtype=torch.bool)
-    own, default = (
-        s(table, present).softmax(1) for s in (load_model(stored / "model").scorer, Scorer.default())
-    )
-    torch.testing.assert_close(own, default)
+def test_a_scorer_from_before_places_leaves_them_to_the_default_and_has_a_say_on_the_rest(stored):
+    places = np.random.default_rng(0).random((3, len(FEATURES)), np.float32)
+    others = places * (np.arange(len(FEATURES)) != COLUMN["place"])
+    migrated = odds(load_model(stored / "model").scorer, [places, others])
+    default = odds(Scorer.default(), [places, others])
+    assert migrated[0] == pytest.approx(default[0])
+    assert migrated[1] != pytest.approx(default[1], abs=1e-3)
 
 
-def test_a_scorer_with_a_feature_of_a_later_release_is_refused_by_name(tmp_path):
-    manifest = MODEL.read(folder := unpack(4, tmp_path) / "model")
-    changes = {
-        "features": ["telepathy", *manifest["features"][1:]],
-        "config": manifest["config"] | {"trained": True},
-    }
-    MODEL.write(folder, **manifest | changes)
+def test_a_scorer_with_a_feature_of_a_later_release_is_refused_by_name():
     with pytest.raises(InputError, match=r"'telepathy'.* Upgrade kbexpand"):
-        load_model(folder)
+        odds(Scorer({"telepathy": 1}, members=1), [])
 
 
 def test_a_models_id_cannot_lead_out_of_the_knowledge_base(stored):
@@ -204,6 +205,11 @@ def test_a_trained_model_of_format_4_scores_as_its_release_did(tmp_path, name, k
     folder = unpack("model-4", tmp_path)
     expected = json.loads((folder / "expected.json").read_text())
     assert isinstance(load_model(folder / name), kind)
+    verdict = earlier_verdict(load_model(folder / name), torch.tensor(expected["table"]))
+    assert [*verdict.right, *verdict.none] == pytest.approx(expected["scored"], rel=1e-3)
+    manifest = json.loads((folder / name / MODEL.manifest).read_text())
+    manifest["config"]["method"]["scorer"] = False
+    (folder / name / MODEL.manifest).write_text(json.dumps(manifest))
     kb = KnowledgeBase.create(tmp_path / "kb", folder / name)
     kb.register(expected["entities"])
     (linked,) = kb.link([expected["document"]], top_k=9, always_link=True)

@@ -8,7 +8,6 @@ import torch
 from helpers import document, linked_ids
 from threadpoolctl import ThreadpoolController
 
-from gate.cases import small_view
 from kbexpand import Document, Entity, KnowledgeBase
 from kbexpand.linking.pipeline import link
 from kbexpand.linking.sentences import embed, read_sentences
@@ -21,6 +20,7 @@ from kbexpand.model.inference import Inference, _works
 from kbexpand.model.kinds import untrained_model
 from kbexpand.model.precision import has_bfloat16, wants_int8
 from kbexpand.model.transformer import SlotEmbedding
+from standard_sets.cases import small_view
 
 PRIVATE_OPERATORS = {
     "onednn": ("qlinear_prepack", "qlinear_pointwise"),

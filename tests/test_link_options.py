@@ -1,12 +1,10 @@
 import math
 
 import pytest
-import torch
 from helpers import document
 
 from kbexpand import InputError
 from kbexpand.kb.writer import Writer
-from kbexpand.model.features import FEATURES
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.records.core import Entity
 
@@ -77,16 +75,6 @@ def test_an_explanation_sums_to_the_log_odds_against_none(kb):
     links = mention(kb, top_k=9, explain=True).alternatives
     odds = [math.exp(sum(link.explanation.values())) for link in links]
     assert [link.score for link in links] == pytest.approx([o / (1 + sum(odds)) for o in odds], abs=0.01)
-
-
-def test_the_terms_of_an_explanation_are_the_features_that_moved_the_odds():
-    torch.manual_seed(0)
-    scorer, table = Scorer(FEATURES, members=2), torch.randn(5, len(FEATURES))
-    scorer.weights.data[3], table[:, 3], table[:, 4] = 5.0, 1.0, 0.0
-    (logits,) = scorer(table[None], torch.ones(1, 5, dtype=torch.bool)).detach()
-    terms = torch.from_numpy(scorer.contributions(table.numpy()))
-    torch.testing.assert_close(terms.sum(dim=1), logits[:-1] - logits[-1], atol=1e-4, rtol=0)
-    assert terms[:, 3].tolist() == pytest.approx([5] * 5, abs=0.1) and not terms[:, 4].any()
 
 
 def test_always_link_takes_the_likeliest_candidate_however_unlikely(kb):

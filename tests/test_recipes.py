@@ -42,9 +42,8 @@ def fitted(tmp_path_factory, tiny_base):
     recipe = load_recipe(str(ROOT / "recipes" / "scorer.yaml"))
     settings = recipe.scorer_fit
     settings.members = 2
-    settings.start = None
+    settings.draft.steps = 5
     settings.networks.steps = 40
-    settings.networks.learning_rate = 3e-3
     settings.mentions.steps = 40
     (folder / "run").mkdir()
     with lone_worker(untrained_model(tiny_base), recipe, folder=RunFolder(folder / "run")) as worker:
@@ -68,7 +67,7 @@ def test_the_mention_model_learns_which_matches_are_no_mentions(fitted, tmp_path
 
 def test_each_family_has_a_fold_and_a_set_with_no_share_stays_out_of_the_fit(fitted):
     collection = fitted[0]
-    examples, folds, _ = mixture(collection, members=2, general_weight=1)
+    examples, folds, _ = mixture(collection, members=2)
     assert folds.tolist() == [0] * len(NAMES) + [1] * len(NAMES)
     assert np.bincount(folds, examples.weights) == pytest.approx([1, 1])
     assert not collection.examples(collection.sets[2]).exists()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kbexpand import Entity
-from kbexpand.model.features import COLUMN
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.kinds import untrained_model
 from kbexpand.training.scorer.examples import Examples

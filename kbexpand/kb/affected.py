@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kbexpand.kb.install import InstalledModel
 from kbexpand.linking.catalogue import lexicon_for
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
 from kbexpand.records.core import names_of, surface_counts
 from kbexpand.records.errors import InputError
 from kbexpand.store.history import at_version, differences, rows_at
@@ -99,7 +99,7 @@ class AffectedDocuments:
         for at in range(0, len(asked), _AT_ONCE):
             some = asked[at : at + _AT_ONCE]
             spelt = (of_asked[at : at + _AT_ONCE] @ of_names).toarray().max(axis=1)
-            meant = stretched(
+            meant = rescaled(
                 (unit(encoder.encode_texts(some)) @ meanings.T).max(axis=1), "meaning", encoder.model
             )
             found.update(some[n] for n in np.flatnonzero((spelt > _SPELT_ALIKE) | (meant > _MEANT_ALIKE)))

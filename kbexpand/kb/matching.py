@@ -116,7 +116,7 @@ def match_documents(
             advance(len(batch))
     if options.one_to_one:
         threshold = engine.installed.model(snapshot).scorer.threshold
-        least = 0 if options.always_link else 0.5 if threshold is None else float(threshold)
+        least = 0 if options.always_link else float(threshold)
         mentions = [mention for document in linked for mention in document.mentions or ()]
         _assign(mentions, least if options.min_score is None else options.min_score)
     return Matched(linked, weights)

@@ -7,20 +7,18 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from kbexpand.linking.features.context import MENTION_FEATURES
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.retrieve.candidates import Candidates, estimates
 from kbexpand.linking.score import odds
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage
-from kbexpand.model.features import COLUMN
 from kbexpand.model.matrix import row_logits
 from kbexpand.records.core import Mention
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import unit
 from kbexpand.store.view import StoredEntity
 
-MENTION_COLUMNS = [COLUMN[name] for name in MENTION_FEATURES]
 _LEAST, LEAST_NONE = 1e-16, 1e-8
 """Probabilities are raised to these, so that log odds are finite."""
 
@@ -170,7 +168,7 @@ def _read_again(
         if slot not in decided:
             features = slot.features.copy()
             if len(features):
-                cosines = unit(slot.candidates.vectors()) @ unit(mention)
-                features[:, MENTION_COLUMNS] = stretched(cosines, "mention", model)
+                cosines = unit(slot.candidates.vectors()[:, 0]) @ unit(mention)
+                features[:, COLUMN["mention"]] = rescaled(cosines, "mention", model)
             latest[slot] = replace(slot, features=features, reading=mention, odds=None)
     return latest

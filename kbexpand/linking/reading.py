@@ -59,7 +59,7 @@ def _read_windows(model: Model, windows: Sequence[Sequence[Window]]) -> SlotEmbe
     if passages:
         return model.read(passages)
     nothing = np.empty((0, model.config.shape.width), np.float32)
-    return SlotEmbeddings(nothing, nothing, nothing, nothing)
+    return SlotEmbeddings(nothing, nothing, nothing)
 
 
 def _sentence_around(text: Sentences, span: Span) -> Span:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from kbexpand.linking.decode import Decision, Slot, log_odds, paper_logits
+from kbexpand.linking.features.table import columns_of
 from kbexpand.linking.places.clusters import Linked
 from kbexpand.linking.score import odds
 from kbexpand.model.base import Model
@@ -73,11 +74,12 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
     """For each candidate, the terms that sum to its logit, largest first."""
     if model.config.method.scorer:
         names = [*model.scorer.features, "base"]
-        terms = model.scorer.contributions(slot.features).tolist()
+        (scored,) = odds(model.scorer, [slot.features])
+        added = model.scorer.contributions(slot.features[:, columns_of(model.scorer.features)])
+        terms = np.column_stack([added, log_odds(scored) - added.sum(axis=1)]).tolist()
     else:
         names, terms = ["mention"], paper_logits(model, slot)[:, None].tolist()
     if slot.candidates.columns and model.config.method.scorer:
-        (scored,) = odds(model.scorer, [slot.features])
         names.append("columns")
         moved = log_odds(slot.candidates.columns.probabilities(scored)) - log_odds(scored)
         terms = np.column_stack([terms, moved]).tolist()

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
+from kbexpand.migrations.scorers import FEATURES_OF_FORMAT_1, migrated, was_trained
 from kbexpand.migrations.span_models import upgrade_span_models
-from kbexpand.model.scorer.earlier import FEATURES_OF_FORMAT_1, was_trained
 
 
 def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
@@ -19,6 +19,7 @@ def upgrade(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
     if manifest["format_version"] < 6:
         _from_format_5(manifest)
         upgrade_span_models(state)
+        _migrate_scorer(manifest, state)
 
 
 def _from_format_1(manifest: dict[str, Any]) -> None:
@@ -51,3 +52,11 @@ def _from_format_4(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
 def _from_format_5(manifest: dict[str, Any]) -> None:
     """Its method had a number of candidates, which nothing read."""
     manifest["config"]["method"].pop("candidates", None)
+
+
+def _migrate_scorer(manifest: dict[str, Any], state: dict[str, Tensor]) -> None:
+    if manifest["own_scorer"]:
+        names = [name for name in state if name.startswith("scorer.")]
+        earlier = {name.removeprefix("scorer."): state.pop(name) for name in names}
+        weights, manifest["features"] = migrated(earlier, manifest["features"])
+        state.update({f"scorer.{name}": weight for name, weight in weights.items()})

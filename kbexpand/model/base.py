@@ -32,8 +32,6 @@ class SlotEmbeddings(NamedTuple):
     """The paper's `m`, which is scored against `Model.entity_rows`."""
     surfaces: np.ndarray
     """The mention in the space of the encoders' estimates, for the scorer's cosines."""
-    windows: np.ndarray
-    """The slot's window in that space, at unit length."""
     adapted: np.ndarray
     """The adapter's `m`, or zeros where no adapter has read the slot."""
 

@@ -16,9 +16,9 @@ from kbexpand.model.shipped import DEFAULTS
 
 DEFAULT_LABELS = DEFAULTS / "labels.npz"
 TRAITS = [
-    "known_name", "spelling", "meaning", "mention_matched", "name_matched", "substituted", "other_number",
-    "missing_number", "name_words", "names", "prior", "popularity", "sentence", "capitalised",
-    "surface_words",
+    "known_name", "spelling", "meaning", "mention_matched", "name_matched", "other_number",
+    "worst_mention_word", "worst_name_word", "names", "exact_prior", "popularity", "sentence",
+    "description_words", "capitalised", "surface_words",
 ]  # fmt: skip
 """The scorer's features whose weights each knowledge base adjusts for itself."""
 MEMBERS = 4
@@ -105,13 +105,14 @@ class CataloguePrior(nn.Module):
 
 
 class LabelNetwork(nn.Module):
-    """One member of the model. It has a part for candidates, and one for spans."""
+    """One member of the model. It has a part for candidates, one for spans, and one for spans with a link."""
 
     def __init__(self) -> None:
         super().__init__()
         self.prior = CataloguePrior()
         self.candidates = Shift(opinion=11, labels=69, width=32)
         self.spans = Shift(opinion=10, labels=22, width=16)
+        self.linked_spans = Shift(opinion=12, labels=22, width=16)
 
     def forward(self, evidence: Evidence) -> Tensor:
         """Return [mentions, candidates]: what to add to the log odds."""
@@ -126,6 +127,12 @@ class LabelNetwork(nn.Module):
     def of_spans(self, evidence: SpanEvidence) -> Tensor:
         """Return [spans]: what to add to the log odds that each is a mention."""
         return self.spans(_tensor(evidence.opinion), _tensor(evidence.labels))
+
+    def of_linked_spans(self, evidence: SpanEvidence) -> Tensor:
+        """Return the same, where the evidence's log odds are the mention model's."""
+        log_odds = _tensor(evidence.log_odds)[:, None]
+        opinion = torch.cat([_tensor(evidence.opinion), log_odds.sigmoid(), (log_odds / 6).tanh()], dim=1)
+        return self.linked_spans(opinion, _tensor(evidence.labels))
 
 
 class LabelModel(nn.Module):
@@ -150,6 +157,13 @@ class LabelModel(nn.Module):
     def span_shifts(self, evidence: SpanEvidence) -> np.ndarray:
         """Return [spans]: what to add to the log odds that each is a mention."""
         return np.mean([self.member(number).of_spans(evidence).numpy() for number in self.heard], axis=0)
+
+    @torch.no_grad()
+    def linked_span_shifts(self, evidence: SpanEvidence) -> np.ndarray:
+        """Return [spans]: what to add to the mention model's log odds, which the evidence has."""
+        return np.mean(
+            [self.member(number).of_linked_spans(evidence).numpy() for number in self.heard], axis=0
+        )
 
     def ship(self) -> None:
         """Make it the package's default."""

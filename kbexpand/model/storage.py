@@ -10,13 +10,12 @@ from safetensors.torch import load_file, save_file
 
 from kbexpand.migrations.models import upgrade
 from kbexpand.migrations.place_heads import PlaceHeads
+from kbexpand.migrations.scorers import restored_scorer
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.base import Model
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.kinds import KINDS
 from kbexpand.model.manifest import MODEL, digest, weight_key
-from kbexpand.model.scorer.earlier import EarlierScorer
-from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.tokenizer import Tokenizer
 from kbexpand.records.errors import Damaged
@@ -86,8 +85,7 @@ def load_model(folder: Path) -> Model:
             model.earlier_places = PlaceHeads(config.shape, config.place_layers, tokenizer)
     scorer = _under("scorer.", state)
     if manifest["own_scorer"]:  # A scorer that its user never trained gives way to this release's default.
-        kind = EarlierScorer if "correction.weight" in scorer else Scorer
-        model.scorer = kind.restored(scorer, manifest["features"])
+        model.scorer = restored_scorer(scorer, manifest["features"])
     state = {name: weight for name, weight in state.items() if not name.startswith("scorer.")}
     model.rows = torch.empty_like(state["rows"])
     model.row_keys = torch.empty_like(state["row_keys"])

@@ -112,7 +112,7 @@ class ExactIndex:
 class _Cone:
     """Some encoders' rows all point one way. A query's long reach that way would magnify the codes' errors.
 
-    So rows are centred and stretched along their mean, and queries shrunk as much. No ranking changes.
+    So rows are centred and rescaled along their mean, and queries shrunk as much. No ranking changes.
     """
 
     def __init__(self, moments: np.ndarray) -> None:

@@ -81,18 +81,14 @@ class ScorerFit(Record):
     differences: Stage
     members: int = Field(ge=2)
     """Its networks. The families of sets are dealt among them, and each never sees those that it is dealt."""
-    start: str | None = None
-    """A scorer's file in the collection, whose networks learn onward. Otherwise they start at random."""
+    draft: ScorerRound
+    draft_mentions: int = Field(ge=1)
+    """The draft, which guesses at each document's other mentions, learns from so many of each set."""
     networks: ScorerRound
-    general_weight: float = Field(default=1, gt=0)
-    """It multiplies the shares of the sets that have no family, such as Wikipedia's.
-
-    Those need many steps, and a catalogue that is read too often is learned by heart.
-    """
     mentions: ScorerRound
     """The mention model's."""
-    recall_weight: float = Field(gt=0)
-    """The β of the F-measure that chooses the threshold. Below 1, a wrong link costs more than a miss."""
+    most_absent: float = Field(gt=0, lt=1)
+    """The threshold lets at most this share of the mentions whose answer is absent be linked all the same."""
 
 
 class ScorerStage(Record):

@@ -22,7 +22,7 @@ _WRONG_BY_MODEL = 0.1
 _OTHER_SUBJECTS = 0.1
 """The share of episodes that ask only about entities which no label has, as next month's documents may."""
 _SIZES = (1, 4, 12, 30, 50, 50, 50, 80, 200, 500)
-_ASKED, _HELD_BACK, _ASKED_SPANS = 96, 250, 400
+_ASKED, _HELD_BACK, _ASKED_SPANS = 96, 250, 1000
 _WIDTH = 12
 """The candidates of a mention that an episode keeps."""
 _HEAD_START = 5
@@ -40,6 +40,8 @@ class Episode(NamedTuple):
 class SpanEpisode(NamedTuple):
     evidence: SpanEvidence
     is_mention: np.ndarray
+    presences: np.ndarray
+    """The mention model's log odds, or NaN for a span that can get no link."""
 
 
 def of_catalogue(samples: Sequence[Sample], random: Random) -> Episode:
@@ -172,10 +174,12 @@ def of_raw_text(raw: RawSet, random: Random) -> SpanEpisode:
         is_labelled = np.array([surface.casefold() in spellings for surface in text.proposals.surfaces])
         kept = np.flatnonzero(text.is_found | is_labelled)
         if len(kept):
-            parts.append((*span_evidence(lessons, _some(text.proposals, kept)), text.is_mention[kept]))
-    *arrays, is_mention = map(np.concatenate, zip(*parts, strict=True))
+            found = span_evidence(lessons, _some(text.proposals, kept))
+            presences = np.where(text.may_link | is_labelled, text.presences, np.nan)
+            parts.append((*found, text.is_mention[kept], presences[kept]))
+    *arrays, is_mention, presences = map(np.concatenate, zip(*parts, strict=True))
     kept = random.permutation(len(is_mention))[:_ASKED_SPANS]
-    return SpanEpisode(SpanEvidence(*(array[kept] for array in arrays)), is_mention[kept])
+    return SpanEpisode(SpanEvidence(*(array[kept] for array in arrays)), is_mention[kept], presences[kept])
 
 
 def _some(proposals: Proposals, kept: np.ndarray) -> Proposals:

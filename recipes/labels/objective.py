@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork
+from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork, SpanEvidence
 from kbexpand.records.core import Record
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
@@ -124,5 +124,12 @@ def _log_loss(episode: Episode, log_odds: Tensor) -> Tensor:
 
 
 def _of_spans(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
+    """Return the log loss of all the spans, plus that of those which may get a link."""
+    is_mention = torch.from_numpy(episode.is_mention).float()
     log_odds = torch.from_numpy(episode.evidence.log_odds).float() + network.of_spans(episode.evidence)
-    return F.binary_cross_entropy_with_logits(log_odds, torch.from_numpy(episode.is_mention).float())
+    may_link = ~np.isnan(episode.presences)
+    _, opinion, labels = episode.evidence
+    linked = SpanEvidence(episode.presences[may_link], opinion[may_link], labels[may_link])
+    presences = torch.from_numpy(linked.log_odds).float() + network.of_linked_spans(linked)
+    of_linked = F.binary_cross_entropy_with_logits(presences, is_mention[may_link], reduction="sum")
+    return F.binary_cross_entropy_with_logits(log_odds, is_mention) + of_linked / (len(presences) + 1)

@@ -11,18 +11,24 @@ import numpy as np
 
 from kbexpand import Document, Entity, Mention
 from kbexpand.files.folders import whole_file
+from kbexpand.linking.detect import Detected
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.sightings import Sighting, probabilities
 from kbexpand.linking.labels.span_evidence import Proposals
-from kbexpand.linking.mentions.finding import find_spans
-from kbexpand.linking.mentions.taught import describe, occurrences, weighed
-from kbexpand.linking.pipeline import sight
-from kbexpand.linking.sentences import read_sentences
+from kbexpand.linking.mentions.finding import Found, find_spans, worth_linking
+from kbexpand.linking.mentions.presence import mention_table
+from kbexpand.linking.mentions.taught import UNDESCRIBED, describe, occurrences, weighed
+from kbexpand.linking.pipeline import prepare, sight, tabulate
+from kbexpand.linking.prepared import scored_spans
+from kbexpand.linking.reading import read
+from kbexpand.linking.sentences import Sentences, read_sentences
 from kbexpand.model.base import Model
+from kbexpand.model.batch import Span
 from kbexpand.model.inference import Inference
 from kbexpand.model.labels import MEMBERS
 from kbexpand.records.batches import in_batches
 from kbexpand.records.labels import label_id
+from kbexpand.records.options import LinkOptions
 from kbexpand.sources.files import read_records
 from kbexpand.store.label_index import spelling_trie
 from kbexpand.store.rows import unit
@@ -42,6 +48,8 @@ _PER_SENSE = 4
 _UNLIKE_SENSES = 0.5
 """Two ids whose descriptions have a cosine above this are often one thing under two titles."""
 _FALSE_SPANS = 60
+_HOPELESS = 0.1
+"""A span whose first candidate scores less is hardly ever linked."""
 _WORDS_AROUND = 4
 
 
@@ -75,6 +83,10 @@ class RawSample:
     proposals: Proposals
     is_found: np.ndarray
     is_mention: np.ndarray
+    presences: np.ndarray
+    """The mention model's log odds, or NaN for a span that has no candidate."""
+    may_link: np.ndarray
+    """Which may get a link even if no label has their surface."""
     document: int
 
 
@@ -87,7 +99,7 @@ class RawSet:
 
 
 class Samples:
-    """Each set is linked with the one network of the scorer that was not fitted on its family."""
+    """Each set is linked with the one member of the scorer that was not fitted on its family."""
 
     def __init__(self, data: Path, collection: Path) -> None:
         self.cache = Cache(data, collection / "kbs")
@@ -155,14 +167,18 @@ class Samples:
         for number, document in enumerate(task.documents):
             text = document.text
             (sentences,) = read_sentences(model, [Document(text=text)])
-            found = weighed(*find_spans(model, view, [text], [sentences], unlikely_too=True))
+            (described,) = find_spans(model, view, [text], [sentences], unlikely_too=True)
+            found = weighed(described)
             labelled = {(mention.start, mention.end) for mention in document.mentions}
-            proposals = describe(model, view, text, sentences, found, {*occurrences(text, [trie]), *labelled})
+            of_labels = {*occurrences(text, [trie]), *labelled}
+            proposals = describe(model, view, text, sentences, found, of_labels)
             spans = list(map(tuple, proposals.spans.tolist()))
             is_found = np.array([span in found for span in spans])
-            texts.append(
-                RawSample(proposals, is_found, np.array([span in labelled for span in spans]), number)
-            )
+            is_mention = np.array([span in labelled for span in spans])
+            presences, hopeful = _linked(model, view, text, sentences, described, of_labels)
+            in_order = np.array([presences.get(span, np.nan) for span in spans])
+            may_link = np.array([span in hopeful for span in spans])
+            texts.append(RawSample(proposals, is_found, is_mention, in_order, may_link, number))
             false_spans += [
                 (number, Mention(start=start, end=end))
                 for (start, end), share in found.items()
@@ -192,6 +208,21 @@ class Samples:
             catalogues = (described, bare, [described[random.integers(2)]])
             views = [snapshot, *(linker.view(Task(documents=[], added=e, alone=True)) for e in catalogues)]
             yield {kind: list(_samples(model, view, asked)) for kind, view in zip(KINDS, views, strict=True)}
+
+
+def _linked(
+    model: Model, view: View, text: str, sentences: Sentences, found: dict[Span, Found], of_labels: set[Span]
+) -> tuple[dict[Span, float], set[Span]]:
+    """Return the mention model's log odds of the spans, and those that may get a link with no label."""
+    worth = worth_linking(model, found)
+    spans = worth | {span: found.get(span, UNDESCRIBED) for span in of_labels}
+    mentions = [Mention(start=start, end=end) for start, end in sorted(spans)]
+    readings = read(model, [replace(Detected.untyped(text, mentions), found=spans)], [sentences])
+    prepared = prepare(model, readings, tabulate(model, view, readings, LinkOptions()))
+    scored = list(scored_spans(model, prepared)[0].values())
+    log_odds = model.mentions.log_odds(mention_table(scored)) if scored else ()
+    hopeful = {each.span for each in scored if each.probabilities[each.first] > _HOPELESS}
+    return dict(zip((each.span for each in scored), log_odds, strict=True)), hopeful.intersection(worth)
 
 
 def _without(snapshot: Snapshot, ids: Sequence[str]) -> View:

@@ -115,25 +115,6 @@ def unlisted_aliases(view: Snapshot, count: int, random: np.random.Generator) ->
     return Task(documents=documents, absent=absent, added=[e for e in changed if e.id not in absent])
 
 
-def synonyms(view: Snapshot, count: int, random: np.random.Generator) -> Iterator[Task]:
-    """Yield aliases that a small catalogue does not list, beside those of entities that it lacks."""
-    ids = [
-        row["id"] for row in view.entities("id", "aliases").sort_by("id").to_pylist() if row["aliases"] > 1
-    ]
-    for _ in range(count):
-        entities = []
-        documents = []
-        for _, row in sorted(view.get(random.choice(ids, _SMALL, replace=False).tolist()).items()):
-            alias, *others = random.permutation(row.entity.aliases).tolist()
-            changes = {"aliases": others[: random.choice([0, 1, 4])]}
-            if random.random() < 0.5:
-                changes |= {"description": "", "attributes": {}}
-            if random.random() > 1 / _ABSENT:
-                entities.append(row.entity.model_copy(update=changes))
-            documents.append(variations.carried([(alias, row.id)], random))
-        yield Task(documents=documents, added=entities, alone=True)
-
-
 def siblings(view: Snapshot, count: int, random: np.random.Generator) -> Iterator[Task]:
     """Yield entities' names against small catalogues that hold only the entities spelt most like them."""
     ids = sorted(view.entities("id")["id"].to_pylist())

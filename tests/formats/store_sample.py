@@ -36,7 +36,7 @@ def save_tiny_model(folder):
     model.config.base, model.config.trained = "base", True
     torch.nn.init.zeros_(model.scorer.differences.weights)
     del model.scorer.members[1:]  # It keeps the sample small.
-    torch.nn.init.normal_(model.scorer.weights, std=0.01)
+    del model.scorer.mentions.members[1:]
     (folder / "model").mkdir()
     save_model(model, folder / "model")
 

@@ -1,4 +1,4 @@
-"""Pack two tiny models as `train` and `finetune` stored them in format 4, with the scores that they gave.
+"""Pack two tiny models as `train` and `finetune` stored them in format 4, with what their parts computed.
 
     python tests/formats/trained_sample.py tests/formats/model-4.tar.xz
 
@@ -15,6 +15,7 @@ import torch
 from store_sample import save_tiny_model
 
 from kbexpand import KnowledgeBase
+from kbexpand.linking.features.table import FEATURES
 from kbexpand.model.adapter import EDAdapter
 from kbexpand.model.storage import load_model, save_model
 
@@ -44,7 +45,15 @@ def main(archive):
             (folder / name).mkdir()
             save_model(model, folder / name)
             tar.add(folder / name, name)
-            kb = KnowledgeBase.create(folder / f"{name}-kb", folder / name)
+            table = torch.rand(3, len(FEATURES))
+            expected["table"] = table[:, model.scorer.columns].tolist()
+            expected["scored"] = (
+                model.scorer(table[None], torch.ones(1, 3, dtype=bool)).softmax(1)[0].tolist()
+            )
+            model.config.method.scorer = False  # So the scores below are those of the ED model alone.
+            (folder / f"{name}-alone").mkdir()
+            save_model(model, folder / f"{name}-alone")
+            kb = KnowledgeBase.create(folder / f"{name}-kb", folder / f"{name}-alone")
             kb.register(ENTITIES)
             (linked,) = kb.link([DOCUMENT], top_k=9, always_link=True)
             expected[name] = [{link.id: link.score for link in m.alternatives} for m in linked.mentions]

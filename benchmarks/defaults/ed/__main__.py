@@ -2,7 +2,7 @@
 
     PYTHONPATH=benchmarks python -m defaults.ed DATA CACHE [--bases english multilingual]
 
-CACHE is the gate's. Each stage keeps its results there, so a run that is interrupted goes on from them.
+CACHE has the knowledge bases. Each stage keeps its results there, so an interrupted run goes on.
 It prints each point of the curve of dev accuracy against the tokens that were read.
 """
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from kbexpand.linking.columns.comparison import Comparison, factors_of, with_factors
 from kbexpand.linking.score import odds
@@ -119,6 +118,8 @@ def _maximised(
             value -= counts @ log_none
             gradient += (probabilities * counts[choices.rows]) @ choices.terms
         return value, gradient
+
+    from scipy.optimize import minimize  # It would add a fifth of a second to every start.
 
     bounds = [(None, None)] + [(0, None)] * (len(start) - 1)  # Agreement never speaks against a candidate.
     return minimize(loss, factors, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x

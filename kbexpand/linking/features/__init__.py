@@ -1,1 +1,1 @@
-"""What the scorer is told about each candidate, group by group. `model.features` lists the names."""
+"""What the scorer is told about each candidate, group by group. `table.py` lists the groups."""

@@ -11,8 +11,7 @@ import regex
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, LCSseq
 
-from kbexpand.linking.features.pairs import runs, spread
-from kbexpand.store.arrays import ranges
+from kbexpand.linking.features.pairs import Runs, spread
 from kbexpand.text.folding import fold, stem
 
 _MOST_WORDS = 40
@@ -53,12 +52,12 @@ class Side:
     """Each word's number in the alignment's vocabulary."""
     in_head: np.ndarray
     capitalised: np.ndarray
-    sizes: np.ndarray
-    """The number of words in each pair. None is zero."""
+    by_pair: Runs
+    """Every pair has a word."""
 
     def __post_init__(self) -> None:
-        self.firsts, self.pair = runs(self.sizes)
-        self.position = np.arange(len(self.words)) - self.firsts[self.pair]
+        self.pair = self.by_pair.owner
+        self.position = np.arange(len(self.words)) - self.by_pair.firsts[self.pair]
         self.match = np.zeros(len(self.words), int)
         """Each word's closest `Match`."""
         self.partner = np.zeros(len(self.words), int)
@@ -68,14 +67,6 @@ class Side:
     def unmatched(self) -> np.ndarray:
         """Which words have no partner."""
         return self.match == Match.NONE
-
-    def sum_per_pair(self, values: np.ndarray) -> np.ndarray:
-        """Return the sum of each pair's values, given one value for each word."""
-        return np.add.reduceat(values.astype(np.float32), self.firsts)
-
-    def max_per_pair(self, values: np.ndarray) -> np.ndarray:
-        """Return the largest of each pair's values, given one value for each word."""
-        return np.maximum.reduceat(values.astype(np.float32), self.firsts)
 
 
 class WordAlignment:
@@ -90,9 +81,8 @@ class WordAlignment:
         self.is_number = np.array([word[:1].isdecimal() for word in self.vocabulary])
 
         # Every word of a mention meets every word of its name.
-        partners = self.name.sizes[self.mention.pair]
-        _, left = runs(partners)
-        right = ranges(self.name.firsts[self.mention.pair], partners)
+        left = Runs(self.name.by_pair.sizes[self.mention.pair]).owner
+        right = self.name.by_pair.places(self.mention.pair)
         matches = self._compare(self.mention.words[left], self.name.words[right])
         met = np.flatnonzero(matches)
         met = met[np.argsort(matches[met], kind="stable")]  # The closest is assigned last, and stays.
@@ -157,12 +147,11 @@ def _side(texts: Sequence[str], numbers: dict[str, int]) -> Side:
     names = list(map(_name, places))
     words = np.array([numbers.setdefault(word, len(numbers)) for name in names for word in name.words])
     capitalised = np.array([flag for name in names for flag in name.capitalised])
-    sizes = np.array([len(name.words) for name in names])
-    firsts, owners = runs(sizes)
-    in_head = np.arange(len(words)) < (firsts + [name.head for name in names])[owners]
+    by_name = Runs(np.array([len(name.words) for name in names]))
+    in_head = np.arange(len(words)) < (by_name.firsts + [name.head for name in names])[by_name.owner]
     chosen = np.array([places[text] for text in texts])
-    wanted = ranges(firsts[chosen], sizes[chosen])
-    return Side(words[wanted], in_head[wanted], capitalised[wanted], sizes[chosen])
+    wanted = by_name.places(chosen)
+    return Side(words[wanted], in_head[wanted], capitalised[wanted], Runs(by_name.sizes[chosen]))
 
 
 @lru_cache(maxsize=50_000)

@@ -1,41 +1,66 @@
-"""What has been counted of each candidate, and what is known of the mention itself."""
+"""The features of what has been counted of each candidate, and of the mention by itself."""
 
 import numpy as np
 
-from kbexpand.linking.features.pairs import Columns, Pairs
-from kbexpand.store.view import View
+from kbexpand.linking.features.pairs import Pairs
+from kbexpand.linking.features.registry import Column, Group
+from kbexpand.model.scorer.monotone import FREE, UP
 from kbexpand.text.folding import fold
 
+COUNTS = Group[Pairs]("counts")
+feature = COUNTS.feature
 
-def count_features(pairs: Pairs, view: View) -> Columns:
-    queries, entities = pairs.queries, pairs.entities
-    links, named, exact_links = (pairs.matches[name] for name in ("links", "named", "exact_links"))
-    totals = pairs.of_entities(entity.links for entity in entities)
-    weights = pairs.of_entities(e.links if e.popularity is None else e.popularity for e in entities)
-    is_rival = pairs.named | ~pairs.over_query(np.logical_or, pairs.named)
-    heaviest = pairs.over_query(np.maximum, np.nan_to_num(weights) * is_rival)
-    exact = [view.name_matches(query.name) for query in queries]
-    inexact = [a not in own for c, own in zip(pairs.retrieved, exact, strict=True) for a in c.addresses]
-    return {
-        "variant": ((named + links) > 0) & inexact,
-        "surface_links": np.log1p(links),
-        "prior": links / (pairs.over_query(np.add, links) + 1),
-        "exact_prior": exact_links / (pairs.over_query(np.add, exact_links) + 1),
-        "usual_surface": links / (np.nan_to_num(totals) + 1),
-        "name_links": np.log1p(pairs.over_query(np.add, links)),
-        "links": np.log1p(np.nan_to_num(totals)),
-        # An unknown weight is not a low one: it gets no penalty, and its own flag.
-        "popularity": np.nan_to_num(np.log((weights + 1) / (heaviest + 1))).clip(-8, 2),
-        "prior_unknown": np.isnan(totals),
-        "static": pairs.of_entities(entity.static for entity in entities),
-        "described": pairs.of_entities(entity.described for entity in entities),
-        "sentences": np.log1p(pairs.of_entities(entity.sentences for entity in entities)),
-        "evidence": np.log1p(pairs.of_entities(entity.evidence for entity in entities).clip(max=16)),
-        "given": pairs.of_queries(query.listed is not None for query in queries),
-        "rivals": np.log(pairs.over_query(np.add, pairs.named.astype(int)).clip(min=1)),
-        "namesakes": np.log1p(pairs.over_query(np.add, named)),
-        "capitalised": pairs.of_queries(not query.surface[:1].islower() for query in queries),
-        "upper_surface": pairs.of_queries(query.surface.isupper() for query in queries),
-        "surface_words": np.log1p(pairs.of_queries(len(fold(query.name)) for query in queries)),
-        "surface_parts": np.log1p(pairs.of_queries(len(query.parts) for query in queries)),
-    }
+
+@feature(UP)
+def surface_links(pairs: Pairs) -> Column:
+    """This name has often been linked to it."""
+    return np.log1p(pairs.matches["links"])
+
+
+@feature(UP)
+def exact_prior(pairs: Pairs) -> Column:
+    """This very spelling mostly means it."""
+    links = pairs.matches["exact_links"]
+    return links / (pairs.by_query.sum(links)[pairs.query] + 1)
+
+
+@feature(UP)
+def popularity(pairs: Pairs) -> Column:
+    """It is the more popular of those that go by this name.
+
+    One whose popularity and links are both unknown is not behind.
+    """
+    weights = pairs.of_entities(e.links if e.popularity is None else e.popularity for e in pairs.entities)
+    is_rival = pairs.named | ~pairs.by_query.max(pairs.named)[pairs.query]
+    heaviest = pairs.by_query.max(np.nan_to_num(weights) * is_rival)[pairs.query]
+    return np.nan_to_num(np.log((weights + 1) / (heaviest + 1))).clip(-8, 2)
+
+
+@feature(FREE)
+def prior_unknown(pairs: Pairs) -> Column:
+    """Nobody has counted its links."""
+    return pairs.of_entities(entity.links is None for entity in pairs.entities)
+
+
+@feature(FREE, topic="mention")
+def given(pairs: Pairs) -> Column:
+    """The mention came with its candidates."""
+    return pairs.of_queries(query.listed is not None for query in pairs.queries)
+
+
+@feature(FREE, topic="mention")
+def capitalised(pairs: Pairs) -> Column:
+    """The mention begins with a capital."""
+    return pairs.of_queries(not query.surface[:1].islower() for query in pairs.queries)
+
+
+@feature(FREE, topic="mention")
+def upper_surface(pairs: Pairs) -> Column:
+    """The mention is in capitals."""
+    return pairs.of_queries(query.surface.isupper() for query in pairs.queries)
+
+
+@feature(FREE, topic="mention")
+def surface_words(pairs: Pairs) -> Column:
+    """The mention has many words."""
+    return np.log1p(pairs.of_queries(len(fold(query.name)) for query in pairs.queries))

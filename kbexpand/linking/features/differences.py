@@ -57,9 +57,9 @@ def _differences(
     word, ending, shape, kind = facts[:, side.words[places]]
     partner_word, _, partner_shape, partner_kind = facts[:, partner] * has_partner
     role = number + 2 * has_partner + 4 * match
-    position = (side.position[places] == 0) + 2 * (side.position[places] == side.sizes[pair] - 1)
+    position = (side.position[places] == 0) + 2 * (side.position[places] == side.by_pair.sizes[pair] - 1)
     setting = position + 4 * side.in_head[places]
-    shared = side.sum_per_pair(side.match > Match.NONE)[pair].clip(max=4)
+    shared = side.by_pair.sum(side.match > Match.NONE)[pair].clip(max=4)
     change = np.zeros((2, len(places)), np.uint64)
     for at in np.flatnonzero(match > Match.NONE).tolist():
         change[:, at] = _change(
@@ -84,7 +84,7 @@ def _differences(
 def _replacements(side: Side) -> np.ndarray:
     """Return, for each pair, the first word before any qualifier that has no match, or else -1."""
     unmatched = np.flatnonzero(side.unmatched & side.in_head)[::-1]
-    words = np.full(len(side.sizes), -1)
+    words = np.full(len(side.by_pair.sizes), -1)
     words[side.pair[unmatched]] = side.words[unmatched]
     return words
 

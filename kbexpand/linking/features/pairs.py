@@ -1,6 +1,7 @@
 """Several queries' candidates in one run, so that a feature is one operation on arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -10,9 +11,46 @@ from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.store.arrays import ranges
 from kbexpand.store.name_index import NameMatch
 
-Columns = dict[str, np.ndarray]
-"""By feature, a value for each candidate, or one for all."""
 Value = TypeVar("Value")
+
+
+class Runs:
+    """Runs of values that stand end to end in one array. Its reductions need runs that are not empty."""
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.sizes = sizes
+        self.firsts = np.cumsum(sizes) - sizes
+
+    @cached_property
+    def lasts(self) -> np.ndarray:
+        """Where each run's last value is."""
+        return self.firsts + self.sizes - 1
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """The run of each value."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def span(self, run: int) -> slice:
+        """Return where one run's values are."""
+        return slice(self.firsts[run], self.firsts[run] + self.sizes[run])
+
+    def places(self, runs: np.ndarray) -> np.ndarray:
+        """Return where the values of these runs are, one run after the other."""
+        return ranges(self.firsts[runs], self.sizes[runs])
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Return the sum of each run."""
+        return np.add.reduceat(values.astype(np.float32, copy=False), self.firsts)
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        """Return the largest value of each run."""
+        return np.maximum.reduceat(values, self.firsts)
+
+    def argmax(self, values: np.ndarray) -> np.ndarray:
+        """Return where each run first has its largest value."""
+        largest = np.flatnonzero(values == self.max(values)[self.owner])
+        return largest[largest.searchsorted(self.firsts)]
 
 
 class Pairs:
@@ -22,9 +60,10 @@ class Pairs:
     """
 
     def __init__(self, retrieved: Sequence[Candidates]) -> None:
-        self.retrieved, self.queries = retrieved, [candidates.query for candidates in retrieved]
-        self.sizes = np.array(list(map(len, retrieved)))
-        self.firsts, self.query = runs(self.sizes)
+        self.retrieved = retrieved
+        self.queries = [candidates.query for candidates in retrieved]
+        self.by_query = Runs(np.array(list(map(len, retrieved))))
+        self.query = self.by_query.owner
         stored = {a: e for c in retrieved for a, e in zip(c.addresses, c.entities, strict=True)}
         self.addresses = sorted(stored)
         self.entities = [stored[address] for address in self.addresses]
@@ -35,42 +74,36 @@ class Pairs:
         self.matches = dict(zip(NameMatch._fields, fields.reshape(len(self), -1).T, strict=True))
         self.named = np.concatenate([candidates.named for candidates in retrieved])
 
-        counts = np.array([len(query.mentions) for query in self.queries])
-        _, self.mention_query = runs(counts)
-        _, self.cell_mention = runs(self.sizes[self.mention_query])
-        self.cell_pair = ranges(self.firsts[self.mention_query], self.sizes[self.mention_query])
-        self.cell_firsts, _ = runs(counts * self.sizes)
+        mentions = Runs(np.array([len(query.mentions) for query in self.queries]))
+        self.mention_query = mentions.owner
+        self.cell_mention = Runs(self.by_query.sizes[self.mention_query]).owner
+        self.cell_pair = self.by_query.places(self.mention_query)
+        self.cells_by_query = Runs(mentions.sizes * self.by_query.sizes)
 
     def __len__(self) -> int:
         return len(self.query)
 
     def of_queries(self, values: Iterable[object]) -> np.ndarray:
-        """For each pair, its query's number among these."""
+        """Return, for each pair, the one of these numbers that is its query's."""
         return np.array(list(values), float)[self.query]
 
     def of_entities(self, values: Iterable[object]) -> np.ndarray:
+        """Return, for each pair, the one of these numbers that is its entity's."""
         return np.array(list(values), float)[self.entity]
 
     def beside(
         self, of_queries: Sequence[Value], of_entities: Sequence[Value]
     ) -> Iterator[tuple[Value, Value]]:
+        """Yield, for each pair, its query's value and its entity's."""
         return zip(spread(of_queries, self.query), spread(of_entities, self.entity), strict=True)
-
-    def over_query(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """For each pair, the sum, the maximum or the like of its query's values."""
-        return operation.reduceat(values, self.firsts)[self.query]
-
-
-def runs(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of these sizes, end to end: where each begins, and the run of each member."""
-    return np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
 
 
 def spread(values: Sequence[Value], numbers: np.ndarray) -> list[Value]:
+    """Return the values that have these numbers."""
     return list(map(values.__getitem__, numbers.tolist()))
 
 
 def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The index of each of `wanted` among the sorted `keys`, or -1."""
+    """Return the index of each of `wanted` among the sorted `keys`, or -1."""
     at = keys.searchsorted(wanted)
     return np.where(np.append(keys, -1)[at] == wanted, at, -1)

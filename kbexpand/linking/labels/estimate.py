@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaincinv, softmax
 
 from kbexpand.linking.decode import is_linked
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.labels.evidence import taught_log_odds
 from kbexpand.linking.labels.lessons import Lessons, Stretch
 from kbexpand.linking.labels.sightings import Lesson
@@ -49,7 +49,7 @@ def estimate(model: Model, view: View) -> dict[str, Any] | None:
         [label.lesson for label in labels],
         sampled,
         partial(is_linked, model, options=LinkOptions()),
-        partial(stretched, kind="meaning", model=model),
+        partial(rescaled, kind="meaning", model=model),
     )
     return figures(list(found))
 

@@ -85,7 +85,7 @@ def _of_scorer(log_odds: np.ndarray, traits: np.ndarray, sightings: Sequence[Sig
         "named_rival": named.sum(axis=1, keepdims=True) > named,
         "named_rivals_share": (named * shares).sum(axis=1, keepdims=True) - named * shares,
         "meaning": traits[..., TRAITS.index("meaning")],
-        "prior": traits[..., TRAITS.index("prior")],
+        "prior": traits[..., TRAITS.index("exact_prior")],
         "sentence": traits[..., TRAITS.index("sentence")],
         "has_context": np.array([[sighting.context.any()] for sighting in sightings]),
     }

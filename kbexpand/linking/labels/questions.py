@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.stored import StoredLabels
 from kbexpand.linking.sentences import embed
@@ -59,8 +59,8 @@ def questions(model: Model, view: View, linked: Sequence[Document], limit: int) 
     chosen_before = [label.lesson.sighting.embedding for label in by_people if not label.sampled]
     labelled = np.reshape(chosen_before, (-1, embeddings.shape[1]))
     order = choose(
-        stretched(embeddings @ embeddings.T, "meaning", model),
-        stretched(embeddings @ labelled.T, "meaning", model).max(axis=1, initial=0),
+        rescaled(embeddings @ embeddings.T, "meaning", model),
+        rescaled(embeddings @ labelled.T, "meaning", model).max(axis=1, initial=0),
         worth([_confidence(each.mention) for each in pool], [(each.document, each.surface) for each in pool]),
         [each.label_id for each in pool],
         limit,

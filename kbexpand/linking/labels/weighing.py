@@ -7,7 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from kbexpand.linking.decode import Decision, Slot, log_odds, weigh
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.labels.evidence import taught_log_odds
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.sightings import Sighting
@@ -15,7 +16,6 @@ from kbexpand.linking.labels.stored import StoredLabel, StoredLabels
 from kbexpand.linking.memory import left_open
 from kbexpand.linking.reading import Reading
 from kbexpand.model.base import Model
-from kbexpand.model.features import COLUMN
 from kbexpand.model.labels import TRAITS, default_label_model
 from kbexpand.records.labels import OPINED, label_id
 from kbexpand.store.view import Address, View
@@ -57,7 +57,7 @@ def with_evidence(
         default_label_model(),
         stored.lessons,
         seen,
-        partial(stretched, kind="meaning", model=model),
+        partial(rescaled, kind="meaning", model=model),
         is_outdated=lambda number: bool(newcomers(stored.listed[number].address)),
     )
     weighed = {}

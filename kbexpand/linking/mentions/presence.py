@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from kbexpand.linking.decode import LEAST_NONE
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.model.batch import Span
-from kbexpand.model.features import COLUMN
+from kbexpand.model.labels import SpanEvidence, default_label_model
 from kbexpand.model.scorer.mentions import MENTION_FEATURES, MentionModel
 
 _OF_SCORER = [name for name in MENTION_FEATURES if name in COLUMN]
@@ -42,19 +43,20 @@ def doubts(model: MentionModel, spans: Sequence[Scored]) -> list[float]:
 
     That multiplies their probabilities by the probability that the span is a mention.
     """
-    untaught = expit(model.log_odds(mention_table(spans)).astype(float))
-    presences = np.array([_taught(p, scored.found) for p, scored in zip(untaught, spans, strict=True)])
+    log_odds = model.log_odds(mention_table(spans)).astype(float)
+    presences = expit(log_odds + _shifts_by_labels(spans, log_odds))
     nones = np.array([scored.probabilities[-1] for scored in spans], float).clip(min=LEAST_NONE)
     return (-np.log1p((1 - presences) / presences.clip(min=LEAST_NONE) / nones)).tolist()
 
 
-def _taught(presence: float, found: Found) -> float:
-    """Move it as labels moved the span's probability. From very sure to sure changes next to nothing."""
-    if found.untaught is None:
-        return presence
-    if found.probability < found.untaught:
-        return presence * found.probability / found.untaught
-    return presence + (1 - presence) * (found.probability - found.untaught)
+def _shifts_by_labels(spans: Sequence[Scored], log_odds: np.ndarray) -> np.ndarray:
+    weighed = {number: scored.found.evidence for number, scored in enumerate(spans) if scored.found.evidence}
+    shifts = np.zeros(len(spans))
+    if weighed:
+        opinion, labels = map(np.array, zip(*weighed.values(), strict=True))
+        evidence = SpanEvidence(log_odds[list(weighed)], opinion, labels)
+        shifts[list(weighed)] = default_label_model().linked_span_shifts(evidence)
+    return shifts
 
 
 def mention_table(spans: Sequence[Scored]) -> np.ndarray:

@@ -10,7 +10,7 @@ import regex
 import torch
 from scipy.special import expit, logit
 
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.span_evidence import UNFOUND, Proposals, span_evidence
 from kbexpand.linking.labels.stored import StoredLabels
@@ -19,7 +19,7 @@ from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.sentences import Sentences, sentence_embeddings
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Span
-from kbexpand.model.labels import default_label_model
+from kbexpand.model.labels import SpanEvidence, default_label_model
 from kbexpand.records.labels import label_id
 from kbexpand.store.label_index import LONGEST_SURFACE
 from kbexpand.store.rows import unit
@@ -32,19 +32,41 @@ _BEARERS = 8
 """Of the entities that go by a span's surface, so many are looked for among the labels' answers."""
 _WEIGHED = 0.01
 """Labels say nothing of a less likely span, unless it has the very surface of one."""
+UNDESCRIBED = Found.undescribed(expit(UNFOUND))
+"""A span that only a label proposes."""
 
 
 def taught(
     model: Model, view: View, text: str, sentences: Sentences, found: dict[Span, Found]
 ) -> dict[Span, Found]:
-    """Return the spans with what labels add to each, with the labels' surfaces, and without those refused."""
+    """Return the spans with what labels say of each, with the labels' surfaces, and without those refused.
+
+    A person's label of a very span settles it, and leaves no other span that overlaps it.
+    """
+    stored = StoredLabels.of(view)
+    labelled = list(_labelled_surfaces(text, view))
     before = weighed(found)
-    spans = {span: known for span, known in found.items() if span not in before}
-    for span, probability in _probabilities(model, view, text, sentences, before).items():
-        if span in found:
-            spans[span] = found[span]._replace(probability=probability, untaught=found[span].probability)
-        else:
-            spans[span] = Found.undescribed(probability)
+    if not (stored.listed and (before or labelled)):
+        return found
+    judged = {*before, *labelled}
+    spans = {span: known for span, known in found.items() if span not in judged}
+    settled = _settled(view, stored, text, labelled)
+    is_taken = np.zeros(len(text), bool)
+    for (start, end), is_mention in settled.items():
+        is_taken[start:end] = True
+        if is_mention:
+            spans[start, end] = found.get((start, end), UNDESCRIBED)._replace(probability=1.0)
+
+    proposals = describe(model, view, text, sentences, before, labelled)
+    evidence = span_evidence(stored.lessons, proposals, partial(rescaled, kind="meaning", model=model))
+    probabilities = _probabilities(stored, proposals, evidence)
+    is_refused = cache(partial(_is_refused, view))
+    for number, (start, end) in enumerate(proposals.spans.tolist()):
+        if not (is_taken[start:end].any() or is_refused(text[start:end])):
+            spans[start, end] = found.get((start, end), UNDESCRIBED)._replace(
+                probability=probabilities[number],
+                evidence=(evidence.opinion[number], evidence.labels[number]),
+            )
     return spans
 
 
@@ -53,35 +75,13 @@ def weighed(found: dict[Span, Found]) -> dict[Span, float]:
     return {span: known.probability for span, known in found.items() if known.probability > _WEIGHED}
 
 
-def _probabilities(
-    model: Model, view: View, text: str, sentences: Sentences, found: Mapping[Span, float]
-) -> dict[Span, float]:
-    """Return the probability that each span is a mention, given those that were `found` with no labels.
-
-    Every occurrence of a labelled surface joins them, so they may overlap. A person's label of a very span
-    settles it, and leaves no other span that overlaps it.
-    """
-    stored = StoredLabels.of(view)
-    labelled = list(_labelled_surfaces(text, view))
-    if not (stored.listed and (found or labelled)):
-        return dict(found)
-    proposals = describe(model, view, text, sentences, found, labelled)
-    evidence = span_evidence(stored.lessons, proposals, partial(stretched, kind="meaning", model=model))
+def _probabilities(stored: StoredLabels, proposals: Proposals, evidence: SpanEvidence) -> list[float]:
+    """Return the probability that each span is a mention, of whatever entity."""
     shifts = default_label_model().span_shifts(evidence)
     # Labels of mentions cannot tell that some other span is none. Only "not a name" can, of its surface.
     labels = [stored.lessons.by_surface.get(stem_key(surface), []) for surface in proposals.surfaces]
     may_fall = [not stored.lessons.is_name[of_surface].all() for of_surface in labels]
-    shares = expit(proposals.log_odds + np.where(may_fall, shifts, shifts.clip(min=0)))
-    settled = _settled(view, stored, text, labelled)
-    is_taken = np.zeros(len(text), bool)
-    for start, end in settled:
-        is_taken[start:end] = True
-    is_refused = cache(partial(_is_refused, view))
-    spans = {span: 1.0 for span, is_mention in settled.items() if is_mention}
-    for (start, end), share in zip(proposals.spans.tolist(), shares.tolist(), strict=True):
-        if not (is_taken[start:end].any() or is_refused(text[start:end])):
-            spans[start, end] = share
-    return dict(sorted(spans.items()))
+    return expit(proposals.log_odds + np.where(may_fall, shifts, shifts.clip(min=0))).tolist()
 
 
 def describe(

@@ -8,8 +8,8 @@ import numpy as np
 
 from kbexpand.linking.decode import Decision, Slot
 from kbexpand.linking.detect import Detected
+from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.places.site import in_gazetteer, site
-from kbexpand.model.features import COLUMN
 from kbexpand.records.core import Mention
 from kbexpand.records.mention_types import NOMINALS
 from kbexpand.text.names import normalise

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from kbexpand.linking.decode import Decision
+from kbexpand.linking.features.table import COLUMN, FEATURES, columns_of
 from kbexpand.linking.retrieve.candidates import Candidates
+from kbexpand.linking.score import odds
 from kbexpand.model.base import Model
-from kbexpand.model.features import COLUMN, FEATURES, GROUP_OF
+from kbexpand.model.scorer.monotone import UP
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.reasons import Side
 from kbexpand.store.view import StoredEntity, View
 
-_OF_CONTEXT = ("rest_in_text", "name_in_text", "code_in_text", "coherence", "coherence_near", "closest")
-"""Features of other groups that a reader would put down to the words around the mention."""
-_TOPIC_OF = {name: "context" if name in _OF_CONTEXT else group for name, group in GROUP_OF.items()}
 _COLUMNS = {
-    topic: [COLUMN[name] for name in FEATURES if _TOPIC_OF[name] == topic] for topic in _TOPIC_OF.values()
+    topic: [COLUMN[name] for name in FEATURES if FEATURES[name].topic == topic]
+    for topic in dict.fromkeys(feature.topic for feature in FEATURES.values())
 }
 _LEAST_PROBABILITY = 1e-30
 _LONGEST_QUOTE = 80
@@ -70,14 +70,14 @@ class Contest:
 
 def runner_up(decision: Decision, first: int) -> int | None:
     """Return the second candidate if it beats "none", or if both it and a linked first go by the name."""
-    odds = decision.probabilities
+    shares = decision.probabilities
     named = decision.slot.candidates.named
     others = [candidate for candidate in range(len(named)) if candidate != first]
     if not others:
         return None
-    second = max(others, key=lambda candidate: (odds[candidate], named[candidate]))
+    second = max(others, key=lambda candidate: (shares[candidate], named[candidate]))
     is_namesake = decision.winner is not None and named[second]
-    return second if is_namesake or odds[second] > odds[-1] else None
+    return second if is_namesake or shares[second] > shares[-1] else None
 
 
 def topic_weights(model: Model, contest: Contest) -> dict[str, float]:
@@ -93,12 +93,29 @@ def topic_weights(model: Model, contest: Contest) -> dict[str, float]:
         return weights | {"context": unlabelled}
     table = decision.slot.features
     altered = [_without_lead(table, contest, columns) for columns in _COLUMNS.values()]
-    scored, *margins = (_margin(contest, odds) for odds in model.scorer.probabilities([table, *altered]))
+    scored, *margins = (_margin(contest, each) for each in odds(model.scorer, [table, *altered]))
     exchanges = 1 if contest.rival is None else 2
     weights |= {topic: (scored - margin) / exchanges for topic, margin in zip(_COLUMNS, margins, strict=True)}
     if contest.candidates.columns:  # A row's context is its other cells.
         weights["columns"] = weights.pop("context") + unlabelled - scored
     return weights
+
+
+def feature_claims(model: Model, contest: Contest, topic: str, better: int, worse: int | None) -> list[Claim]:
+    """Return the words of the feature of this topic that does most for the better answer, if any does."""
+    if not model.config.method.scorer:
+        return []
+    names = model.scorer.features
+    added = model.scorer.contributions(contest.decision.slot.features[:, columns_of(names)])
+    gains = added[better] - (0 if worse is None else added[worse])
+    for column in np.argsort(-gains)[: np.count_nonzero(gains > 0)]:
+        feature = FEATURES[names[column]]
+        if feature.topic == topic and feature.direction * contest.lead(names[column], better, worse) > 0:
+            if feature.direction == UP:
+                return [Claim(better, "for", feature.words)]
+            if worse is not None:
+                return [Claim(worse, "against", feature.words)]
+    return []
 
 
 def _without_lead(table: np.ndarray, contest: Contest, columns: Sequence[int]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 import regex
 
-from kbexpand.linking.features.cosines import stretched
+from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.reasons.contest import Contest, quoted
 from kbexpand.linking.sentences import Known, embed
 from kbexpand.model.base import Model
@@ -57,7 +57,7 @@ class ContextWords:
         self, contest: Contest, candidate: int, words: list[str], embeddings: np.ndarray
     ) -> np.ndarray:
         row = unit(contest.candidates.vectors()[candidate, 0])
-        cosines = stretched(embeddings @ row, "meaning", self._model)
+        cosines = rescaled(embeddings @ row, "meaning", self._model)
         bags = contest.entity(candidate).words
         is_shared = np.isin(list(map(word_key, words)), np.concatenate([bags.description, bags.sentences]))
         rarities = np.array(list(map(self._model.tokenizer.rarity, words)))

@@ -5,7 +5,7 @@ Each function returns a fact that holds for the better candidate and not for the
 
 import numpy as np
 
-from kbexpand.linking.places.site import coordinates, kilometres, site
+from kbexpand.linking.places.site import coordinates, kilometres
 from kbexpand.linking.reasons.contest import Contest, quoted
 from kbexpand.text.folding import folded_key
 
@@ -14,7 +14,7 @@ _NEAR = 400
 
 
 def counts_fact(contest: Contest, better: int, worse: int | None) -> str | None:
-    """Return that it is the better known."""
+    """Return that this name has been linked to it more often."""
     matches = contest.candidates.matches
     links = matches[better].links
     surface = quoted(contest.candidates.query.name)
@@ -22,14 +22,6 @@ def counts_fact(contest: Contest, better: int, worse: int | None) -> str | None:
         return f"{surface} has been linked to it {_times(links)}" if links else None
     if links > matches[worse].links:
         return f"{surface} has been linked to it {_times(links)}, against {matches[worse].links:,}"
-    entity = contest.entity(better)
-    other = contest.entity(worse)
-    if (entity.popularity or 0) > (other.popularity or 0):
-        return "it is the more popular"
-    if (entity.links or 0) > (other.links or 0):
-        return f"it has been linked {_times(entity.links or 0)}, against {other.links or 0:,}"
-    if entity.described and not other.described:
-        return "it has a description, and the other has none"
     return None
 
 
@@ -48,25 +40,12 @@ def document_fact(contest: Contest, better: int, worse: int | None) -> str | Non
 
 
 def geography_fact(contest: Contest, better: int, worse: int | None) -> str | None:
-    """Return that it lies where the text or the request points, or that it is the larger place."""
-    if contest.lead("address", better, worse) > 0:
-        return "it lies in the area that is named beside the mention"
-    if contest.lead("preferred", better, worse) > 0 or contest.lead("less_preferred", better, worse) < 0:
-        return "it lies nearer to where the request prefers"
-    neighbour = _neighbour(contest, better, worse)
-    if neighbour or worse is None:
-        return neighbour
-    entity = contest.entity(better)
-    other = contest.entity(worse)
-    if entity.is_place and (entity.popularity or 0) > (other.popularity or 0):
-        return "it is the larger place"
-    kind = site(entity).kind
-    other_kind = site(other).kind
-    return f"its kind is {quoted(kind)}, not {quoted(other_kind)}" if "" != kind != other_kind != "" else None
+    """Return the nearest of the document's other places, if the worse candidate is over twice as far.
 
-
-def _neighbour(contest: Contest, better: int, worse: int | None) -> str | None:
-    """Return the nearest of the document's other places, if the worse candidate is over twice as far."""
+    An address or a preference says more, and the feature's words say it.
+    """
+    if contest.lead("address", better, worse) > 0 or contest.lead("preferred", better, worse) > 0:
+        return None
     entities = [contest.entity(answer) for answer in (better, worse) if answer is not None]
     places = {
         contest.surface(other): (other.link.location.lat, other.link.location.lon)

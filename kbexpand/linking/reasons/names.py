@@ -9,7 +9,7 @@ import regex
 
 from kbexpand.linking.features.alignment import Match, Side, WordAlignment
 from kbexpand.linking.features.pairs import Pairs
-from kbexpand.linking.features.spelling import Spellings
+from kbexpand.linking.features.spelling import name_likeness
 from kbexpand.linking.reasons.contest import Claim, Contest, quoted
 from kbexpand.text.folding import fold, folded_key
 from kbexpand.text.names import unqualified
@@ -64,10 +64,10 @@ class Comparison:
 
 def compare_names(contest: Contest) -> dict[int, Comparison]:
     """Return the comparison for each of the contest's candidates, with the names that the scorer compared."""
-    _, best = Spellings(Pairs([contest.candidates]), contest.view).compare()
+    best = name_likeness(Pairs([contest.candidates]), contest.view).best
     mention = contest.candidates.query.name
     return {
-        candidate: _compare(mention, best.texts[candidate], contest.entity(candidate).name)
+        candidate: _compare(mention, best[candidate], contest.entity(candidate).name)
         for candidate in (contest.first, contest.rival)
         if candidate is not None
     }

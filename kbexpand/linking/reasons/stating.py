@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kbexpand.linking.places.clusters import Linked
 from kbexpand.linking.reasons.columns import column_claims
-from kbexpand.linking.reasons.contest import Claim, Contest, quoted, runner_up, topic_weights
+from kbexpand.linking.reasons.contest import Claim, Contest, feature_claims, quoted, runner_up, topic_weights
 from kbexpand.linking.reasons.context import ContextWords
 from kbexpand.linking.reasons.facts import counts_fact, document_fact, geography_fact
 from kbexpand.linking.reasons.names import Comparison, compare_names, name_claims
@@ -55,7 +55,7 @@ def _claims(model: Model, words: ContextWords, contest: Contest) -> list[Claim]:
     claims = []
     for topic in sorted(weights, key=lambda topic: -abs(weights[topic])):
         if abs(weights[topic]) >= _LEAST_WEIGHT:
-            claims += _topic_claims(topic, weights[topic] > 0, contest, names, words)
+            claims += _topic_claims(model, topic, weights[topic] > 0, contest, names, words)
     objection = _objection(contest, names)
     is_opposed = any(claim.candidate == contest.first and claim.side == "against" for claim in claims)
     objections = [Claim(contest.first, "against", objection)] if objection and not is_opposed else []
@@ -67,7 +67,12 @@ def _claims(model: Model, words: ContextWords, contest: Contest) -> list[Claim]:
 
 
 def _topic_claims(
-    topic: str, favours_first: bool, contest: Contest, names: dict[int, Comparison], words: ContextWords
+    model: Model,
+    topic: str,
+    favours_first: bool,
+    contest: Contest,
+    names: dict[int, Comparison],
+    words: ContextWords,
 ) -> list[Claim]:
     """Return what is true of the text under this topic, and points the way that the topic weighs."""
     better = contest.first if favours_first else contest.rival
@@ -88,6 +93,8 @@ def _topic_claims(
         fact = words.fact(contest, better, worse)
     elif topic in _FACTS:
         fact = _FACTS[topic](contest, better, worse)
+        if fact is None:
+            return feature_claims(model, contest, topic, better, worse)
     return [Claim(better, "for", fact)] if fact else []
 
 

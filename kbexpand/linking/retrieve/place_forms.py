@@ -12,9 +12,6 @@ from kbexpand.text.short_forms import POSSESSIVE
 from kbexpand.text.word_lists import word_table
 
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]")
-_OPERATOR = regex.compile(
-    r"(?:^jr|線|鉄|鉄道|電|急|めとろ|らいん|ものれーる|阪神|京阪|南海|東武|西武|京王|京成|営)$"
-)
 _DESIGNATION = regex.compile(
     r"^(?:the )?(?:(?:city|town|state|province|republic|kingdom) of |downtown )?"
     r"| (?:city|township|state|province)$"
@@ -77,13 +74,11 @@ def _is_known_as(entity: StoredEntity, name: str) -> bool:
 
 
 def _owned(front: str, entities: dict[Address, StoredEntity], view: View) -> list[Address]:
-    """Those that the words in front explain: a railway's name, or that of a place around or near them.
+    """Return those that the words in front explain, by naming a place around or near them.
 
     鶴岡八幡宮 is no 八幡宮 that lies far from 鶴岡.
     """
     places = {address: entity for address, entity in entities.items() if in_gazetteer(entity)}
-    if _OPERATOR.search(front):
-        return list(places)
     owners = list(
         view.stored(a for n in range(len(front) - 1) for a in _places_named(front[n:], view)).values()
     )

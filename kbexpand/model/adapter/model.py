@@ -38,15 +38,13 @@ class AdapterModel(Model):
         """A mention that is a whole text has no context to read, so the scorer does without the adapter."""
         surfaces = _surfaces(windows)
         counts = [len(window.slots) for window in windows]
-        sums = torch.from_numpy(np.array([_states(window).sum(axis=0) for window in windows]))
-        contexts = np.repeat(F.normalize(sums).numpy(), counts, axis=0)
         adapted = np.zeros_like(surfaces)
         is_read = [_has_context(window) or not self.config.method.scorer for window in windows]
         if self.adapter and any(is_read):
             read = [window for window, wanted in zip(windows, is_read, strict=True) if wanted]
             adapted[np.repeat(is_read, counts)] = self.adapter.read(read, self.description.transformer)
         mentions = np.where(adapted.any(axis=1, keepdims=True), adapted, surfaces)
-        return SlotEmbeddings(mentions, surfaces, contexts, adapted)
+        return SlotEmbeddings(mentions, surfaces, adapted)
 
     def read_again(self, windows: Sequence[Passage], shown: np.ndarray) -> np.ndarray:
         """Only the slots are computed again, since the words do not read them."""
@@ -58,7 +56,7 @@ class AdapterModel(Model):
         """The adapter changes each estimate first."""
         if self.adapter is None:
             return mean_rows(estimates, shares)
-        return self.adapter.entity_rows(estimates, shares)[:, 0]
+        return self.adapter.entity_rows(estimates, shares)
 
 
 def _states(window: Passage) -> np.ndarray:

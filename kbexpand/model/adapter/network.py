@@ -84,14 +84,13 @@ class EDAdapter(nn.Module):
 
     @torch.no_grad()
     def entity_rows(self, estimates: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Return [entities, 2, width]: their rows of B‴, and those of their descriptions alone."""
+        """Return what `rows` does, for arrays. The hyperlink estimates that have no share are not read."""
         pairs = torch.from_numpy(estimates).float().to(self.mask.device)
-        described = self.description(pairs[:, 0]).cpu().numpy()
-        rows = np.stack([described, described], axis=1)
+        rows = self.description(pairs[:, 0]).cpu().numpy()
         linked = np.flatnonzero(shares)
         if len(linked):
             hyperlinks = self.hyperlink(pairs[:, 1][torch.from_numpy(linked)]).cpu().numpy()
-            rows[linked, 0] += shares[linked, None] * (hyperlinks - described[linked])
+            rows[linked] += shares[linked, None] * (hyperlinks - rows[linked])
         return rows
 
 

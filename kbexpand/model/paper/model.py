@@ -50,15 +50,11 @@ class PaperModel(Model):
     def read(self, windows: Sequence[Passage]) -> SlotEmbeddings:
         """The encoders learned to make rows of B′, so `m` is in their space too."""
         mentions = self._blank(windows)
-        contexts = self._blank(windows)
         for slots, batch in self._batches(windows):
-            output = self.ed(batch)
-            owners = batch.slot_cells // batch.slot_grid.shape[1]
-            mentions[slots] = output.mentions.float().cpu().numpy()
-            contexts[slots] = output.contexts[owners].float().cpu().numpy()
+            mentions[slots] = self.ed(batch).mentions.float().cpu().numpy()
         adapter = self.adapter
         adapted = adapter.read(windows, self.description.transformer) if adapter else self._blank(windows)
-        return SlotEmbeddings(mentions, mentions, contexts, adapted)
+        return SlotEmbeddings(mentions, mentions, adapted)
 
     @torch.no_grad()
     def read_again(self, windows: Sequence[Passage], shown: np.ndarray) -> np.ndarray:

@@ -30,23 +30,26 @@ MENTION_FEATURES = {
     "in_longer_match": DOWN,
     "match_links": FREE,
     "name_to_catalogue": UP,
-    # Its first candidate. How well that fits the context is the scorer's to say, and not counted again.
+    # Its first candidate.
     "link": UP,
     "link_any": UP,
     "named": UP,
     "spelling": UP,
     "meaning": UP,
     "mention_matched": UP,
-    "mention_difference": DOWN,
+    "worst_mention_word": DOWN,
     "acronym": UP,
     "long_form": UP,
     "other_long_form": DOWN,
-    "long_form_differs": DOWN,
     # The links of the other spans.
     "longer_link": DOWN,
     "same_link": DOWN,
     "other_link": DOWN,
     "linked_elsewhere": UP,
+    # How well the first candidate fits the text.
+    "fit": UP,
+    "sentence": UP,
+    "mention": UP,
 }
 """docs/mentions.md describes them. Stored models depend on their order."""
 _HIDDEN = 16

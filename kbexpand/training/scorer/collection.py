@@ -42,8 +42,10 @@ class TaskSet(Record):
 class Collection:
     """The folder of a collection, on this machine."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_draft: bool = False) -> None:
+        """The examples of a draft are kept apart."""
         self.path = path
+        self._examples = path / "examples" / "draft" if is_draft else path / "examples"
         self.sets = [parse(TaskSet, listed, str(path)) for listed in COLLECTION.read(path)["sets"]]
         self._models: dict[str, InstalledModel] = {}
         self._stores = lru_cache(maxsize=1)(lambda name: Store(path / "kbs" / name))
@@ -58,9 +60,8 @@ class Collection:
 
     def examples(self, listed: TaskSet) -> Path:
         """Return the file that keeps a set's examples."""
-        folder = self.path / "examples"
-        folder.mkdir(exist_ok=True)
-        return folder / f"{listed.name}.npz"
+        self._examples.mkdir(parents=True, exist_ok=True)
+        return self._examples / f"{listed.name}.npz"
 
     def fold_of(self, family: str, folds: int) -> int:
         """Return the fold that has this family. They are dealt in the order of their names."""

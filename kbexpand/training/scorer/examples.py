@@ -1,26 +1,26 @@
 """The scorer's examples: for each labelled mention, its candidates' features and which of them are right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from kbexpand.evaluation.answers import Answers, is_labelled
+from kbexpand.linking.features.table import FEATURES
 from kbexpand.linking.pipeline import prepare_documents
 from kbexpand.model.base import Model
-from kbexpand.model.features import FEATURES
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.arrays import ranges
 from kbexpand.store.view import View
+from kbexpand.training.scorer.arrays import Arrays
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class Examples(Arrays):
     """Mentions that have a candidate. Their candidates stand end to end."""
 
     features: np.ndarray
@@ -60,14 +60,14 @@ class Examples:
         return cls.joined(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """Return all of these examples, in their order."""
         if not parts:
             nothing = np.empty(0, bool)
             return cls(
                 np.empty((0, len(FEATURES)), np.float16), nothing, np.empty(0, int), nothing, np.empty(0)
             )
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return super().joined(parts)
 
     def rows(self, mention: int) -> slice:
         """Return where one mention's candidates are."""
@@ -78,15 +78,3 @@ class Examples:
         rows = ranges(self.firsts[mentions], self.sizes[mentions])
         facts = self.sizes[mentions], self.has_answer[mentions], self.weights[mentions]
         return Examples(self.features[rows], self.right[rows], *facts)
-
-    def save(self, path: Path) -> None:
-        """Write them so that the file appears whole."""
-        draft = path.with_suffix(".partial.npz")
-        np.savez(draft, **{field.name: getattr(self, field.name) for field in fields(self)})
-        draft.rename(path)
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        """Return the examples that `save` wrote."""
-        with np.load(path) as arrays:
-            return cls(**arrays)

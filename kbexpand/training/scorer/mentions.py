@@ -1,8 +1,7 @@
 """Training the mention model, on texts in which every mention is labelled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +23,7 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import View
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, ScorerRound, Stage
+from kbexpand.training.scorer.arrays import Arrays
 from kbexpand.training.scorer.objectives import Draw
 
 _SPANS = 512
@@ -36,7 +36,7 @@ _SPAN = list(MENTION_FEATURES).index("span")
 
 
 @dataclass(frozen=True, eq=False)
-class SpanExamples:
+class SpanExamples(Arrays):
     """Spans with a candidate. Each array has a row for each."""
 
     features: np.ndarray
@@ -75,23 +75,6 @@ class SpanExamples:
         is_match = np.array([scored.found.is_match for scored in spans])
         kept = (right | ~is_optional) & (scores > _HOPELESS)
         return cls(mention_table(spans)[kept], scores[kept], is_match[kept], right[kept])
-
-    @classmethod
-    def joined(cls, parts: Sequence["SpanExamples"]) -> Self:
-        """Return all of these examples, in their order."""
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-    def save(self, path: Path) -> None:
-        """Write them so that the file appears whole."""
-        draft = path.with_suffix(".partial.npz")
-        np.savez(draft, **vars(self))
-        draft.rename(path)
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        """Return the examples that `save` wrote."""
-        with np.load(path) as arrays:
-            return cls(**arrays)
 
     def weights(self, share: float) -> np.ndarray:
         """Return each one's weight. A set of mostly wrong spans weighs somewhat more than its share."""

@@ -9,7 +9,7 @@ from kbexpand.training.scorer.collection import Collection
 from kbexpand.training.scorer.examples import Examples
 from kbexpand.training.scorer.mentions import SpanExamples
 
-_MOST_MENTIONS = 3000
+MOST_MENTIONS = 3000
 """Of one set."""
 
 
@@ -23,17 +23,14 @@ class Mixture(NamedTuple):
     """Which mentions choose the threshold."""
 
 
-def mixture(collection: Collection, members: int, general_weight: float) -> Mixture:
+def mixture(collection: Collection, members: int) -> Mixture:
     """Return the examples of given mentions, with a fold for each of so many members."""
-    random = np.random.default_rng(0)
     parts = []
     folds = []
     choosing = []
     for listed in (listed for listed in collection.sets if listed.share and not listed.raw):
         examples = Examples.load(collection.examples(listed))
-        examples = examples.take(np.sort(random.permutation(len(examples))[:_MOST_MENTIONS]))
-        share = listed.share * (1 if listed.family else general_weight)
-        weights = np.full(len(examples), share / max(1, len(examples)))
+        weights = np.full(len(examples), listed.share / max(1, len(examples)))
         parts.append(replace(examples, weights=weights))
         choosing.append(np.full(len(examples), listed.chooses))
         if listed.family is None:

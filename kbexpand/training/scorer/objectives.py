@@ -6,38 +6,38 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from kbexpand.linking.features.cosines import KINDS
-from kbexpand.linking.features.fit import FIT_FEATURES
+from kbexpand.linking.features.cosines import COSINES
+from kbexpand.linking.features.table import COLUMN, columns_of
 from kbexpand.model.base import Model
-from kbexpand.model.features import COLUMN
-from kbexpand.model.scorer.network import Scorer, pad
+from kbexpand.model.scorer.network import Groups, Scorer
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, ScorerRound, Stage
 from kbexpand.training.scorer.examples import Examples
 
 _MENTIONS = 256
 """In one draw."""
-_GROUPS = 4
-"""A draw is read in so many groups of like numbers of candidates, which need little padding."""
+_RANKING = 0.5
+"""The weight of the loss of the ranker alone, beside that of the whole verdict."""
+_WRONG_LABELS = 0.003
+"""It is added to the probability of each label, so that a wrong one cannot pull without bound."""
 _COSINE_SHIFT = 0.04
 """About how far other fields and bases move all of a mention's cosines."""
 _UNFITTED = 0.2
 """The share of mentions that lose the adapter's features, as on a base for which none is shipped."""
 _BLIND = 0.06
 """The share that also lose every cosine of their context, as on a base that cannot read the text."""
-_COSINES = [COLUMN[name] for names in KINDS.values() for name in names]
-_OF_CONTEXT = [COLUMN[name] for kind, names in KINDS.items() for name in names if kind != "meaning"]
-_OF_ADAPTER = [COLUMN[name] for name in FIT_FEATURES]
+_COSINES = [COLUMN[name] for name in COSINES]
+_OF_CONTEXT = [COLUMN[name] for name, kind in COSINES.items() if kind != "meaning"]
+_OF_ADAPTER = [COLUMN[name] for name in ("fitted", "fit", "fit_share")]
 
-_ADAPTING_RATE = 5e-4
+_ADAPTING_RATE = 1e-3
 _MOST_ADAPTING_STEPS = 400
 _ADAPTING_DRAWS = 4
 """A step's mentions come in so many smaller draws, which the workers share."""
-_PULL = 400.0
+_PULL = 100.0
 """The penalty on leaving the starting weights. It weighs against the summed loss, so a few examples change
-little and many decide. With a tenth of it, the scorer forgets some of what it knew of other fields."""
+little and many decide."""
 
 
 class Draw(NamedTuple):
@@ -54,27 +54,23 @@ class _ScorerObjective(Objective[Draw]):
         super().__init__(model.scorer, stage, recipe, np.ones(stage.batch))
         self._model = [model]  # In a list, so that it is not a submodule.
         self._examples = examples
-        for fitted_apart in filter(None, (self.part.differences, self.part.mentions)):
-            fitted_apart.requires_grad_(False)
-
-    def _draw(self, number: int, weights: np.ndarray, size: int, random: np.random.Generator) -> Draw:
-        mentions = random.choice(len(weights), size, p=weights / weights.sum())
-        return Draw(number, mentions[np.argsort(self._examples.sizes[mentions], kind="stable")])
+        self.part.differences.requires_grad_(False)
+        self.part.mentions.requires_grad_(False)
 
     def _loss(self, scorer: Scorer, mentions: np.ndarray) -> Tensor:
         """Return the mean of minus the log probability of the right candidates, or else of "none"."""
-        device = scorer.none.device
-        losses = []
-        for group in np.array_split(mentions, _GROUPS):
-            rows = list(map(self._examples.rows, group))
-            table, present = pad([self._examples.features[of_mention] for of_mention in rows])
-            right = pad([self._examples.right[of_mention] for of_mention in rows])[0] > 0
-            right = torch.cat([right, ~right.any(dim=1, keepdim=True)], dim=1).to(device)
-            logits = scorer(self._disturbed(table).to(device), present.to(device))
-            losses.append(-F.log_softmax(logits, dim=1).masked_fill(~right, -1e4).logsumexp(dim=1))
-        return torch.cat(losses).mean()
+        device = scorer.means.device
+        drawn = self._examples.take(mentions)
+        groups = Groups(torch.from_numpy(drawn.sizes).to(device))
+        table = self._disturbed(torch.from_numpy(drawn.features).to(device).float(), groups)
+        verdict = scorer(table[:, columns_of(scorer.features)], groups)
+        right = torch.from_numpy(drawn.right).to(device).float()
+        is_offered = groups.sum(right) > 0
+        decided = torch.where(is_offered, groups.sum(verdict.right * right), verdict.none)
+        ranked = torch.where(is_offered, groups.sum(verdict.shares * right), 1)
+        return -((decided + _WRONG_LABELS).log() + _RANKING * (ranked + _WRONG_LABELS).log()).mean()
 
-    def _disturbed(self, table: Tensor) -> Tensor:
+    def _disturbed(self, table: Tensor, groups: Groups) -> Tensor:
         return table
 
     def publish(self) -> None:
@@ -84,7 +80,7 @@ class _ScorerObjective(Objective[Draw]):
 
 
 class ScorerPretraining(_ScorerObjective):
-    """Each network learns by itself, from every fold but its own. Their mean is safer than any one."""
+    """Each member learns by itself, from every fold but one. Their mean is safer than any one."""
 
     def __init__(
         self, model: Model, examples: Examples, folds: np.ndarray, recipe: Recipe, settings: ScorerRound
@@ -93,28 +89,27 @@ class ScorerPretraining(_ScorerObjective):
         stage = Stage(epochs=settings.steps, share=1, batch=members, learning_rate=settings.learning_rate)
         super().__init__(model, examples, stage, recipe)
         self._settings = settings
-        self._weights = [examples.weights * (folds != fold) for fold in range(members)]
-        self.part.weights.requires_grad_(False)
-        self.part.none.requires_grad_(False)
+        self._cumulative = [np.cumsum(examples.weights * (folds != fold)) for fold in range(members)]
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
-        return self._draw(index, self._weights[index], _MENTIONS, random)
+        cumulative = self._cumulative[index]
+        return Draw(index, cumulative.searchsorted(random.random(_MENTIONS) * cumulative[-1], "right"))
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
-        return torch.stack(
-            [self._loss(self.part.member(draw.number), draw.mentions) for draw in examples]
-        ).sum()
+        losses = [self._loss(self.part.member(draw.number), draw.mentions) for draw in examples]
+        return torch.stack(losses).sum()
 
-    def _disturbed(self, table: Tensor) -> Tensor:
+    def _disturbed(self, table: Tensor, groups: Groups) -> Tensor:
         """Shift the cosines and hide some features, so that the scorer leans on no one of them."""
-        mentions = len(table)
-        cosines = table[..., _COSINES]
-        table[..., _COSINES] = (cosines + _COSINE_SHIFT * torch.randn(mentions, 1, 1)) * (cosines != 0)
-        shown = torch.rand(mentions, 1, table.shape[2]) > self._settings.dropout
-        draws = torch.rand(mentions, 1, 1)
-        shown[..., _OF_ADAPTER] &= draws > _UNFITTED
-        shown[..., _OF_CONTEXT] &= draws > _BLIND
-        return table * shown
+        mentions = len(groups.sizes)
+        shifts = _COSINE_SHIFT * torch.randn(mentions, 1, device=table.device)
+        cosines = table[:, _COSINES]
+        table[:, _COSINES] = (cosines + shifts[groups.mention]) * (cosines != 0)
+        shown = torch.rand(mentions, table.shape[1], device=table.device) > self._settings.dropout
+        draws = torch.rand(mentions, 1, device=table.device)
+        shown[:, _OF_ADAPTER] &= draws > _UNFITTED
+        shown[:, _OF_CONTEXT] &= draws > _BLIND
+        return table * shown[groups.mention]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [group | {"weight_decay": self._settings.weight_decay} for group in super().parameter_groups()]
@@ -133,7 +128,8 @@ class ScorerAdaptation(_ScorerObjective):
         return [weight for weight in self.part.parameters() if weight.requires_grad]
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
-        return self._draw(index, self._examples.weights, _MENTIONS // _ADAPTING_DRAWS, random)
+        chances = self._examples.weights / self._examples.weights.sum()
+        return Draw(index, random.choice(len(chances), _MENTIONS // _ADAPTING_DRAWS, p=chances))
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
         pairs = zip(self._trained(), self._start, strict=True)

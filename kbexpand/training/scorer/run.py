@@ -1,7 +1,7 @@
 """The run that fits a scorer afresh on a collection: the differences, the networks, and the mention model.
 
-A mention's features depend on the guesses at its document's other mentions. The scorer that the run starts
-from makes those.
+A mention's features depend on the scorer's guesses at its document's other mentions. So a draft is fitted
+first, on a few examples that an untrained scorer has guessed at, and the draft guesses at all the examples.
 """
 
 from collections.abc import Iterator
@@ -12,20 +12,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from kbexpand.model.features import DEFAULT_FEATURES
-from kbexpand.model.scorer.differences import DifferenceModel
+from kbexpand.linking.features.table import FEATURES
 from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.training.loop import optimise
-from kbexpand.training.recipe import ScorerFit
+from kbexpand.training.recipe import ScorerFit, ScorerRound
 from kbexpand.training.scorer.collection import Collection, TaskSet
 from kbexpand.training.scorer.differences import DifferenceObjective
 from kbexpand.training.scorer.examples import Examples
 from kbexpand.training.scorer.mentions import MentionObjective, SpanExamples, fitted_floors
-from kbexpand.training.scorer.mixture import mixture, span_mixture
+from kbexpand.training.scorer.mixture import MOST_MENTIONS, mixture, span_mixture
 from kbexpand.training.scorer.objectives import ScorerPretraining
-from kbexpand.training.scorer.tasks import TaskLinker
-from kbexpand.training.scorer.threshold import best_threshold
+from kbexpand.training.scorer.tasks import TaskLinker, first_mentions
+from kbexpand.training.scorer.threshold import least_threshold
 from kbexpand.training.worker import Step, Worker
 
 _LEAST_SCALE = 0.2
@@ -34,42 +33,50 @@ _LEAST_SCALE = 0.2
 
 def fit_on_collection(path: Path, settings: ScorerFit, worker: Worker) -> None:
     """Continue from the worker's position. The first worker leaves the model in the run's folder."""
+    draft = Collection(path, is_draft=True)
     collection = Collection(path)
-    steps = _train_differences, _make_examples, _train_networks, _make_span_examples, _train_mentions
-    worker.run([Step(1, partial(step, worker, collection, settings)) for step in steps])
+    steps = [
+        partial(_train_differences, worker, collection, settings),
+        partial(_make_examples, worker, draft, settings.draft_mentions),
+        partial(_train_networks, worker, draft, settings, settings.draft),
+        partial(_make_examples, worker, collection, MOST_MENTIONS),
+        partial(_train_networks, worker, collection, settings, settings.networks),
+        partial(_make_span_examples, worker, collection, settings),
+        partial(_train_mentions, worker, collection, settings),
+    ]
+    worker.run([Step(1, step) for step in steps])
 
 
 def _train_differences(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
-    """It leaves the model with the scorer to start from, which has the differences."""
+    """It leaves the model with an untrained scorer, which has the differences."""
     if worker.position.step == 0:
-        worker.model.scorer = _first_scorer(collection, settings, worker.recipe.seed)
-        worker.model.scorer.differences = DifferenceModel()
+        worker.model.scorer = _untrained(settings, worker.recipe.seed)
     differences = worker.model.scorer.differences
-    assert differences is not None
     objective = DifferenceObjective(differences, settings.differences, worker.recipe, collection.name_pairs())
     optimise(worker, objective, "differences")
 
 
-def _make_examples(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
+def _make_examples(worker: Worker, collection: Collection, mentions: int) -> None:
+    """Keep the examples of about the first so many mentions of each set."""
     for listed, path in _without_examples(worker, collection, raw=False):
         model, snapshot = collection.open(listed.kb)
         model.scorer = worker.model.scorer
-        linker = TaskLinker(model, snapshot)
-        Examples.joined(list(map(linker.examples, collection.tasks(listed.name)))).save(path)
+        tasks = first_mentions(collection.tasks(listed.name), mentions)
+        Examples.joined(list(map(TaskLinker(model, snapshot).examples, tasks))).save(path)
 
 
-def _train_networks(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
+def _train_networks(worker: Worker, collection: Collection, settings: ScorerFit, round_: ScorerRound) -> None:
     model = worker.model
-    examples, folds, choosing = mixture(collection, settings.members, settings.general_weight)
+    examples, folds, choosing = mixture(collection, settings.members)
     if worker.position.step == 0:
+        differences = model.scorer.differences
+        model.scorer = _untrained(settings, worker.recipe.seed)
+        model.scorer.differences = differences
         drawn = np.random.default_rng(0).integers(len(examples.features), size=100_000)
-        sample = torch.from_numpy(examples.features[drawn]).float()
-        model.scorer = model.scorer.widened(
-            DEFAULT_FEATURES, sample.mean(dim=0), sample.std(dim=0).clamp(min=_LEAST_SCALE)
-        )
-    optimise(worker, ScorerPretraining(model, examples, folds, worker.recipe, settings.networks), "scorer")
+        model.scorer.standardise_by(torch.from_numpy(examples.features[drawn]).float())
+    optimise(worker, ScorerPretraining(model, examples, folds, worker.recipe, round_), "scorer")
     chosen = examples.take(np.flatnonzero(choosing))
-    threshold = best_threshold(model.scorer, chosen, folds[choosing], settings.recall_weight)
+    threshold = least_threshold(model.scorer, chosen, folds[choosing], settings.most_absent)
     model.scorer.threshold = torch.tensor(threshold)
     worker.note(stage="scorer", threshold=threshold)
 
@@ -94,7 +101,6 @@ def _make_span_examples(worker: Worker, collection: Collection, settings: Scorer
 
 def _train_mentions(worker: Worker, collection: Collection, settings: ScorerFit) -> None:
     scorer = worker.model.scorer
-    assert scorer.mentions is not None and scorer.threshold is not None
     examples, weights = span_mixture(collection, settings.members)
     if worker.position.step == 0:
         known = np.ma.masked_invalid(examples.features)
@@ -107,12 +113,11 @@ def _train_mentions(worker: Worker, collection: Collection, settings: ScorerFit)
     worker.note(stage="mention model", floors=floors.tolist())
 
 
-def _first_scorer(collection: Collection, settings: ScorerFit, seed: int) -> Scorer:
-    if settings.start:
-        return Scorer.load(collection.path / settings.start)
+def _untrained(settings: ScorerFit, seed: int) -> Scorer:
+    directions = {name: feature.direction for name, feature in FEATURES.items()}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return Scorer(DEFAULT_FEATURES, settings.members).eval()
+        return Scorer(directions, settings.members).eval()
 
 
 def _without_examples(worker: Worker, collection: Collection, raw: bool) -> Iterator[tuple[TaskSet, Path]]:

@@ -1,6 +1,6 @@
 """Tasks for the scorer: labelled documents, and how to change a knowledge base before linking them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,19 @@ class Task(Record):
     alone: bool = False
     """Whether the added entities are the whole catalogue."""
     options: LinkOptions = Field(default_factory=LinkOptions)
+
+
+def first_mentions(tasks: Iterable[Task], count: int) -> Iterator[Task]:
+    """Yield the tasks up to the document that has the last of so many mentions."""
+    for task in tasks:
+        documents = []
+        for document in task.documents:
+            if count > 0:
+                documents.append(document)
+                count -= len(document.mentions or ())
+        yield task.model_copy(update={"documents": documents})
+        if count <= 0:
+            return
 
 
 class TaskLinker:

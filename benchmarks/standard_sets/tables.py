@@ -1,13 +1,10 @@
-"""The gate's tables. Each row is a name and its figures, as fractions."""
+"""The benchmark's tables. Each row is a name and its figures, as fractions."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from gate.cases import judged_cases
-from gate.raw import raw_text
-from gate.sets import with_rows, without, without_candidates
 from kbexpand import Entity
 from kbexpand.evaluation.comparisons import variant
 from kbexpand.evaluation.metrics import SPLITS, score
@@ -19,6 +16,9 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.view import View
 from recipes.knowledge_bases import Cache
+from standard_sets.cases import judged_cases
+from standard_sets.raw import raw_text
+from standard_sets.sets import with_rows, without, without_candidates
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 _REGISTERED = 300
@@ -45,7 +45,7 @@ class Tables:
             rows.append(
                 {
                     "given": given["accuracy"],
-                    "B m alone": alone,
+                    "`B‴ m` alone": alone,
                     "prior": given["baseline_accuracy"],
                     "open F1": found["f1"],
                 }

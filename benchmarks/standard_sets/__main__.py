@@ -1,6 +1,6 @@
 """Score the default model on news, Wikipedia, places, raw text and the small cases.
 
-    PYTHONPATH=benchmarks python -m gate DATA CACHE [--split test] [--only TABLE...]
+    PYTHONPATH=benchmarks python -m standard_sets DATA CACHE [--split test] [--only TABLE...]
 
 DATA is laid out as its README describes. CACHE keeps the knowledge bases, which the first run builds.
 """
@@ -9,8 +9,9 @@ import argparse
 import logging
 from pathlib import Path
 
-from gate.tables import Tables
 from recipes.knowledge_bases import Cache
+from results import Table, add_publish_flag
+from standard_sets.tables import Tables
 
 TABLES = ("news", "wikipedia", "places", "raw_text", "cases")
 
@@ -21,14 +22,15 @@ if __name__ == "__main__":
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--base", help="another base or a trained model; other rows need another CACHE")
+    add_publish_flag(parser)
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("recipes").setLevel(logging.INFO)
     tables = Tables(Cache(options.data, options.cache, options.base), options.split)
-    for table in options.only:
-        for row, figures in getattr(tables, table)():
-            print(
-                f"{table} | {row} |",
-                ", ".join(f"{name} {100 * value:.1f}" for name, value in figures.items()),
-                flush=True,
-            )
+    for name in options.only:
+        rows = list(getattr(tables, name)())
+        table = Table(name, list(dict.fromkeys(column for _, figures in rows for column in figures)))
+        for row, figures in rows:
+            table.add(row, {column: 100 * float(figure) for column, figure in figures.items()})
+        if options.publish:
+            table.publish()

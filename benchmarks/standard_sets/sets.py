@@ -1,4 +1,4 @@
-"""The ways in which the gate changes labelled sets and knowledge bases."""
+"""The ways in which the benchmark changes labelled sets and knowledge bases."""
 
 from collections.abc import Iterable, Sequence
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import shared_data
 
-from gate.cases import judged_cases
 from left_out import catalogue_figures
 from recipes.knowledge_bases import Cache
 from recipes.prepare import ONLY_SCORED
+from standard_sets.cases import judged_cases
 
 FLOORS = {
     "autofj-sport-teams": {"first": 64, "f1": 59},

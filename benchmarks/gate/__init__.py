@@ -1,1 +1,0 @@
-"""The accuracy gate: every labelled set, its cached knowledge base, and the plain methods."""

@@ -1,0 +1,1 @@
+"""The standard sets of news, Wikipedia and places, and the small cases."""
