@@ -17,7 +17,7 @@ from kbexpand.pipelines.train import train
 from kbexpand.sources.corpus import CORPUS, DOCUMENTS, Corpus, entity_table, write_part
 from kbexpand.sources.evidence import gather, with_evidence
 from kbexpand.training.encoder_objective import EncoderObjective
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.recipe import Recipe, load_recipe
 from kbexpand.training.schedule import checkpoint_interval
 from rig.one_worker import one_worker, prepared
@@ -52,7 +52,7 @@ def write_corpus(path, parts):
 
 def started(folder):
     """The model with random rows, and their entities."""
-    model, frequent = load_model(folder.base), Frequent(folder.table("frequent"))
+    model, frequent = load_model(folder.base), FrequentEntities(folder.table("frequent"))
     model.rows = torch.randn(len(frequent), model.config.shape.width)
     return model, frequent
 
@@ -66,7 +66,7 @@ def test_tasks_on_many_parts_prepare_what_one_process_does(ray_node, tiny_base, 
 
 def test_entities_are_read_lazily_in_the_order_of_their_rows(tiny_base, tmp_path):
     folder = prepared(write_corpus(tmp_path / "corpus", 2), tiny_base, recipe_of("warm", rows=20))
-    frequent = Frequent(folder.table("frequent"))
+    frequent = FrequentEntities(folder.table("frequent"))
     links = [sum(entity.counts["made"].values()) for entity in frequent]
     assert links == frequent.column("links").tolist() and links[:20] == sorted(links[:20], reverse=True)
     assert frequent[3:9].column("key").tolist() == [static_key(frequent[row]) for row in range(3, 9)]
@@ -74,7 +74,7 @@ def test_entities_are_read_lazily_in_the_order_of_their_rows(tiny_base, tmp_path
     rivals = sorted(sorted(rows.items()) for rows in by_name.values() if len(rows) > 1)
     assert rivals and sorted(sorted(rows.items()) for rows in frequent[:15].rivals().values()) == rivals
     # An unfinished run of the last release holds plain records.
-    assert Frequent(entity_table(frequent)).rivals() == frequent.rivals()
+    assert FrequentEntities(entity_table(frequent)).rivals() == frequent.rivals()
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_entities_of_over_two_gigabytes_are_prepared(ray_node, tiny_base, tmp_pa
     folder = prepared(corpus, tiny_base, recipe_of("paper", rows=24))
     try:
         assert (table := folder.table("frequent")).nbytes > 2**31
-        assert len(Frequent(table)[23].attributes["notes"]) == 92_000_000
+        assert len(FrequentEntities(table)[23].attributes["notes"]) == 92_000_000
     finally:
         shutil.rmtree(folder.path)
 

@@ -14,7 +14,7 @@ from kbexpand.service.settings import TILES, Limits, Settings
 
 log = logging.getLogger(__name__)
 
-Address = Annotated[
+RowAddress = Annotated[
     str | None,
     Parameter(metavar="URL", help="The cluster, such as http://HEAD:8265. The default is RAY_ADDRESS."),
 ]
@@ -73,7 +73,7 @@ def serve(
 
 def submit(
     *command: Annotated[str, Parameter(allow_leading_hyphen=True)],
-    address: Address = None,
+    address: RowAddress = None,
     no_wait: bool = False,
 ) -> int:
     """Run a kbexpand command on a cluster, print the job's id, and follow it.
@@ -99,7 +99,7 @@ def submit(
     return 0 if no_wait else follow(job, address=jobs.address)
 
 
-def follow(job: JobId, /, *, address: Address = None) -> int:
+def follow(job: JobId, /, *, address: RowAddress = None) -> int:
     """Show a job's output until it ends, and exit 1 unless it succeeds. Ctrl-C leaves it running."""
     from kbexpand.pipelines.submission import Jobs
 
@@ -112,14 +112,14 @@ def follow(job: JobId, /, *, address: Address = None) -> int:
     return 0 if ended.status == "SUCCEEDED" else 1
 
 
-def stop(job: JobId, /, *, address: Address = None) -> None:
+def stop(job: JobId, /, *, address: RowAddress = None) -> None:
     """End a job. Submitting the same `train`, `expand` or `reencode` again resumes it."""
     from kbexpand.pipelines.submission import Jobs
 
     print(f"{job}: {Jobs(address).stop(job).status.lower()}")
 
 
-def list_(*, address: Address = None) -> None:
+def list_(*, address: RowAddress = None) -> None:
     """List a cluster's jobs."""
     from kbexpand.pipelines.submission import Jobs
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.mention_types import listed_ids
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 
 def is_labelled(mention: Mention) -> bool:
@@ -33,7 +33,7 @@ class Answers:
     def __init__(self, view: View, documents: Iterable[Document]) -> None:
         mentions = [mention for document in documents for mention in document.mentions or ()]
         self._entities = view.resolve({id_ for mention in mentions for id_ in _entity_ids(mention)})
-        self._groups: dict[str, Address] = {}
+        self._groups: dict[str, RowAddress] = {}
         wanted = {id_ for mention in mentions for id_ in osm_ids(mention)}
         if wanted:
             pattern = "|".join(re.escape(json.dumps(id_)) for id_ in wanted)
@@ -42,9 +42,9 @@ class Answers:
                 holds = pc.match_substring_regex(places, pattern).fill_null(False)
                 for row in np.flatnonzero(holds.to_numpy(zero_copy_only=False) & part.live).tolist():
                     members = json.loads(places[row].as_py()).get("members", ())
-                    self._groups |= dict.fromkeys(members, Address(number, row))
+                    self._groups |= dict.fromkeys(members, RowAddress(number, row))
 
-    def of(self, mention: Mention) -> list[Address]:
+    def of(self, mention: Mention) -> list[RowAddress]:
         """Return those of a mention's right answers that the knowledge base has."""
         found = [*map(self._entities.get, _entity_ids(mention)), *map(self._groups.get, osm_ids(mention))]
         return [address for address in dict.fromkeys(found) if address is not None]

@@ -13,7 +13,7 @@ from kbexpand.evaluation.metrics import accuracy
 from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.model.base import Model
 from kbexpand.records.core import Document
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 
 class _OneEncoder(View):
@@ -23,7 +23,7 @@ class _OneEncoder(View):
         super().__init__(view.parts)
         self._kept = kept
 
-    def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
+    def vectors(self, addresses: Iterable[RowAddress]) -> np.ndarray:
         pairs = super().vectors(addresses)
         both = np.all(pairs.any(axis=2), axis=1)
         pairs[both] = pairs[both, self._kept, None]

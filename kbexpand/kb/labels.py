@@ -14,8 +14,8 @@ from kbexpand.kb.label_ids import use_stored_ids
 from kbexpand.kb.pending import Pending, to_change, with_labels_in_place
 from kbexpand.kb.reviewing import sighted
 from kbexpand.kb.writer import write
+from kbexpand.linking.labels.nulls import newcomers
 from kbexpand.linking.labels.sentences import sentences_around
-from kbexpand.linking.memory import newcomers
 from kbexpand.records.core import Document, Mention, parse
 from kbexpand.records.errors import InputError
 from kbexpand.records.labels import LABEL_PREFIX, Label, check_entity_id

@@ -11,7 +11,7 @@ from kbexpand.linking.places.site import coordinates, kilometres
 from kbexpand.linking.results import to_link
 from kbexpand.records.core import Entity, Link
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, StoredEntity, View
+from kbexpand.store.view import RowAddress, StoredEntity, View
 from kbexpand.text.folding import stem_key
 from kbexpand.text.names import unqualified
 
@@ -31,7 +31,7 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
     located, found = view.resolve(entity.id for entity in entities), {}
 
     @cache
-    def namesakes(name: str) -> list[Address]:
+    def namesakes(name: str) -> list[RowAddress]:
         newest = islice(reversed(view.stem_matches(name).items()), _NAMESAKES)
         exact = islice(reversed(view.name_matches(name).items()), _NAMESAKES)
         return list({address for address, match in chain(exact, newest) if match.named})
@@ -42,7 +42,7 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
 
     stored = cache(lambda address: view.stored([address])[address])
     for entity in (entity for entity in entities if entity.id in located):
-        own, cosines = located[entity.id], dict[Address, float]()
+        own, cosines = located[entity.id], dict[RowAddress, float]()
         for name in dict.fromkeys([entity.name, unqualified(entity.name), *entity.aliases[:_COMPARED]]):
             if namesakes(name) not in ([], [own]):
                 alike = embeddings(name) @ unit(view.vectors([own])[0, 0])

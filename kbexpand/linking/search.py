@@ -17,7 +17,7 @@ from kbexpand.model.base import Model
 from kbexpand.records.core import Link
 from kbexpand.store.likeness import names_at, nearest_names, spelt_like
 from kbexpand.store.rows import combine, unit
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 from kbexpand.text.folding import fold
 
 _SPELLINGS = 200
@@ -62,7 +62,7 @@ def search_page(
     return Results(links, len(matching), end if end < len(ranked) else None)
 
 
-def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> list[Address]:
+def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> list[RowAddress]:
     """The entity with this id, those with this name or such a label, and those with a name that begins so.
 
     Unless the text is `unfinished`, a beginning counts only while it is one word.
@@ -78,7 +78,7 @@ def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> li
     return [*_with_id(view, text), *named]
 
 
-def _with_id(view: View, text: str) -> list[Address]:
+def _with_id(view: View, text: str) -> list[RowAddress]:
     """Return the entity with this id, and then those whose id differs from it only in letter case."""
     ids = [text]
     for part in view.parts.values():
@@ -89,7 +89,7 @@ def _with_id(view: View, text: str) -> list[Address]:
     return [found[id_] for id_ in ids if id_ in found]
 
 
-def _nearly_named(view: View, text: str, alike: Sequence[Address]) -> list[Address]:
+def _nearly_named(view: View, text: str, alike: Sequence[RowAddress]) -> list[RowAddress]:
     """Those of `alike` with a name that has each word of the text, begun or misspelt."""
     if not alike or not (words := fold(text)):
         return []
@@ -111,7 +111,7 @@ def _is_meant(typed: str, word: str) -> bool:
     return word.startswith(typed) or OSA.distance(typed, word, score_cutoff=slips) <= slips
 
 
-def _alike(view: View, text: str, embedding: np.ndarray, count: int) -> list[Address]:
+def _alike(view: View, text: str, embedding: np.ndarray, count: int) -> list[RowAddress]:
     """By the best of its likeness to an entity's description, and to any name in meaning and spelling."""
     found = (
         view.nearest(embedding[None], count),

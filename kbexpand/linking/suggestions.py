@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import count
 
-from kbexpand.linking.memory import is_ignored
+from kbexpand.linking.labels.nulls import is_ignored
 from kbexpand.records.core import Document, Entity, Mention
 from kbexpand.records.mention_types import field
 from kbexpand.sources.evidence import Evidence, gather

@@ -10,7 +10,7 @@ from kbexpand.store.rows import ONLINE
 from kbexpand.store.shard import Shard
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.store import Change, Store
-from kbexpand.store.view import Address
+from kbexpand.store.view import RowAddress
 
 _NO_NAME = 0
 """In place of the hashes of a deleted entity's names. Whatever takes its id is then a stranger."""
@@ -26,7 +26,7 @@ def upgrade_labels(store: Store) -> None:
         store.write(_upgraded, ONLINE)
 
 
-def _earlier_labels(snapshot: Snapshot) -> list[Address]:
+def _earlier_labels(snapshot: Snapshot) -> list[RowAddress]:
     found = []
     for number, part in snapshot.labelled_parts.items():
         if part.shard not in _earlier_rows:
@@ -34,7 +34,7 @@ def _earlier_labels(snapshot: Snapshot) -> list[Address]:
             is_recent = pc.match_substring(part.shard.facts["extras"].take(rows), '"namesakes":')
             _earlier_rows[part.shard] = rows[~is_recent.fill_null(False).to_numpy(zero_copy_only=False)]
         rows = _earlier_rows[part.shard]
-        found += [Address(number, row) for row in rows[part.current[rows]].tolist()]
+        found += [RowAddress(number, row) for row in rows[part.current[rows]].tolist()]
     return found
 
 

@@ -22,7 +22,7 @@ from kbexpand.sources.inputs.columns import column_key
 from kbexpand.sources.inputs.rows import row_fields
 from kbexpand.store.shard import Shard
 from kbexpand.store.snapshot import Snapshot
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 _TYPED = ("type", "kind", "instance_of")
 """The attributes that give an entity its types."""
@@ -144,7 +144,7 @@ def _identified(query: Query, view: View, snapshot: Snapshot) -> list[dict[str, 
         holding = [_holds(header, values, view, number) for header, values in cells.items()]
         holders[number] = np.flatnonzero(part.live & np.all(holding, axis=0))
     count = sum(map(len, holders.values()))
-    addresses = (Address(number, int(row)) for number, rows in holders.items() for row in rows)
+    addresses = (RowAddress(number, int(row)) for number, rows in holders.items() for row in rows)
     return [
         _candidate(row.entity, "type") | {"score": round(100 / count, 2), "match": count == 1}
         for row in snapshot.read(islice(addresses, query.most))

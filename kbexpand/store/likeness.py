@@ -10,7 +10,7 @@ from scipy import sparse
 
 from kbexpand.store.arrays import ranges
 from kbexpand.store.vector_index import search_parts
-from kbexpand.store.view import Address, View, distinct_addresses
+from kbexpand.store.view import RowAddress, View, distinct_addresses
 from kbexpand.text.folding import fold
 from kbexpand.text.grams import terms
 
@@ -46,7 +46,7 @@ def _rarity(view: View, frequencies: np.ndarray) -> np.ndarray:
 
 def spelt_like(
     view: View, texts: Sequence[str], count: int, most: int | None = None, limits: Sequence[int] = ()
-) -> list[list[Address]]:
+) -> list[list[RowAddress]]:
     """Return, for each text, `most` entities of the `count` names that share its rarest terms, best first.
 
     `limits` gives each text a limit in place of `POSTINGS`.
@@ -141,13 +141,13 @@ def _before(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 def nearest_names(
     view: View, queries: np.ndarray, count: int, most: int | None = None
-) -> list[list[Address]]:
+) -> list[list[RowAddress]]:
     """Return, for each of [queries, width], `most` entities of the `count` nearest names, best first."""
     indexes = {n: (p.shard.name_table.embeddings.index, p.searched_names) for n, p in view.parts.items()}
     return _entities_of(view, search_parts(indexes, queries, count), most)
 
 
-def _entities_of(view: View, names: np.ndarray, most: int | None) -> list[list[Address]]:
+def _entities_of(view: View, names: np.ndarray, most: int | None) -> list[list[RowAddress]]:
     """`names` is [queries, n], each as `part << 32 | name`, or -1."""
     for number, part in view.parts.items():
         in_part = names >> 32 == number
@@ -166,7 +166,7 @@ class Names(NamedTuple):
     terms: np.ndarray
 
 
-def names_at(view: View, addresses: Sequence[Address]) -> Names:
+def names_at(view: View, addresses: Sequence[RowAddress]) -> Names:
     """Return the names of these entities. `addresses` are in order, and there is at least one."""
     parts, all_rows = np.fromiter(chain.from_iterable(addresses), int).reshape(-1, 2).T
     texts = []

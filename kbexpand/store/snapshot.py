@@ -19,7 +19,7 @@ from kbexpand.store.rows import Row, from_table
 from kbexpand.store.shard import FACTS, Shard
 from kbexpand.store.shard_folders import SHARD_VERSION, UNREADABLE, ShardFolders, is_intact
 from kbexpand.store.table import MODEL_KEY, addresses_in, history_of, take
-from kbexpand.store.view import Address, Part, View
+from kbexpand.store.view import Part, RowAddress, View
 
 log = logging.getLogger(__name__)
 
@@ -184,7 +184,7 @@ class Snapshot(View):
             for fragment, start in self.starts[part].items()
         }
 
-    def position(self, address: Address) -> Position:
+    def position(self, address: RowAddress) -> Position:
         """Return where in the table a part's row is."""
         starts = list(self.starts[address.part].items())
         fragment, start = starts[bisect_right(starts, address.row, key=lambda item: item[1]) - 1]
@@ -201,7 +201,7 @@ class Snapshot(View):
             scanner = self.dataset.scanner(fragments=fragments, with_row_id=True, include_deleted_rows=True)
             return scanner.to_table()
 
-    def read(self, addresses: Iterable[Address]) -> list[Row]:
+    def read(self, addresses: Iterable[RowAddress]) -> list[Row]:
         """Return the whole rows at these addresses, from the table."""
         wanted = sorted({fragment << 32 | offset for fragment, offset, _ in map(self.position, addresses)})
         return from_table(take(self.dataset, wanted)) if wanted else []

@@ -16,7 +16,7 @@ from kbexpand.store.merged import write_merged
 from kbexpand.store.rows import from_table, hash64
 from kbexpand.store.snapshot import SAVED_SHARD_ROWS, Snapshot
 from kbexpand.store.store import Change, Store
-from kbexpand.store.view import Address
+from kbexpand.store.view import RowAddress
 
 FAN_IN = 16
 """This many fragments of like size merge into one, so a row is rewritten at most three times."""
@@ -51,13 +51,13 @@ def compact(store: Store, levels: int = _LEVELS) -> None:
         store.write(lambda snapshot: Change(snapshot.read(_crowd(snapshot, levels))))
 
 
-def _crowd(snapshot: Snapshot, levels: int) -> list[Address]:
+def _crowd(snapshot: Snapshot, levels: int) -> list[RowAddress]:
     alike: defaultdict[int, list[int]] = defaultdict(list)
     for number, part in snapshot.parts.items():
         alike[sum(len(part.current) >= FAN_IN**power for power in range(1, _LEVELS + 1))].append(number)
     crowded = next((alike[level] for level in range(levels) if len(alike[level]) >= FAN_IN), [])
     return [
-        Address(n, int(row)) for n in crowded[:FAN_IN] for row in np.flatnonzero(snapshot.parts[n].current)
+        RowAddress(n, int(row)) for n in crowded[:FAN_IN] for row in np.flatnonzero(snapshot.parts[n].current)
     ]
 
 
@@ -69,7 +69,7 @@ def with_neighbours(snapshot: Snapshot, change: Change) -> Change:
     """
     hashes = np.array([hash64(id_) for id_ in change.ids], np.int64)
     neighbours = [
-        Address(number, row)
+        RowAddress(number, row)
         for number, part in snapshot.parts.items()
         if len(part.current) < SAVED_SHARD_ROWS and part.shard.find(change.ids, hashes)
         for row in np.flatnonzero(part.current).tolist()

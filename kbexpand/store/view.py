@@ -47,19 +47,19 @@ class Part:
         return Allowed(np.repeat(self.live, np.diff(self.shard.name_table.starts)))
 
 
-class Address(NamedTuple):
+class RowAddress(NamedTuple):
     """Where a row is in one view. Lance calls the same pair, of a fragment and an offset, a row address."""
 
     part: int
     row: int
 
 
-Matches = dict[Address, NameMatch]
+Matches = dict[RowAddress, NameMatch]
 
 
-def distinct_addresses(keys: Iterable[int], most: int | None = None) -> list[Address]:
+def distinct_addresses(keys: Iterable[int], most: int | None = None) -> list[RowAddress]:
     """Return the first so many, from keys that are `part << 32 | row`, or negative for none."""
-    return [Address(key >> 32, key & 0xFFFFFFFF) for key in islice(dict.fromkeys(keys), most) if key >= 0]
+    return [RowAddress(key >> 32, key & 0xFFFFFFFF) for key in islice(dict.fromkeys(keys), most) if key >= 0]
 
 
 @dataclass(eq=False, slots=True)
@@ -150,17 +150,17 @@ class View:
             found += facts["id"].filter(pc.match_substring(facts["extras"], f'"{field}":')).to_pylist()
         return found
 
-    def labels_of(self, surface: str) -> dict[Address, str | None]:
+    def labels_of(self, surface: str) -> dict[RowAddress, str | None]:
         """Return the labels of this surface, once it is folded, each with the entity that it names."""
         key = folded_key(surface)
         return {
-            Address(number, row): part.shard.labels.entities[row]
+            RowAddress(number, row): part.shard.labels.entities[row]
             for number, part in self.labelled_parts.items()
             for row in part.shard.labels.by_key.get(key, ())
             if part.current[row]
         }
 
-    def labelled_as(self, surface: str) -> list[Address]:
+    def labelled_as(self, surface: str) -> list[RowAddress]:
         """Return the entities that this surface has been labelled with."""
         return sorted(set(self.resolve(set(filter(None, self.labels_of(surface).values()))).values()))
 
@@ -195,7 +195,7 @@ class View:
         view.labelled_parts = {}
         return view
 
-    def sample(self, count: int, looked_at: int | None = None) -> list[Address]:
+    def sample(self, count: int, looked_at: int | None = None) -> list[RowAddress]:
         """Return the entities whose ids have the least hashes, whichever shards hold them.
 
         `looked_at` limits the rows of one shard that are read.
@@ -204,21 +204,21 @@ class View:
         for number, part in self.parts.items():
             hashes, rows = part.shard.ids[:, :looked_at]
             for at in np.flatnonzero(part.live[rows])[:count].tolist():
-                drawn.append((int(hashes[at]), Address(number, int(rows[at]))))
+                drawn.append((int(hashes[at]), RowAddress(number, int(rows[at]))))
         return [address for _, address in sorted(drawn)[:count]]
 
-    def locate(self, ids: Iterable[str]) -> dict[str, Address]:
+    def locate(self, ids: Iterable[str]) -> dict[str, RowAddress]:
         """Return the current row of each id that has one, marks included."""
         wanted = list(ids)
         hashes = np.array([hash64(id_) for id_ in wanted], np.int64)
         return {
-            id_: Address(number, row)
+            id_: RowAddress(number, row)
             for number, part in (self.parts.items() if wanted else ())
             for id_, row in part.shard.find(wanted, hashes)
             if part.current[row]
         }
 
-    def resolve(self, ids: Iterable[str]) -> dict[str, Address]:
+    def resolve(self, ids: Iterable[str]) -> dict[str, RowAddress]:
         """Return the entity that each id stands for, at the end of any redirects."""
         resolved = {}
         waiting = {id_: id_ for id_ in ids}
@@ -261,7 +261,7 @@ class View:
 
         return {id_: end(id_) for id_ in ids}
 
-    def fact(self, address: Address, name: str) -> str:
+    def fact(self, address: RowAddress, name: str) -> str:
         """Return one of the `shard.FACTS` of a row."""
         return self.parts[address.part].shard.facts[name][address.row].as_py()
 
@@ -271,7 +271,7 @@ class View:
         key = folded_key(surface)
         return self._matches(lambda names: names.matches(key, surface))
 
-    def namesakes(self, surface: str) -> set[Address]:
+    def namesakes(self, surface: str) -> set[RowAddress]:
         """Return the entities that go by this surface, an inflection of it, or a name that ends in it."""
         return {*self.name_matches(surface), *self.stem_matches(surface), *self.ending_with(surface)}
 
@@ -301,9 +301,9 @@ class View:
         for number, part in self.parts.items():
             for row, match in look_up(part.shard.names):
                 if part.live[row]:
-                    found[Address(number, row)] = match
+                    found[RowAddress(number, row)] = match
                 elif part.current[row]:
-                    former[self.fact(Address(number, row), "id")] = match
+                    former[self.fact(RowAddress(number, row), "id")] = match
         return {address: former[id_] for id_, address in self.resolve(former).items()} | found
 
     @_remembering
@@ -312,21 +312,21 @@ class View:
         key = folded_key(text)
         return any(part.shard.names.has_prefix(key) for part in self.parts.values())
 
-    def nearest(self, queries: np.ndarray, count: int) -> list[list[Address]]:
+    def nearest(self, queries: np.ndarray, count: int) -> list[list[RowAddress]]:
         """Return, for each of [queries, width], the rows of B‴ with the largest inner product, best first."""
         indexes = {number: (part.shard.index, part.searched) for number, part in self.parts.items()}
         return list(map(distinct_addresses, search_parts(indexes, queries, count).tolist()))
 
-    def vectors(self, addresses: Iterable[Address]) -> np.ndarray:
+    def vectors(self, addresses: Iterable[RowAddress]) -> np.ndarray:
         """Return [addresses, 2, width], as `StoredEntity` has them."""
         return np.array([self.parts[part].shard.vectors[row] for part, row in addresses]).astype(np.float32)
 
-    def coordinates(self, addresses: Sequence[Address]) -> np.ndarray:
+    def coordinates(self, addresses: Sequence[RowAddress]) -> np.ndarray:
         """Return [addresses, 2]: latitude and longitude, or NaN."""
         points = [[self.fact(address, axis) for axis in ("lat", "lon")] for address in addresses]
         return np.array(points, float).reshape(-1, 2)
 
-    def stored(self, addresses: Iterable[Address]) -> dict[Address, StoredEntity]:
+    def stored(self, addresses: Iterable[RowAddress]) -> dict[RowAddress, StoredEntity]:
         """Return what linking knows about each of these entities."""
         wanted = sorted(set(addresses))
         if not wanted:

@@ -19,7 +19,7 @@ from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage, by_length
 from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 from kbexpand.training.ed_objective import window_weights
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.loop import optimise
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import EDStage, Recipe
@@ -31,7 +31,7 @@ Example = tuple[LabelledWindow, list[int]]
 """A lesson without its words' states, and where its sentences begin."""
 
 
-def adapter_steps(worker: Worker, frequent: Frequent) -> list[Step]:
+def adapter_steps(worker: Worker, frequent: FrequentEntities) -> list[Step]:
     """Return the stages that train an adapter. It needs no B′, and learns for both encoders at once."""
 
     def pretrain(stage: EDStage) -> None:
@@ -53,7 +53,7 @@ class AdapterObjective(Objective[Example]):
         stage: EDStage,
         recipe: Recipe,
         windows: pa.Table,
-        frequent: Frequent,
+        frequent: FrequentEntities,
     ) -> None:
         assert model.adapter
         self._windows, self._frequent, self._rivals = windows, frequent, frequent.rivals()

@@ -16,7 +16,7 @@ from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.matrix import SHARPNESS, row_logits
 from kbexpand.model.paper.model import PaperModel
 from kbexpand.model.precision import half_precision
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import EDStage, Recipe
 
@@ -38,7 +38,7 @@ class EDObjective(Objective[MaskedWindow]):
     popularity: Tensor
 
     def __init__(
-        self, model: PaperModel, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: Frequent
+        self, model: PaperModel, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: FrequentEntities
     ) -> None:
         self.settings, self.windows = recipe.pretraining, windows
         self.rivals = frequent.rivals() if self.settings.rivals_weight else {}

@@ -9,7 +9,7 @@ from kbexpand.model.base import Model
 from kbexpand.model.batch import Batch, Passage
 from kbexpand.model.encoders import Encoder
 from kbexpand.model.passages import description_passages, description_text, hyperlink_passages
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
 
@@ -22,7 +22,7 @@ Pair = tuple[Passage, int]
 class EncoderObjective(Objective[Pair]):
     part: Encoder
 
-    def __init__(self, model: Model, name: str, recipe: Recipe, frequent: Frequent) -> None:
+    def __init__(self, model: Model, name: str, recipe: Recipe, frequent: FrequentEntities) -> None:
         """`name` is 'description' or 'hyperlink'."""
         self.hyperlinks = name == "hyperlink"
         usable = np.flatnonzero(frequent.column("sentences")) if self.hyperlinks else np.arange(len(frequent))

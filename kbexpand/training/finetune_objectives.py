@@ -22,7 +22,7 @@ from kbexpand.model.passages import with_special_tokens
 from kbexpand.records.batches import in_batches
 from kbexpand.records.core import Document
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
@@ -36,7 +36,7 @@ class CandidateWindows:
     def __init__(self, model: Model, view: View, taught: Sequence[Document], dev: Sequence[Document]) -> None:
         self._linker = Inference(model).for_linking
         self._view = view
-        self._numbers: dict[Address, int] = {}
+        self._numbers: dict[RowAddress, int] = {}
         self.taught = self._windows(taught)
         self.dev = self._windows(dev)
 
@@ -67,7 +67,7 @@ class CandidateWindows:
                     )
         return windows
 
-    def _number(self, address: Address) -> int:
+    def _number(self, address: RowAddress) -> int:
         return self._numbers.setdefault(address, len(self._numbers))
 
 

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.passages import description_text
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.worker import Worker
 
 _CHUNK = 512
@@ -14,7 +14,7 @@ _STEADYING = 20
 """The centre is shrunk as if this many more rows were zero: a few entities have no reliable centre."""
 
 
-def start_rows(worker: Worker, frequent: Frequent) -> None:
+def start_rows(worker: Worker, frequent: FrequentEntities) -> None:
     model = worker.model
     if worker.recipe.method.warm_rows:
         embeddings = _embed(worker, frequent)
@@ -28,7 +28,7 @@ def start_rows(worker: Worker, frequent: Frequent) -> None:
     model.row_keys = torch.from_numpy(frequent[: len(model.rows)].column("key"))
 
 
-def _embed(worker: Worker, frequent: Frequent) -> torch.Tensor:
+def _embed(worker: Worker, frequent: FrequentEntities) -> torch.Tensor:
     """The descriptions' embeddings, of as many entities as the stage has time for."""
     encoder, chunks = RowEncoder(worker.model), []
     worker.model.description.to(worker.device)

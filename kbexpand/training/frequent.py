@@ -49,7 +49,7 @@ def _links_by_name(entity: Entity) -> Counter[str]:
     return links
 
 
-class Frequent(Sequence[Entity]):
+class FrequentEntities(Sequence[Entity]):
     """In the order of their rows. An entity is parsed only when it is asked for."""
 
     def __init__(self, table: pa.Table, order: np.ndarray | None = None) -> None:
@@ -64,10 +64,10 @@ class Frequent(Sequence[Entity]):
     @overload
     def __getitem__(self, rows: int) -> Entity: ...
     @overload
-    def __getitem__(self, rows: slice) -> "Frequent": ...
-    def __getitem__(self, rows: int | slice) -> "Entity | Frequent":
+    def __getitem__(self, rows: slice) -> "FrequentEntities": ...
+    def __getitem__(self, rows: int | slice) -> "Entity | FrequentEntities":
         if isinstance(rows, slice):
-            return Frequent(self._table, self._order[rows])
+            return FrequentEntities(self._table, self._order[rows])
         return Entity.model_validate_json(self._table["record"][self._order[rows]].as_py())
 
     def column(self, name: str) -> np.ndarray:

@@ -9,13 +9,13 @@ from kbexpand.model.paper.model import PaperModel
 from kbexpand.training.ed_objective import EDObjective
 from kbexpand.training.encoder_objective import EncoderObjective
 from kbexpand.training.first_rows import start_rows
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.loop import optimise
 from kbexpand.training.recipe import EDStage
 from kbexpand.training.worker import Step, Worker
 
 
-def paper_steps(worker: Worker, frequent: Frequent) -> list[Step]:
+def paper_steps(worker: Worker, frequent: FrequentEntities) -> list[Step]:
     """Return the stages in their order."""
     recipe = worker.recipe
     return [
@@ -26,7 +26,7 @@ def paper_steps(worker: Worker, frequent: Frequent) -> list[Step]:
     ]
 
 
-def _pretrain(worker: Worker, frequent: Frequent, stage: EDStage) -> None:
+def _pretrain(worker: Worker, frequent: FrequentEntities, stage: EDStage) -> None:
     model = worker.model
     recipe = worker.recipe
     assert isinstance(model, PaperModel)
@@ -39,7 +39,7 @@ def _pretrain(worker: Worker, frequent: Frequent, stage: EDStage) -> None:
         model.row_keys = model.row_keys[: recipe.rows]
 
 
-def _train_encoder(worker: Worker, frequent: Frequent, name: str) -> None:
+def _train_encoder(worker: Worker, frequent: FrequentEntities, name: str) -> None:
     """An encoder starts as a copy of the trained ED model, unless it is the function that made B′."""
     model = worker.model
     assert isinstance(model, PaperModel)

@@ -11,7 +11,7 @@ from kbexpand.model.inference import Inference
 from kbexpand.sources.corpus import parse_entities
 from kbexpand.training.adapter_objective import adapter_steps
 from kbexpand.training.check import keep_unless_worse
-from kbexpand.training.frequent import Frequent
+from kbexpand.training.frequent import FrequentEntities
 from kbexpand.training.loop import optimise
 from kbexpand.training.material import KNOWN_ROWS
 from kbexpand.training.paper_stages import paper_steps
@@ -22,7 +22,7 @@ from kbexpand.training.scorer.tasks import TaskLinker
 from kbexpand.training.spans.corpus import CorpusTexts, SpanAdaptation
 from kbexpand.training.worker import Step, Worker
 
-_STEPS: dict[Kind, Callable[[Worker, Frequent], list[Step]]] = {
+_STEPS: dict[Kind, Callable[[Worker, FrequentEntities], list[Step]]] = {
     "adapter": adapter_steps,
     "paper": paper_steps,
 }
@@ -39,7 +39,7 @@ class Run:
         self.worker = worker
         self.model = worker.model
         self.recipe = worker.recipe
-        self._frequent = Frequent(worker.folder.table("frequent"))
+        self._frequent = FrequentEntities(worker.folder.table("frequent"))
         self._scorer_examples: Examples | None = None
 
     def train(self) -> None:

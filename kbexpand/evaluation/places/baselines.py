@@ -14,9 +14,9 @@ from kbexpand.model.base import Model
 from kbexpand.records.core import Document, Mention
 from kbexpand.records.mention_types import NOMINALS, field, labelled_types
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
-Ranker = Callable[[list[str]], list[list[Address]]]
+Ranker = Callable[[list[str]], list[list[RowAddress]]]
 """For each name, entities from the best down."""
 _BATCH = 8192
 
@@ -24,7 +24,7 @@ _BATCH = 8192
 def exact_name(view: View) -> Ranker:
     """The entities whose own name it is, the most popular first."""
 
-    def rank(name: str) -> list[Address]:
+    def rank(name: str) -> list[RowAddress]:
         matches, wanted = view.name_matches(name), unicodedata.normalize("NFKC", name)
         equal = (a for a in matches if unicodedata.normalize("NFKC", view.fact(a, "name")) == wanted)
         return sorted(equal, key=lambda address: (-matches[address].weight, view.fact(address, "id")))
@@ -35,7 +35,7 @@ def exact_name(view: View) -> Ranker:
 def name_cosine(model: Model, view: View) -> Ranker:
     """The entities whose names have the nearest embeddings. It encodes every name in the knowledge base."""
 
-    def rank(names: list[str]) -> list[list[Address]]:
+    def rank(names: list[str]) -> list[list[RowAddress]]:
         encode, best = RowEncoder(model).encode_texts, faiss.ResultHeap(len(names), RANKS[-1], keep_max=True)
         queries = unit(encode(names))
         for number, part in view.parts.items():
@@ -44,7 +44,7 @@ def name_cosine(model: Model, view: View) -> Ranker:
                 cosines = queries @ unit(encode(part.shard.facts["name"].take(rows).to_pylist())).T
                 best.add_result_subset(np.arange(len(names)), cosines, number << 32 | rows)
         best.finalize()
-        return [[Address(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
+        return [[RowAddress(*divmod(hit, 2**32)) for hit in hits if hit >= 0] for hits in best.I.tolist()]
 
     return rank
 

@@ -23,7 +23,7 @@ from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.records.core import Agreement
 from kbexpand.records.matching import ColumnWeight, MatchOptions, Weights
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 _ROWS = 64
 """So many rows are compared at once, each with the candidates of all."""
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 
     name: str
     values: Values
-    candidates: Sequence[Address]
+    candidates: Sequence[RowAddress]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kbexpand.linking.columns.kinds import Number, members
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 Values = dict[str, Any]
 
@@ -32,7 +32,7 @@ def row_values(cells: Mapping[str, Any]) -> Values:
     return values
 
 
-def entity_values(view: View, addresses: Sequence[Address]) -> list[Values]:
+def entity_values(view: View, addresses: Sequence[RowAddress]) -> list[Values]:
     """Return the attributes of these entities, and those of their fields that a column can be paired with."""
     found = {}
     for number in {address.part for address in addresses}:
@@ -47,7 +47,7 @@ def entity_values(view: View, addresses: Sequence[Address]) -> list[Values]:
                 values[SAME_AS] = extras["same_as"]
             if fact["lat"] is not None:
                 values[LOCATION] = _point(fact["lat"], fact["lon"])
-            found[Address(number, row)] = values
+            found[RowAddress(number, row)] = values
     return [found[address] for address in addresses]
 
 

@@ -12,9 +12,9 @@ from kbexpand.linking.decode import is_linked
 from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.labels.evidence import taught_log_odds
 from kbexpand.linking.labels.lessons import Lessons, Stretch
+from kbexpand.linking.labels.nulls import left_open
 from kbexpand.linking.labels.sightings import Lesson
 from kbexpand.linking.labels.stored import StoredLabels
-from kbexpand.linking.memory import left_open
 from kbexpand.model.base import Model
 from kbexpand.model.labels import LabelModel, default_label_model
 from kbexpand.records.options import LinkOptions

@@ -12,7 +12,7 @@ from kbexpand.linking.labels.lessons import Lessons
 from kbexpand.linking.labels.sightings import Lesson, Sighting
 from kbexpand.records.labels import LABEL_PREFIX, Opinion
 from kbexpand.store.shard import Shard
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 
 class _Extras(BaseModel):
@@ -39,7 +39,7 @@ _of_shards = WeakKeyDictionary[Shard, dict[int, _Held]]()
 class StoredLabel(NamedTuple):
     """A label whose entity is in the view, or is null."""
 
-    address: Address
+    address: RowAddress
     lesson: Lesson
     is_name: bool | None
     sampled: bool
@@ -51,7 +51,7 @@ class StoredLabels:
 
     by_id: dict[str, StoredLabel]
     """In the order of the ids, so that nothing depends on how the labels were written."""
-    entities: dict[str, Address]
+    entities: dict[str, RowAddress]
     """Where the answers are."""
 
     @classmethod
@@ -66,7 +66,7 @@ class StoredLabels:
     @classmethod
     def _read(cls, view: View) -> Self:
         named = {
-            Address(number, row): entity
+            RowAddress(number, row): entity
             for number, part in view.labelled_parts.items()
             for row, entity in part.shard.labels.entities.items()
             if part.current[row]

@@ -10,15 +10,15 @@ from kbexpand.linking.decode import Decision, Slot, log_odds, weigh
 from kbexpand.linking.features.cosines import rescaled
 from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.labels.evidence import taught_log_odds
+from kbexpand.linking.labels.nulls import left_open
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.sightings import Sighting
 from kbexpand.linking.labels.stored import StoredLabel, StoredLabels
-from kbexpand.linking.memory import left_open
 from kbexpand.linking.reading import Reading
 from kbexpand.model.base import Model
 from kbexpand.model.labels import TRAITS, default_label_model
 from kbexpand.records.labels import OPINED, label_id
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 _CERTAIN = 20.0
 """The log odds for the answer of a mention's very own label, and against all else."""
@@ -82,7 +82,10 @@ def _in_order_of(slot: Slot, ids: Sequence[str], values: np.ndarray) -> np.ndarr
 
 
 def _settled(
-    slot: Slot, scored: np.ndarray, label: StoredLabel, newcomers: Callable[[Address], frozenset[Address]]
+    slot: Slot,
+    scored: np.ndarray,
+    label: StoredLabel,
+    newcomers: Callable[[RowAddress], frozenset[RowAddress]],
 ) -> np.ndarray | None:
     """Return the log odds of a labelled mention, unless it came with `candidates` that lack the answer.
 

@@ -19,7 +19,7 @@ from kbexpand.model.spans.units import BREAK, Units
 from kbexpand.records.abandoning import stop_if_abandoned
 from kbexpand.store.arrays import ranges
 from kbexpand.store.name_index import NameMatch
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 from kbexpand.text.folding import fold, folded_key, stem_key, stems
 from kbexpand.text.grams import word_terms
 from kbexpand.text.lexicon import Lexicon
@@ -52,7 +52,7 @@ _OPENING, _CLOSING = ".", ".!?)"
 
 
 class Name(NamedTuple):
-    address: Address
+    address: RowAddress
     number: int
     """Among its entity's names. The first is the entity's own, and the others are aliases."""
 
@@ -223,7 +223,7 @@ class NameMatcher:
             links=links,
         )
 
-    def _closest_name(self, surface: str, address: Address) -> tuple[int, str, Name]:
+    def _closest_name(self, surface: str, address: RowAddress) -> tuple[int, str, Name]:
         table = self._view.parts[address.part].shard.name_table
         names = table.texts["name"][table.of_rows(slice(address.row, address.row + 1))].to_pylist()
         numbered = [*enumerate(names), *enumerate(map(unqualified, names[:1]))] or [(0, surface)]

@@ -11,10 +11,10 @@ import torch
 from scipy.special import expit, logit
 
 from kbexpand.linking.features.cosines import rescaled
+from kbexpand.linking.labels.nulls import is_ignored
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.span_evidence import UNFOUND, Proposals, span_evidence
 from kbexpand.linking.labels.stored import StoredLabels
-from kbexpand.linking.memory import is_ignored
 from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.sentences import Sentences, sentence_embeddings
 from kbexpand.model.base import Model

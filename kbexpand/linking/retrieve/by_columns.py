@@ -16,7 +16,7 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.store.hash_index import attribute_texts, look_up
 from kbexpand.store.rows import hash64
 from kbexpand.store.shard import Shard
-from kbexpand.store.view import Address, View, distinct_addresses
+from kbexpand.store.view import RowAddress, View, distinct_addresses
 from kbexpand.text.words import WORD, word_key
 
 _PROPOSED = 10
@@ -26,9 +26,9 @@ _POSTINGS = 20_000
 _word_indexes: WeakKeyDictionary[Shard, np.ndarray] = WeakKeyDictionary()
 
 
-def by_columns(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def by_columns(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """The entities that share a row's rarest words or a rare value, and the best of very many namesakes."""
-    found: dict[Query, list[Address]] = {}
+    found: dict[Query, list[RowAddress]] = {}
     chains = defaultdict(list)
     for query in (query for query in queries if query.cells):
         sharing = _sharing_words(query, view)
@@ -46,11 +46,11 @@ def by_columns(queries: Sequence[Query], view: View, options: LinkOptions) -> It
     return (found.get(query, []) for query in queries)
 
 
-def _sharing_a_value(query: Query, view: View, options: LinkOptions) -> list[Address]:
+def _sharing_a_value(query: Query, view: View, options: LinkOptions) -> list[RowAddress]:
     """Those whose id a cell holds, and those with a cell's very value, if that is rare."""
     weights = options.weights if isinstance(options, MatchOptions) else None
     attributes = {pair.column: pair.attribute for pair in weights.columns} if weights else {}
-    found: list[Address] = []
+    found: list[RowAddress] = []
     for header, cell in (query.cells or {}).items():
         texts: list = members(cell)
         attribute = attributes.get(header, header)
@@ -60,11 +60,11 @@ def _sharing_a_value(query: Query, view: View, options: LinkOptions) -> list[Add
         hashes = np.array([hash64(text) for text in attribute_texts(attribute, texts)], np.int64)
         rows = {number: look_up(part.shard.attributes, hashes)[1] for number, part in view.parts.items()}
         if sum(map(len, rows.values())) <= _PROPOSED:
-            found += [Address(n, row) for n in rows for row in rows[n].tolist() if view.parts[n].live[row]]
+            found += [RowAddress(n, row) for n in rows for row in rows[n].tolist() if view.parts[n].live[row]]
     return found
 
 
-def _sharing_words(query: Query, view: View) -> list[Address]:
+def _sharing_words(query: Query, view: View) -> list[RowAddress]:
     """By the summed rarity of the shared words, in whichever column either has them."""
     cells = (cell for header, cell in (query.cells or {}).items() if header_key(header) != ID)
     texts = [query.name, *(text for cell in cells for text in members(cell))]

@@ -9,7 +9,7 @@ from kbexpand.linking.labels.stored import StoredLabels
 from kbexpand.linking.retrieve.queries import Query, Retriever
 from kbexpand.model.config import Method
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 
 def retrievers(view: View, method: Method) -> dict[str, Retriever]:
@@ -21,13 +21,15 @@ def retrievers(view: View, method: Method) -> dict[str, Retriever]:
     return {"labelled surfaces": labelled_surfaces, "nearest labels": nearest_labels}
 
 
-def labelled_surfaces(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def labelled_surfaces(
+    queries: Sequence[Query], view: View, options: LinkOptions
+) -> Iterator[list[RowAddress]]:
     """The entities that its surface has been labelled with."""
     for query in queries:
         yield view.labelled_as(query.surface)
 
 
-def nearest_labels(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def nearest_labels(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """The answers of the labels whose names are most like its name."""
     stored = StoredLabels.of(view)
     nothing = np.empty(0)

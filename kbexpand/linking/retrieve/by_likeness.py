@@ -8,7 +8,7 @@ from kbexpand.linking.retrieve.queries import Query
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.likeness import POSTINGS, nearest_names, spelt_like
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 _SPELLING, _MEANING, _DESCRIPTION = (10, 4), (20, 4), (10, 2)
 """The entities that each retriever proposes for a name that the knowledge base lacks, and that it has."""
@@ -18,7 +18,7 @@ _KNOWN_POSTINGS = POSTINGS // 10
 """A name that the knowledge base has is searched for less deeply."""
 
 
-def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     texts = [text for query in queries for text in (query.name, *query.parts)]
     limits = [_KNOWN_POSTINGS if view.name_matches(text) else POSTINGS for text in texts]
     found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING), limits))
@@ -27,12 +27,12 @@ def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> I
         yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
 
 
-def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     found = nearest_names(view, np.array([query.embedding for query in queries]), _NAMES, max(_MEANING))
     return (own[: _count(_MEANING, query, view)] for query, own in zip(queries, found, strict=True))
 
 
-def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     embeddings = np.array([unit(query.embedding + query.context) for query in queries])
     found = view.nearest(embeddings, max(_DESCRIPTION))
     return (own[: _count(_DESCRIPTION, query, view)] for query, own in zip(queries, found, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 from kbexpand.linking.retrieve.queries import Query
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, Matches, View
+from kbexpand.store.view import Matches, RowAddress, View
 from kbexpand.text.short_forms import bare
 from kbexpand.text.words import WORD
 
@@ -23,7 +23,7 @@ def matches_of(query: Query, view: View) -> Matches:
     return view.stem_matches(bare(query.name)) | view.stem_matches(query.name) | found
 
 
-def exact_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def exact_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     for query in queries:
         exact = view.name_matches(query.name)
         others = {
@@ -32,7 +32,9 @@ def exact_names(queries: Sequence[Query], view: View, options: LinkOptions) -> I
         yield likeliest(exact, NAMESAKES, query, view) + likeliest(others, NAMESAKES // 3, query, view)
 
 
-def forms_in_document(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def forms_in_document(
+    queries: Sequence[Query], view: View, options: LinkOptions
+) -> Iterator[list[RowAddress]]:
     """The entities with one of its long forms: 'Marie Curie' for 'Curie'."""
     for query in queries:
         yield [
@@ -42,7 +44,7 @@ def forms_in_document(queries: Sequence[Query], view: View, options: LinkOptions
         ]
 
 
-def short_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def short_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """The entities with an abbreviation that the document defines, or whose surname a lone word may be."""
     for query in queries:
         introduced = any(form.endswith(f" {query.surface}") for form in query.long_forms)
@@ -54,7 +56,7 @@ def short_names(queries: Sequence[Query], view: View, options: LinkOptions) -> I
             yield []
 
 
-def inner_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def inner_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """The entities with a name that is a part of it, the longest parts first."""
     for query in queries:
         words, phrases = list(WORD.finditer(query.name))[:_LONGEST_LINE], []
@@ -70,7 +72,7 @@ def inner_names(queries: Sequence[Query], view: View, options: LinkOptions) -> I
         ]
 
 
-def likeliest(matches: Matches, limit: int, query: Query, view: View) -> list[Address]:
+def likeliest(matches: Matches, limit: int, query: Query, view: View) -> list[RowAddress]:
     """The most linked. Where those are not all, also the best fits to the text, and the newest.
 
     So an entity that nobody has counted is a candidate however many share its name.

@@ -9,14 +9,14 @@ from kbexpand.linking.places import preference
 from kbexpand.linking.places.site import kilometres
 from kbexpand.linking.retrieve.queries import Query
 from kbexpand.records.options import LinkOptions
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 
 _LARGEST, _NEAREST = 80, 20
 _FEW, _ANCHORS = 3, 500
 """The places with a name that has this few show where a document is set."""
 
 
-def nearby_places(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[Address]]:
+def nearby_places(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """Of the places with a name, the largest, and the nearest to the document's others or the preference."""
     for _, together in groupby(queries, key=lambda query: query.document):
         matched = [view.name_matches(query.surface) if view.has_places else {} for query in together]

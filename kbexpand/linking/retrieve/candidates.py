@@ -19,7 +19,7 @@ from kbexpand.records.matching import MatchOptions
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.name_index import NameMatch
 from kbexpand.store.rows import combine, hyperlink_shares
-from kbexpand.store.view import Address, StoredEntity, View
+from kbexpand.store.view import RowAddress, StoredEntity, View
 
 RETRIEVERS: dict[str, Retriever] = {
     "exact names": by_name.exact_names,
@@ -42,7 +42,7 @@ class Candidates:
     """Those of one query, in the order of their ids."""
 
     query: Query
-    addresses: list[Address]
+    addresses: list[RowAddress]
     entities: list[StoredEntity]
     matches: list[NameMatch]
     found_by: dict[str, np.ndarray] = field(default_factory=dict)
@@ -99,7 +99,7 @@ def retrieve(
     retrievers = {name: each for name, each in RETRIEVERS.items() if method.scorer or name in _BY_NAME}
     retrievers.update(more or {})
     names = list(retrievers)
-    proposed: dict[Query, dict[str, set[Address]]] = {query: {} for query in queries}
+    proposed: dict[Query, dict[str, set[RowAddress]]] = {query: {} for query in queries}
     forms = {query: place_forms(query.surface, view) for query in queries}
     for name in names:
         asked = [query for query in queries if query.surface and (query.listed is None or name in _BY_NAME)]
@@ -138,8 +138,8 @@ def retrieve(
 
 
 def _with_columns(
-    found: Mapping[Query, list[Address]], view: View, options: LinkOptions
-) -> Iterator[tuple[Query, list[Address], Comparison | None]]:
+    found: Mapping[Query, list[RowAddress]], view: View, options: LinkOptions
+) -> Iterator[tuple[Query, list[RowAddress], Comparison | None]]:
     """Yield each query with its candidates. A row's come compared, less those that fail a required column."""
     rows = {q: Row(q.name, row_values(q.cells), found[q]) for q in found if q.cells is not None}
     comparisons = dict(zip(rows, compare(view, list(rows.values()), options), strict=True))

@@ -6,7 +6,7 @@ from functools import cache
 import regex
 
 from kbexpand.linking.places.site import REGION, coordinates, in_gazetteer, kilometres, site
-from kbexpand.store.view import Address, StoredEntity, View
+from kbexpand.store.view import RowAddress, StoredEntity, View
 from kbexpand.text.names import normalise
 from kbexpand.text.short_forms import POSSESSIVE
 from kbexpand.text.word_lists import word_table
@@ -48,11 +48,11 @@ def place_names(table: str) -> dict[str, str]:
     return {normalise(form): place for form, place in word_table(f"en/{table}").items()}
 
 
-def place_forms(surface: str, view: View) -> dict[Address, str]:
+def place_forms(surface: str, view: View) -> dict[RowAddress, str]:
     """Each with the feature that says how it was found. Only a gazetteer's places are."""
     if len(surface) > _LONGEST or not view.has_places:
         return {}
-    found: dict[Address, str] = {}
+    found: dict[RowAddress, str] = {}
     key = normalise(POSSESSIVE.sub("", surface))
     for name, how in _cut_down(key, view) if _UNSPACED.search(key) else _english(surface, key):
         entities = view.stored(_places_named(name, view))
@@ -73,7 +73,7 @@ def _is_known_as(entity: StoredEntity, name: str) -> bool:
     return normalise(entity.name) == normalise(name) and (entity.popularity or 0) > _WELL_KNOWN
 
 
-def _owned(front: str, entities: dict[Address, StoredEntity], view: View) -> list[Address]:
+def _owned(front: str, entities: dict[RowAddress, StoredEntity], view: View) -> list[RowAddress]:
     """Return those that the words in front explain, by naming a place around or near them.
 
     鶴岡八幡宮 is no 八幡宮 that lies far from 鶴岡.
@@ -89,7 +89,7 @@ def _owned(front: str, entities: dict[Address, StoredEntity], view: View) -> lis
     ]
 
 
-def _places_named(name: str, view: View) -> list[Address]:
+def _places_named(name: str, view: View) -> list[RowAddress]:
     matches = view.name_matches(name)
     return sorted((a for a in matches if matches[a].named), key=lambda address: -matches[address].weight)[
         :100

@@ -14,7 +14,7 @@ from kbexpand.linking.sentences import embed
 from kbexpand.model.base import Model
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import unit
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 from kbexpand.text.short_forms import definitions, expanded, long_forms
 
 _LONGEST_SURFACE, _MOST_PARTS = 1000, 8
@@ -46,7 +46,7 @@ class Query:
         return parts[:_MOST_PARTS] if len(parts) > 1 else []
 
 
-Retriever = Callable[[Sequence[Query], View, LinkOptions], Iterable[Iterable[Address]]]
+Retriever = Callable[[Sequence[Query], View, LinkOptions], Iterable[Iterable[RowAddress]]]
 """For each query, the entities that it proposes, likeliest first."""
 
 

@@ -49,7 +49,7 @@ class Matches:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class EncodedText:
     """What the description encoder makes of a text."""
 
     states: Tensor
@@ -64,7 +64,7 @@ class Reading:
 class SpanInput:
     units: Units
     matches: Matches
-    reading: Reading | None
+    reading: EncodedText | None
     """None if the model knows nothing of this encoder."""
 
 
@@ -81,7 +81,7 @@ class Encoded:
 
     def reading(
         self, units: Units, matches: Matches, owners: np.ndarray, entities: Tensor, head: nn.Module
-    ) -> Reading:
+    ) -> EncodedText:
         """Each of `entities` [n, width] is compared with the match that `owners` gives, which takes the best.
 
         `head` is the description encoder's.
@@ -102,7 +102,7 @@ class Encoded:
         likeness = torch.zeros(len(matches.spans), len(columns)).scatter_reduce(
             0, rows, torch.stack(columns, 1), "amax"
         )
-        return Reading(_means(self.kept, firsts, counts), fits, likeness)
+        return EncodedText(_means(self.kept, firsts, counts), fits, likeness)
 
 
 def _means(states: Tensor, firsts: np.ndarray, counts: np.ndarray) -> Tensor:

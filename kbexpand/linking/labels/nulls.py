@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from kbexpand.records.labels import LABEL_PREFIX
-from kbexpand.store.view import Address, View
+from kbexpand.store.view import RowAddress, View
 from kbexpand.text.folding import stem_key
 from kbexpand.text.names import unqualified
 
 
-def _extras(view: View, label: Address) -> dict[str, Any]:
+def _extras(view: View, label: RowAddress) -> dict[str, Any]:
     return json.loads(view.fact(label, "extras") or "{}")
 
 
-def newcomers(view: View, surface: str, namesakes: Sequence[str]) -> frozenset[Address]:
+def newcomers(view: View, surface: str, namesakes: Sequence[str]) -> frozenset[RowAddress]:
     """Return the entities that go by a surface, other than the `namesakes` that its null label rules out."""
     unlisted = view.namesakes(surface) - set(view.resolve(namesakes).values())
     return frozenset(entity for entity in unlisted if not _is_only_taught(view, entity, surface))
 
 
-def _is_only_taught(view: View, entity: Address, surface: str) -> bool:
+def _is_only_taught(view: View, entity: RowAddress, surface: str) -> bool:
     """Tell whether an entity may go by a surface only because a label of format 3 or 4 made it an alias."""
     key = stem_key(surface)
     name = unqualified(view.fact(entity, "name"))
@@ -38,7 +38,7 @@ def is_ignored(view: View, surface: str) -> bool:
     return any(not (extras.get("is_name") or extras.get("by_model")) for extras in nulls)
 
 
-def left_open(view: View, label: Address) -> frozenset[Address]:
+def left_open(view: View, label: RowAddress) -> frozenset[RowAddress]:
     """Return the `newcomers` of a null label. One that says "not a name" holds whatever is added."""
     extras = _extras(view, label)
     if extras.get("is_name") is False or "namesakes" not in extras:
