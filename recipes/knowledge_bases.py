@@ -36,8 +36,11 @@ _DESIGNATIONS = ("", "county", "parish", "city", "township", "district", "provin
 class Cache:
     def __init__(self, data: Path, folder: Path, base: str | None = None) -> None:
         """`base` takes the place of the default bases. One that makes other rows needs another folder."""
-        self.data, self.folder, self._base = data, folder, base
-        self.open, self.documents = lru_cache(maxsize=3)(self._open), cache(self._documents)
+        self.data = data
+        self.folder = folder
+        self._base = base
+        self.open = lru_cache(maxsize=3)(self._open)
+        self.documents = cache(self._documents)
         facts = sorted(data.glob("catalogues/*/set.json"))
         self.catalogues = {path.parent.name: json.loads(path.read_bytes()) for path in facts}
         """What each catalogue's set.json says of it."""
@@ -61,7 +64,8 @@ class Cache:
         return Engine(Store(self.folder / name))
 
     def _entities(self, name: str) -> Iterable[Entity]:
-        if made := {"wiki": self._wikipedia, "geonames": self._geonames, "japan": self._japan}.get(name):
+        made = {"wiki": self._wikipedia, "geonames": self._geonames, "japan": self._japan}.get(name)
+        if made:
             return made()
         return read_entities(self.data / "catalogues" / name / "entities.jsonl.zst")
 
@@ -125,7 +129,8 @@ def read_entities(path: Path) -> Iterator[Entity]:
 
 def fill(engine: Engine, entities: Iterable[Entity], source: str) -> None:
     """What `expand` does, in this process."""
-    engine.store.upkeep, entities = compact, iter(entities)
+    engine.store.upkeep = compact
+    entities = iter(entities)
     while chunk := list(islice(entities, _CHUNK)):
         Writer(engine.store, engine.installed, source).put(chunk)
         log.info("%s has %s entities", source, f"{len(engine.store.last):,}")

@@ -77,9 +77,11 @@ def is_linked(model: Model, probabilities: np.ndarray, options: LinkOptions) -> 
 def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dict[Slot, Decision]:
     """Return each slot's decision. The windows advance together, round by round."""
     confident = model.confident
-    decided, latest = dict[Slot, Decision](), {slot: slot for _, slots in windows for slot in slots}
+    decided = dict[Slot, Decision]()
+    latest = {slot: slot for _, slots in windows for slot in slots}
     while windows:
-        weighed, unfinished = dict(zip(latest, weigh(model, list(latest.values())), strict=True)), []
+        weighed = dict(zip(latest, weigh(model, list(latest.values())), strict=True))
+        unfinished = []
         for window in windows:
             waiting = {slot: weighed[slot] for slot in window[1] if slot not in decided}
             best = {
@@ -96,7 +98,8 @@ def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dic
                 elif slot not in best and (not fixed or own.probabilities[-1] >= confident):
                     decided[slot] = own
             unfinished += [window] * any(slot not in decided for slot in waiting)
-        latest = _read_again(model, windows := unfinished, decided)
+        windows = unfinished
+        latest = _read_again(model, windows, decided)
     return decided
 
 

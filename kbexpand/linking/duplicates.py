@@ -19,7 +19,9 @@ _ALIKE = 0.78
 """The cosine of two descriptions' estimates above which namesakes are likely the same."""
 _APART = 2.0
 """Kilometres that make two places of namesakes."""
-_NAMESAKES, _COMPARED, _REPORTED = 200, 20, 3
+_NAMESAKES = 200
+_COMPARED = 20
+_REPORTED = 3
 
 
 def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
@@ -28,7 +30,8 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
     Only a few namesakes of each are compared, so the cost does not grow with the KB. A name may differ as
     much as `exact_names` allows in linking: 'Acme, Inc.' is a namesake of 'ACME'.
     """
-    located, found = view.resolve(entity.id for entity in entities), {}
+    located = view.resolve(entity.id for entity in entities)
+    found = {}
 
     @cache
     def namesakes(name: str) -> list[RowAddress]:
@@ -42,14 +45,16 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
 
     stored = cache(lambda address: view.stored([address])[address])
     for entity in (entity for entity in entities if entity.id in located):
-        own, cosines = located[entity.id], dict[RowAddress, float]()
+        own = located[entity.id]
+        cosines = dict[RowAddress, float]()
         for name in dict.fromkeys([entity.name, unqualified(entity.name), *entity.aliases[:_COMPARED]]):
             if namesakes(name) not in ([], [own]):
                 alike = embeddings(name) @ unit(view.vectors([own])[0, 0])
                 cosines |= {namesakes(name)[n]: float(alike[n]) for n in np.argsort(-alike)[:_COMPARED]}
         nearest = sorted(cosines.keys() - {own}, key=lambda address: (-cosines[address], address))[:_COMPARED]
         same = (to_link(stored(a), cosines[a]) for a in nearest if is_same(entity, stored(a), cosines[a]))
-        if likely := list(islice(same, _REPORTED)):
+        likely = list(islice(same, _REPORTED))
+        if likely:
             found[entity.id] = likely
     return found
 

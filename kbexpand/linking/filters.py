@@ -31,7 +31,8 @@ def unless_left_out(linked: Linked, unfiltered: Linked, kept: View) -> Linked:
     A duplicate of the linked entity, as another source may have, takes nothing from it. Nor does an entity
     that is only like the name take from one that bears it.
     """
-    own, rival = linked.decision, unfiltered.decision
+    own = linked.decision
+    rival = unfiltered.decision
     if own.entity is None or rival.entity is None or rival.winner is None:
         return linked
     part, row = rival.slot.candidates.addresses[rival.winner]

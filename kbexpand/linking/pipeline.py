@@ -133,7 +133,8 @@ def read_mentions(
 def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Prepared]:
     slots = {}
     for table in in_documents(model.scorer, readings, tables) if model.config.method.scorer else tables:
-        reading = readings[(query := table.candidates.query).document]
+        query = table.candidates.query
+        reading = readings[query.document]
         for number, values in zip(query.mentions, table.values, strict=True):
             own = reading.slots.mentions[number]
             slots[query.document, number] = Slot(

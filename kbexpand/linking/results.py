@@ -23,7 +23,8 @@ def to_link(entity: StoredEntity, score: float) -> Link:
 
 
 def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
-    decision, entities = linked.decision, linked.decision.slot.candidates.entities
+    decision = linked.decision
+    entities = linked.decision.slot.candidates.entities
     reasons = _reasons(decision.slot, model) if options.explain and entities else None
 
     def candidate(index: int) -> Link:
@@ -38,7 +39,8 @@ def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
     link = None if decision.winner is None else candidate(decision.winner)
     update: dict[str, object] = {"link": link}
     mention = linked.mention.model_copy()
-    (extra := mention.model_extra or {}).pop("alternatives", None)  # An earlier run's.
+    extra = mention.model_extra or {}
+    extra.pop("alternatives", None)  # An earlier run's.
     if reasons_of(mention):  # Likewise.
         del extra["reasons"]
     if linked.type:  # Fields of the user's own stay as they are.
@@ -78,7 +80,8 @@ def _reasons(slot: Slot, model: Model) -> list[dict[str, float]]:
         added = model.scorer.contributions(slot.features[:, columns_of(model.scorer.features)])
         terms = np.column_stack([added, log_odds(scored) - added.sum(axis=1)]).tolist()
     else:
-        names, terms = ["mention"], paper_logits(model, slot)[:, None].tolist()
+        names = ["mention"]
+        terms = paper_logits(model, slot)[:, None].tolist()
     if slot.candidates.columns and model.config.method.scorer:
         names.append("columns")
         moved = log_odds(slot.candidates.columns.probabilities(scored)) - log_odds(scored)

@@ -49,13 +49,15 @@ def search_page(
 
     The order does not depend on `offset`, so pages of one size neither repeat nor skip an entity.
     """
-    if not (text := text.strip()) or limit < 1:
+    text = text.strip()
+    if not text or limit < 1:
         return Results([], 0, None)
     (embedding,) = embed(model, [text])
     alike = _alike(view, text, embedding, 2 * limit + 20)
     matching = dict.fromkeys([*_named(view, text, embedding, unfinished), *_nearly_named(view, text, alike)])
     ranked = list(matching | dict.fromkeys(alike if similar else ()))
-    addresses = ranked[offset : (end := offset + limit)]
+    end = offset + limit
+    addresses = ranked[offset:end]
     stored = view.stored(addresses)
     cosines = unit(combine(view.vectors(addresses))) @ embedding if addresses else []
     links = [to_link(stored[a], float(cosine)) for a, cosine in zip(addresses, cosines, strict=True)]
@@ -67,7 +69,8 @@ def _named(view: View, text: str, embedding: np.ndarray, unfinished: bool) -> li
 
     Unless the text is `unfinished`, a beginning counts only while it is one word.
     """
-    exact, matches = view.name_matches(text), matches_of(Query(text, text, embedding, embedding), view)
+    exact = view.name_matches(text)
+    matches = matches_of(Query(text, text, embedding, embedding), view)
     named = sorted(
         matches,
         key=lambda a: (a not in exact, -matches[a].links, not matches[a].named, -matches[a].weight, a),
@@ -93,7 +96,8 @@ def _nearly_named(view: View, text: str, alike: Sequence[RowAddress]) -> list[Ro
     """Those of `alike` with a name that has each word of the text, begun or misspelt."""
     if not alike or not (words := fold(text)):
         return []
-    names = names_at(view, addresses := sorted(alike))
+    addresses = sorted(alike)
+    names = names_at(view, addresses)
     folded = iter(names.texts["folded"].to_pylist())
     fitting = {
         address
@@ -118,7 +122,8 @@ def _alike(view: View, text: str, embedding: np.ndarray, count: int) -> list[Row
         nearest_names(view, embedding[None], count),
         spelt_like(view, [text], max(count, _SPELLINGS)),
     )
-    if not (addresses := sorted({address for (own,) in found for address in own})):
+    addresses = sorted({address for (own,) in found for address in own})
+    if not addresses:
         return []
     names = names_at(view, addresses)
     folded = names.texts["folded"].to_pylist()

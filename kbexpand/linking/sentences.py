@@ -53,7 +53,8 @@ class Sentences:
     def around(self, start: int, end: int) -> tuple[slice, slice]:
         """The tokens of a span's sentences, and its own."""
         first, last = self.tokens.span(start, end)
-        left, right = bisect_right(self.cuts, first) - 1, bisect_left(self.cuts, last)
+        left = bisect_right(self.cuts, first) - 1
+        right = bisect_left(self.cuts, last)
         return slice(self.cuts[left], self.cuts[right]), slice(first, last)
 
 
@@ -65,7 +66,8 @@ def read_sentences(
     reader = reader or (
         model.spans.reader if any(document.mentions is None for document in documents) else None
     )
-    tokenizer, longest = model.tokenizer, model.config.method.window_tokens - 2
+    tokenizer = model.tokenizer
+    longest = model.config.method.window_tokens - 2
     read = []
     # By its tokens, the places of each sentence. One that is repeated is read once.
     targets = defaultdict[tuple[int, ...], list[tuple[Sentences, slice]]](list)
@@ -76,7 +78,8 @@ def read_sentences(
         cuts = [cut for first, last in pairwise(cuts) for cut in _even_cuts(first, last, longest)] + cuts[-1:]
         for_spans = torch.empty(len(ends), reader.width) if reader and document.mentions is None else None
         states = np.zeros((len(ends), model.config.shape.width), np.float32)
-        read.append(own := Sentences(tokens, cuts, states, for_spans))
+        own = Sentences(tokens, cuts, states, for_spans)
+        read.append(own)
         wanted = _wanted(model, own, document.mentions)
         for first, last in ((first, last) for first, last in pairwise(cuts) if wanted[first:last].any()):
             targets[tokenizer.cls, *tokens.ids[first:last], tokenizer.sep].append((own, slice(first, last)))
@@ -87,7 +90,8 @@ def read_sentences(
         stop_if_abandoned()
         layers = encoder.transformer.layer_outputs(batch)
         rows = encoder.project(encoder.pool_states(layers[-1], batch)).float().cpu().numpy()
-        top, kept = layers[-1].float().cpu().numpy(), reader(layers).float().cpu() if reader else None
+        top = layers[-1].float().cpu().numpy()
+        kept = reader(layers).float().cpu() if reader else None
         for index, start, row in zip(members, batch.word_starts.tolist(), rows, strict=True):
             words = slice(start + 1, start + len(passages[index]) - 1)
             for sentences, part in targets[keys[index]]:
@@ -106,10 +110,8 @@ def _text_to_read(document: Document) -> str:
 
 def _wanted(model: Model, sentences: Sentences, mentions: Sequence[Mention] | None) -> np.ndarray:
     """Which tokens must be read."""
-    wanted, spans = (
-        np.full(len(sentences.states), mentions is None),
-        [(m.start, m.end) for m in mentions or ()],
-    )
+    wanted = np.full(len(sentences.states), mentions is None)
+    spans = [(m.start, m.end) for m in mentions or ()]
     for span in spans:
         wanted[sentences.around(*span)[0]] = True
     for window in cut_windows(sentences.tokens, spans, model.config.method):
@@ -145,7 +147,8 @@ def embed(model: Model, texts: Sequence[str], known: Known | None = None) -> np.
 
 def _encoder(model: Model) -> DescriptionEncoder:
     """In linking's precision, so that a link's score does not depend on the rest of its batch."""
-    encoder, transformer = copy.copy(model.description), copy.copy(model.description.transformer)
+    encoder = copy.copy(model.description)
+    transformer = copy.copy(model.description.transformer)
     transformer.fast = model.fast
     vars(encoder)["transformer"] = transformer  # Assigning it would change the original too.
     return encoder

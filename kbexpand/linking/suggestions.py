@@ -31,7 +31,8 @@ class Suggestions:
         spans = []
         for mention, name in ((mention, name) for mention, name in named if not mention.link):
             forms = [] if name.islower() else longer[_key(name)]
-            if (key := forms[0] if len(forms) == 1 else _key(name)) not in linked:
+            key = forms[0] if len(forms) == 1 else _key(name)
+            if key not in linked:
                 spans.append({"start": mention.start, "end": mention.start + len(name), "entity": key})
         for key, evidence in gather([{"text": document.text, "mentions": spans}]).items():
             self._groups[key] = _joined(evidence, self._groups.get(key, Evidence()))
@@ -42,7 +43,9 @@ class Suggestions:
 
         A name that a null label asks to ignore is left out.
         """
-        groups, documents, owners = dict(self._groups), self._documents.copy(), defaultdict(set)
+        groups = dict(self._groups)
+        documents = self._documents.copy()
+        owners = defaultdict(set)
         for key, evidence in groups.items():
             for short in {_key(surface) for surface in evidence.counts} - {key}:
                 owners[short].add(key)

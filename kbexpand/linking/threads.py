@@ -7,7 +7,9 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0
 
 
 @contextmanager

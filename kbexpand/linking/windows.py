@@ -42,7 +42,8 @@ def cut_windows(
         groups[-1].append(mention)
     windows = []
     for group in groups:
-        first, last = group[0][0], max(mention[1] for mention in group)
+        first = group[0][0]
+        last = max(mention[1] for mention in group)
         left = max(0, min(first - (size - (last - first)) // 2, len(tokens.ids) - size))
         words = slice(left, left + size)
         slots = [(start - left, end - left) for start, end, _ in group]

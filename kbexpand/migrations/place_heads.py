@@ -45,7 +45,10 @@ _SCRIPTS = [
     r"\p{Lu}",
     r"\p{L}",
 ]
-_SPACE, _STOP, _DIGIT, _LETTER = 0, 1, 5, 7
+_SPACE = 0
+_STOP = 1
+_DIGIT = 5
+_LETTER = 7
 SHAPES = 4 * (len(_SCRIPTS) + 1)
 """A character's script, and whether it begins and whether it ends its token."""
 _PIECE = regex.compile(
@@ -77,7 +80,8 @@ def cut_pieces(text: str, tokenizer: Tokenizer, positions: int) -> list[Piece]:
     found = list(_PIECE.finditer(text.translate(MODERN_KANJI)))
     pieces = []
     for match, tokens in zip(found, tokenizer.encode([match[0] for match in found]), strict=True):
-        ids, (firsts, ends) = tokens.ids[: positions - 2], np.array(tokens.offsets[: positions - 2]).T
+        ids = tokens.ids[: positions - 2]
+        firsts, ends = np.array(tokens.offsets[: positions - 2]).T
         places = np.arange(len(match[0]))
         owners = (firsts.searchsorted(places, side="right") - 1).clip(min=0)
         scripts = np.array([_script(character) for character in match[0]])
@@ -101,11 +105,14 @@ def _script(character: str) -> int:
 
 def _spans(scripts: np.ndarray) -> np.ndarray:
     """None cuts a spelt word or a number, begins or ends with a space, or passes the end of a sentence."""
-    spelt, inked = (scripts >= _DIGIT) & (scripts <= _LETTER), scripts > _STOP
+    spelt = (scripts >= _DIGIT) & (scripts <= _LETTER)
+    inked = scripts > _STOP
     same_kind = (scripts[1:] == _DIGIT) == (scripts[:-1] == _DIGIT)
     breaks = np.concatenate([[True], ~(spelt[1:] & spelt[:-1] & same_kind), [True]])
-    starts, lasts = np.flatnonzero(breaks[:-1] & inked), np.flatnonzero(breaks[1:] & inked)
-    sentences, lengths = np.cumsum(scripts == _STOP), lasts - starts[:, None] + 1
+    starts = np.flatnonzero(breaks[:-1] & inked)
+    lasts = np.flatnonzero(breaks[1:] & inked)
+    sentences = np.cumsum(scripts == _STOP)
+    lengths = lasts - starts[:, None] + 1
     allowed = (lengths > 0) & (lengths <= LONGEST_SPAN) & (sentences[starts, None] == sentences[lasts])
     rows, columns = np.nonzero(allowed)
     return np.stack([starts[rows], lasts[columns] + 1], axis=1)
@@ -189,8 +196,10 @@ class _Characters(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.token, self.norm = nn.Linear(width, _WIDTH), nn.LayerNorm(_WIDTH)
-        self.characters, self.shapes = embedding(CHARACTERS, _WIDTH), embedding(SHAPES, _WIDTH)
+        self.token = nn.Linear(width, _WIDTH)
+        self.norm = nn.LayerNorm(_WIDTH)
+        self.characters = embedding(CHARACTERS, _WIDTH)
+        self.shapes = embedding(SHAPES, _WIDTH)
         self.layers = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in range(2))
         self.dropout = nn.Dropout(0.0)
 
@@ -199,7 +208,8 @@ class _Characters(nn.Module):
         states = self.norm(self.token(tokens) + self.characters(characters) + self.shapes(shapes))
         for layer in self.layers:
             states = self.dropout(states)
-            before, after = states.roll(1, 0) * inside[:, None], (states * inside[:, None]).roll(-1, 0)
+            before = states.roll(1, 0) * inside[:, None]
+            after = (states * inside[:, None]).roll(-1, 0)
             states = states + F.gelu(layer(torch.cat([before, states, after], dim=1)))
         return states
 
@@ -209,11 +219,14 @@ class _Spans(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.parts, self.lengths = nn.Linear(_WIDTH, 3 * width), embedding(LONGEST_SPAN + 1, width)
+        self.parts = nn.Linear(_WIDTH, 3 * width)
+        self.lengths = embedding(LONGEST_SPAN + 1, width)
 
     def forward(self, characters: Tensor, spans: Tensor) -> Tensor:
-        (starts, ends), (first, last, each) = spans.T, self.parts(characters).chunk(3, dim=1)
-        sums, lengths = F.pad(each.cumsum(dim=0), (0, 0, 1, 0)), ends - starts
+        starts, ends = spans.T
+        first, last, each = self.parts(characters).chunk(3, dim=1)
+        sums = F.pad(each.cumsum(dim=0), (0, 0, 1, 0))
+        lengths = ends - starts
         means = (sums.index_select(0, ends) - sums.index_select(0, starts)) / lengths[:, None]
         edges = first.index_select(0, starts) + last.index_select(0, ends - 1)
         return F.gelu(edges + means + self.lengths(lengths.clamp(max=LONGEST_SPAN)))

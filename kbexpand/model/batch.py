@@ -84,7 +84,8 @@ class Batch:
 
         For each cell: the token to read, whether that is its own, and the token to write, or one past all.
         """
-        grids, start = [], 0
+        grids = []
+        start = 0
         for size, run in groupby(map(_padded, (self.grid >= 0).sum(dim=1).tolist())):
             grid = self.grid[start : (start := start + len(list(run)))]
             grid = torch.nn.functional.pad(grid, (0, size - grid.shape[1]), value=-1)

@@ -16,7 +16,8 @@ def best_device() -> torch.device:
     if NO_GPU.items() <= os.environ.items() or not torch.cuda.is_available():
         return torch.device("cpu")
     try:
-        torch.ones(1, device=(device := torch.device("cuda", torch.cuda.current_device()))).item()
+        device = torch.device("cuda", torch.cuda.current_device())
+        torch.ones(1, device=device).item()
     except RuntimeError as error:
         log.warning("Using the CPU, since torch cannot use the GPU: %s", str(error).partition("\n")[0])
         return torch.device("cpu")

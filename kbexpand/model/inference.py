@@ -27,7 +27,8 @@ class Inference:
     """Each form is made at its first use, and leaves the model as it was."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._copies = model, dict[tuple[object, ...], Transformer]()
+        self._model = model
+        self._copies = dict[tuple[object, ...], Transformer]()
 
     @cached_property
     def for_linking(self) -> Model:

@@ -26,7 +26,8 @@ def _multiply(codes: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor, bias
 
 def try_int8() -> None:
     """Call the private operators of torch that this module needs."""
-    codes, zeros = torch.ones(1, 2, dtype=torch.uint8), torch.zeros(2, dtype=torch.long)
+    codes = torch.ones(1, 2, dtype=torch.uint8)
+    zeros = torch.zeros(2, dtype=torch.long)
     _multiply(codes, _pack(torch.ones(2, 2)), torch.ones(2), zeros, torch.ones(2))
 
 
@@ -38,11 +39,14 @@ class Int8Linear(nn.Module):
         super().__init__()
         weight = linear.weight.detach()
         if after_gelu:
-            centre, spread = torch.full_like(sample[0], _LOWEST_GELU), torch.ones_like(sample[0])
+            centre = torch.full_like(sample[0], _LOWEST_GELU)
+            spread = torch.ones_like(sample[0])
         else:
             centre = sample.mean(dim=0)
             spread = ((sample - centre).abs().amax(0).clamp(min=1e-3) / (weight.abs().amax(0) + 1e-5)).sqrt()
-        self._gain, self._shift, self._after_gelu = 1 / spread, -centre / spread, after_gelu
+        self._gain = 1 / spread
+        self._shift = -centre / spread
+        self._after_gelu = after_gelu
         wide = weight * spread
         pairs = wide.unflatten(1, (-1, 2)).sum(dim=2).abs().amax(1)
         self._scales = torch.maximum(wide.abs().amax(1) / 127, pairs / _LARGEST_PAIR).clamp(min=1e-12)
@@ -81,7 +85,8 @@ class Int8Layer(Layer):
         Padding changes the last bits of a sum, and rounding to int8 would magnify that. A link's score would
         then depend on the rest of its batch.
         """
-        tokens, width = len(projected), projected.shape[1] // 3
+        tokens = len(projected)
+        width = projected.shape[1] // 3
         read = torch.empty(tokens + 1, width)  # The last row takes what the padding reads.
         for sources, present, targets in batch.even_grids:
             cells = projected.index_select(0, sources).view(
@@ -103,7 +108,8 @@ def in_int8(transformer: Transformer, tokenizer: Tokenizer) -> Transformer:
         return linear
 
     probe = transformer.with_layers(Layer, recording)
-    seeded, vocabulary = torch.Generator().manual_seed(0), transformer.words.num_embeddings
+    seeded = torch.Generator().manual_seed(0)
+    vocabulary = transformer.words.num_embeddings
     drawn = (torch.randint(vocabulary, (length,), generator=seeded).tolist() for length in _SAMPLE_LENGTHS)
     probe(Batch.of([Passage([tokenizer.cls, *ids, tokenizer.sep], [(1, 2)]) for ids in drawn]))
     return transformer.with_layers(

@@ -26,7 +26,8 @@ def description_passages(
 ) -> list[Passage]:
     """Some bases have one prompt for what is searched, and another for the text that searches."""
     limit = method.description_tokens - 2
-    if modules := method.modules:
+    modules = method.modules
+    if modules:
         prompt = modules.query_prompt if are_queries else modules.prompt
         texts = [(prompt + text).lower() if modules.lower_case else prompt + text for text in texts]
     encoded = tokenizer.encode([text[: limit * _CHARACTERS_PER_TOKEN] for text in texts])
@@ -47,7 +48,8 @@ def hyperlink_passages(
     encoded = iter(tokenizer.encode([sentence.text for group in groups for sentence in group]))
     passages = []
     for group in groups:
-        words, slots = [tokenizer.cls], []
+        words = [tokenizer.cls]
+        slots = []
         for sentence, tokens in zip(group, encoded, strict=False):
             first, last = tokens.span(sentence.start, sentence.end)
             last = min(last, first + limit)

@@ -11,7 +11,8 @@ _NARROWEST_FOR_INT8 = 384
 
 
 def precision() -> str:
-    if (name := os.environ.get("KBEXPAND_PRECISION", "").strip().lower()) not in ("", "float32", "int8"):
+    name = os.environ.get("KBEXPAND_PRECISION", "").strip().lower()
+    if name not in ("", "float32", "int8"):
         raise InputError(f"KBEXPAND_PRECISION is {name!r}. Set it to float32 or int8, or leave it unset.")
     return name
 

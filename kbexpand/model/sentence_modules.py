@@ -55,7 +55,8 @@ def _json(checkpoint: Checkpoint, name: str) -> Any:
 
 
 def _required(checkpoint: Checkpoint, name: PurePosixPath) -> Any:
-    if (content := _json(checkpoint, str(name))) is None:
+    content = _json(checkpoint, str(name))
+    if content is None:
         raise ValueError(f"it lacks {name}, which its modules.json names.")
     return content
 
@@ -67,7 +68,8 @@ def _mode(pooling: dict[str, Any]) -> Any:
         if key.startswith("pooling_mode_") and on
     ]
     modes = pooling.get("pooling_mode") or [_OLDER_MODES.get(flag, flag) for flag in flags] or "mean"
-    if (mode := modes if isinstance(modes, str) else " and ".join(modes)) not in _OLDER_MODES.values():
+    mode = modes if isinstance(modes, str) else " and ".join(modes)
+    if mode not in _OLDER_MODES.values():
         raise ValueError(f"it pools by {mode}, and a base must pool by one of cls, mean and max.")
     return mode
 
@@ -92,7 +94,8 @@ def _dense(layer: dict[str, Any]) -> Dense:
 
 
 def _weights(checkpoint: Checkpoint, folder: PurePosixPath, layer: Dense) -> dict[str, Tensor]:
-    if path := checkpoint.file(str(folder / "model.safetensors")):
+    path = checkpoint.file(str(folder / "model.safetensors"))
+    if path:
         saved = load_file(path)
     elif path := checkpoint.file(str(folder / "pytorch_model.bin")):
         saved = torch.load(path, "cpu", weights_only=True)

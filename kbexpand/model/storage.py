@@ -42,7 +42,8 @@ def save_model(model: Model, folder: Path) -> None:
     Tensors are filed by a hash of their content, so the parts that the transformers share are
     stored once and loaded once.
     """
-    tensors, weights = {}, {}
+    tensors = {}
+    weights = {}
     for name, tensor in model.state_dict().items():
         tensor = tensor.detach().cpu().contiguous()
         weights[name] = key = weight_key(tensor.numpy())

@@ -97,7 +97,8 @@ class Transformer(nn.Module):
 
         A slot reads its entry of `rows` [slots, width] unless `masked` [slots]. By default all are masked.
         """
-        states, words = self._embed(batch, rows, masked), len(batch.words)
+        states = self._embed(batch, rows, masked)
+        words = len(batch.words)
         with half_precision(states.device, self.fast):
             for layer in self.layers:
                 states = layer(states, batch, words if slots_only and layer is self.layers[-1] else 0)

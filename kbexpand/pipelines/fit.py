@@ -50,7 +50,8 @@ def fit(
     home = out.resolve().with_name(out.resolve().name + ".training")
     identity = {**job.data, "recipe": job.recipe.model_dump()}
     RUN.check_target(home)
-    if (resuming := RUN.holds(home)) and _identity(home) != identity:
+    resuming = RUN.holds(home)
+    if resuming and _identity(home) != identity:
         raise InputError(
             f"{home} holds an unfinished run with another corpus or recipe. "
             "Repeat that command to resume it, or delete the folder to start afresh."
@@ -160,7 +161,9 @@ def _work(config: dict[str, Any]) -> None:
     if ray.get_gpu_ids():  # The workers of one node see each other's.
         torch.cuda.set_device(ray.train.torch.get_device())
     device = deepspeed_device()
-    folder, checkpoint = RunFolder.on_this_machine(home := config["home"]), ray.train.get_checkpoint()
+    home = config["home"]
+    folder = RunFolder.on_this_machine(home)
+    checkpoint = ray.train.get_checkpoint()
     with checkpoint.as_directory() if checkpoint else nullcontext() as directory:
         saved = Path(directory) if directory else None
         position = (

@@ -71,7 +71,8 @@ def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minut
 
     cut = WindowCutter(ids, set(map(page_key, pages)), model.tokenizer, recipe)
     deadline = time.time() + 60 * (minutes or math.inf) * _CUTTING_SHARE
-    if not (windows := sum(_map_parts(corpus.document_parts, partial(_write_windows, draft, cut, deadline)))):
+    windows = sum(_map_parts(corpus.document_parts, partial(_write_windows, draft, cut, deadline)))
+    if not windows:
         raise InputError(
             f"none of the documents that were read of {corpus.path} links to an entity of B′, so there is "
             "nothing to train on. Give more --minutes, or ingest more labelled --documents."
@@ -85,12 +86,14 @@ def sample_pages(corpus: Corpus, recipe: Recipe) -> tuple[list[Page], list[Page]
     The first are withheld from all counts. Counted like the others, their answers would look familiar.
     """
     withheld = pages_to_withhold(corpus, recipe)
-    if not (wanted := withheld + recipe.spans.max_pages):
+    wanted = withheld + recipe.spans.max_pages
+    if not wanted:
         return [], []
     lowest = _map_parts(corpus.document_parts, partial(_lowest_keys, wanted))
     keys = set(heapq.nsmallest(wanted, chain.from_iterable(lowest)))
     found = chain.from_iterable(_map_parts(corpus.document_parts, partial(_pages_with, keys)))
-    pages, unseen = heapq.nsmallest(wanted, found, page_key), set(recipe.unseen)
+    pages = heapq.nsmallest(wanted, found, page_key)
+    unseen = set(recipe.unseen)
     pages = [
         page | {"mentions": [m for m in page["mentions"] if m["entity"] not in unseen]} for page in pages
     ]
@@ -145,7 +148,8 @@ def _write_entities(
 def _write_windows(draft: RunDraft, cut: WindowCutter, deadline: float, number: int, part: AnyPath) -> int:
     if number >= _FEW_PARTS and time.time() > deadline:
         return 0
-    draft.write("windows", number, windows := cut(_linked_pages(part)))
+    windows = cut(_linked_pages(part))
+    draft.write("windows", number, windows)
     return len(windows)
 
 

@@ -88,7 +88,8 @@ def _is_roman(words: Sequence[str], at: int) -> bool:
 def folded_key(name: str) -> str:
     """Its folded words with no spaces, so that 'wh1000xm4' is 'WH-1000XM4'. Numbers stay apart."""
     words = fold(name)
-    if (joined := "".join(words)).isalpha():
+    joined = "".join(words)
+    if joined.isalpha():
         return joined
     return "".join(
         f" {word}" if at and word[0].isdecimal() and words[at - 1].isdecimal() else word
@@ -116,8 +117,10 @@ def stem(word: str) -> str:
     """A folded word without its plural or case ending, and with 'ue' for 'ü' undone."""
     if len(word) < 4 or not (language := _STEMMERS.get(_script(word[0]))):
         return word
-    if (stemmer := getattr(_stemmers, language, None)) is None:
-        setattr(_stemmers, language, stemmer := Stemmer.Stemmer(language))
+    stemmer = getattr(_stemmers, language, None)
+    if stemmer is None:
+        stemmer = Stemmer.Stemmer(language)
+        setattr(_stemmers, language, stemmer)
     # Folding took the mark off й, which the Russian endings need.
     return _UMLAUT.sub("", stemmer.stemWord(_SHORT_I.sub("й", word))) or word
 

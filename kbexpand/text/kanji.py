@@ -4,7 +4,8 @@ import re
 from functools import cache
 from importlib.resources import files
 
-_DIGITS, _POWERS = "〇一二三四五六七八九", {"十": 10, "百": 100}
+_DIGITS = "〇一二三四五六七八九"
+_POWERS = {"十": 10, "百": 100}
 _NUMBER = re.compile(f"[{_DIGITS}十百]+")
 # Old and variant kanji, each before the form that Japanese writes today.
 _PAIRS = """
@@ -38,10 +39,12 @@ def with_digits(text: str) -> str:
     """'23丁目' for '二十三丁目' or '二三丁目'."""
 
     def number(match: re.Match[str]) -> str:
-        total, digits = 0, ""
+        total = 0
+        digits = ""
         for character in match[0]:
             if character in _POWERS:
-                total, digits = total + int(digits or 1) * _POWERS[character], ""
+                total += int(digits or 1) * _POWERS[character]
+                digits = ""
             else:
                 digits += str(_DIGITS.index(character))
         return str(total + int(digits or 0)) if total else digits

@@ -52,7 +52,8 @@ def bare(surface: str) -> str:
 
 def long_forms(text: str, surfaces: Iterable[str], is_known: Callable[[str], object]) -> dict[str, list[str]]:
     """For each surface, the names in the text that it may be short for: 'Marie Curie' for 'Curie'."""
-    names = dict.fromkeys(surfaces := list(surfaces))
+    surfaces = list(surfaces)
+    names = dict.fromkeys(surfaces)
     for match in _LONG_NAME.finditer(text):
         name = bare(match[0])
         opens = name == match[0] and _OPENS_SENTENCE.match(text, match.start())
@@ -73,7 +74,8 @@ def definitions(text: str, spans: Iterable[tuple[int, int]] = ()) -> dict[str, s
     found: dict[str, str] = {}
     starts = {end: start for start, end in sorted(spans, reverse=True)}
     for match in _SHORT_IN_BRACKETS.finditer(text):
-        short, end = match[1], match.start()
+        short = match[1]
+        end = match.start()
         clause = _CLAUSE_BEFORE.search(text[max(0, end - 160) : end])
         long = _spelt_out(short, clause[0]) if clause else None
         if (

@@ -17,7 +17,8 @@ _STEM = 6
 _SENTENCE_END = regex.compile(
     r"\n\s*\n|[。！？।]|[.!?](?<!\b(?:\p{Lu}|[DMS][rst]|Mrs|Mt).)[\"”')]?\s+(?=[^\p{Ll}\s])"
 )
-_BEFORE, _AFTER = regex.compile(r"(?r)(?:\w+|\S)(?=\s*\Z)"), regex.compile(r"\w+|\S")
+_BEFORE = regex.compile(r"(?r)(?:\w+|\S)(?=\s*\Z)")
+_AFTER = regex.compile(r"\w+|\S")
 _EMOJI = regex.compile(r"\p{Emoji_Presentation}|\p{Extended_Pictographic}(?=\ufe0f)")
 _ENCODED = regex.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{1000,}")
 
@@ -43,7 +44,8 @@ def word_key(word: str) -> int:
 
 def neighbour_keys(text: str, start: int, end: int) -> tuple[int, int]:
     """Hashes of the word or mark before a span, and of the one after it."""
-    before, after = _BEFORE.search(text[max(0, start - 20) : start]), _AFTER.search(text[end : end + 20])
+    before = _BEFORE.search(text[max(0, start - 20) : start])
+    after = _AFTER.search(text[end : end + 20])
     return word_key(f"<{before[0] if before else '.'}"), word_key(f">{after[0] if after else '.'}")
 
 

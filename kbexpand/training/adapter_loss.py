@@ -41,22 +41,27 @@ def adapter_loss(
 
     Each link is told from every entity in the batch, and again from its own rivals and "none" alone.
     """
-    device, lessons = adapter.mask.device, sorted(lessons, key=lambda lesson: len(lesson.answers))
+    device = adapter.mask.device
+    lessons = sorted(lessons, key=lambda lesson: len(lesson.answers))
     answers, shown = (
         np.concatenate(own) for own in zip(*((x.answers, x.shown) for x in lessons), strict=True)
     )
     rivals = [own for x in lessons for own, on in zip(x.rivals, x.shown, strict=True) if not on]
     ids, columns = np.unique(np.concatenate([answers, *rivals]).astype(int), return_inverse=True)
-    own, asked = columns[: len(answers)], np.flatnonzero(~shown)
-    listed, absent = np.zeros((len(asked), len(ids) + 1), bool), torch.rand(len(asked)).numpy() < _ABSENT
+    own = columns[: len(answers)]
+    asked = np.flatnonzero(~shown)
+    listed = np.zeros((len(asked), len(ids) + 1), bool)
+    absent = torch.rand(len(asked)).numpy() < _ABSENT
     listed[np.repeat(np.arange(len(asked)), list(map(len, rivals))), columns[len(answers) :]] = True
-    listed[np.arange(len(asked)), own[asked]], listed[:, -1] = ~absent, True
+    listed[np.arange(len(asked)), own[asked]] = ~absent
+    listed[:, -1] = True
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
 
     kept = shares[ids] * (torch.rand(len(ids)) > _UNLINKED)
-    rows, mentions = adapter.rows(estimates[ids].float().to(device), kept.to(device)), []
+    rows = adapter.rows(estimates[ids].float().to(device), kept.to(device))
+    mentions = []
     sizes = np.array([len(lesson.answers) for lesson in lessons])
     for group in filter(len, np.split(np.arange(len(lessons)), sizes.searchsorted(_SLOTS, "right"))):
         slots = ranges((np.cumsum(sizes) - sizes)[group], sizes[group])

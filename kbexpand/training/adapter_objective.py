@@ -25,7 +25,8 @@ from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import EDStage, Recipe
 from kbexpand.training.worker import Step, Worker
 
-_RIVALS, _DEV_WINDOWS = 8, 256
+_RIVALS = 8
+_DEV_WINDOWS = 256
 
 Example = tuple[LabelledWindow, list[int]]
 """A lesson without its words' states, and where its sentences begin."""
@@ -56,13 +57,17 @@ class AdapterObjective(Objective[Example]):
         frequent: FrequentEntities,
     ) -> None:
         assert model.adapter
-        self._windows, self._frequent, self._rivals = windows, frequent, frequent.rivals()
-        order = (random := np.random.default_rng(recipe.seed)).permutation(len(windows))
+        self._windows = windows
+        self._frequent = frequent
+        self._rivals = frequent.rivals()
+        random = np.random.default_rng(recipe.seed)
+        order = random.permutation(len(windows))
         unseen, self._seen = np.split(order, [min(_DEV_WINDOWS, len(windows) // 10)])
         weights = window_weights(windows, len(frequent), self._rivals, recipe.pretraining.density_power)
         super().__init__(model.adapter, stage, recipe, weights[self._seen])
         self.part.requires_grad_(True)
-        self._model, self._mask_rate = [model], recipe.pretraining.mask_rate
+        self._model = [model]
+        self._mask_rate = recipe.pretraining.mask_rate
         self._encoder = RowEncoder(model)
         self._estimates = torch.empty(len(frequent), 2, model.config.shape.width)
         self._shares = torch.full([len(frequent)], torch.nan)
@@ -76,7 +81,8 @@ class AdapterObjective(Objective[Example]):
         window = self._windows.slice(number, 1).to_pylist()[0]
         own = np.flatnonzero(np.array(window["rows"]) >= 0)
         rivals = [random.permutation(list(self._rivals.get(window["keys"][n], ())))[:_RIVALS] for n in own]
-        shown = (draws := random.random(len(own))) > max(self._mask_rate, draws.min())
+        draws = random.random(len(own))
+        shown = draws > max(self._mask_rate, draws.min())
         passage = Passage(window["words"][1:-1], (np.array(window["spans"])[own] - 1).tolist())
         return LabelledWindow(passage, np.array(window["rows"])[own], rivals, shown), window.get("cuts") or []
 
@@ -92,14 +98,14 @@ class AdapterObjective(Objective[Example]):
     @torch.no_grad()
     def _read(self, examples: Sequence[Example]) -> list[LabelledWindow]:
         """With their words' states. The base reads sentence by sentence, as it does in linking."""
-        model, sentences = self._model[0], []
+        model = self._model[0]
+        sentences = []
         for lesson, cuts in examples:
-            for first, last in pairwise([0, *cuts, len(words := lesson.passage.words)]):
+            words = lesson.passage.words
+            for first, last in pairwise([0, *cuts, len(words)]):
                 sentences.append(Passage([model.tokenizer.cls, *words[first:last], model.tokenizer.sep]))
-        transformer, states = (
-            self._encoder.inference.for_rows(model.description).transformer,
-            dict[int, np.ndarray](),
-        )
+        transformer = self._encoder.inference.for_rows(model.description).transformer
+        states = dict[int, np.ndarray]()
         for members, batch in by_length(sentences, model.device):
             outputs = np.split(
                 transformer(batch).float().cpu().numpy(), np.cumsum([len(sentences[n]) for n in members])
@@ -113,9 +119,11 @@ class AdapterObjective(Objective[Example]):
         ]
 
     def _estimate(self, wanted: np.ndarray) -> None:
-        if new := [row for row in map(int, wanted) if self._shares[row].isnan()]:
+        new = [row for row in map(int, wanted) if self._shares[row].isnan()]
+        if new:
             pairs, shares = self._encoder.estimates([self._frequent[row] for row in new])
-            self._estimates[new], self._shares[new] = torch.from_numpy(pairs), torch.from_numpy(shares)
+            self._estimates[new] = torch.from_numpy(pairs)
+            self._shares[new] = torch.from_numpy(shares)
 
     def dev_loss(self) -> float | None:
         return self.mean_loss(self._dev)

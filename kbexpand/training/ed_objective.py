@@ -40,11 +40,13 @@ class EDObjective(Objective[MaskedWindow]):
     def __init__(
         self, model: PaperModel, stage: EDStage, recipe: Recipe, windows: pa.Table, frequent: FrequentEntities
     ) -> None:
-        self.settings, self.windows = recipe.pretraining, windows
+        self.settings = recipe.pretraining
+        self.windows = windows
         self.rivals = frequent.rivals() if self.settings.rivals_weight else {}
         weights = window_weights(windows, len(frequent), self.rivals, self.settings.density_power)
         super().__init__(model.ed, stage, recipe, weights)
-        self._model, self._rows_rate = [model], stage.rows_rate
+        self._model = [model]
+        self._rows_rate = stage.rows_rate
         self.unit_rows = recipe.method.warm_rows
         self.rows = nn.Parameter(model.rows.clone(), requires_grad=stage.rows_rate > 0)
         links = torch.from_numpy(frequent.column("links")).float()
@@ -62,13 +64,15 @@ class EDObjective(Objective[MaskedWindow]):
         return int(example.asked.sum())
 
     def forward(self, examples: Sequence[MaskedWindow]) -> Tensor:
-        device, matrix = self.rows.device, self._matrix()
+        device = self.rows.device
+        matrix = self._matrix()
         rows = torch.from_numpy(np.concatenate([example.rows for example in examples])).to(device)
         asked = torch.from_numpy(np.concatenate([example.asked for example in examples])).to(device)
         batch = Batch.of([example.passage for example in examples]).to(device)
         reading = self.part(batch, matrix[rows.clamp(min=0)], asked | (rows < 0))
 
-        answers, logits = rows[asked], _over_all_rows(reading.mentions[asked], matrix)
+        answers = rows[asked]
+        logits = _over_all_rows(reading.mentions[asked], matrix)
         offset = logits + self.popularity if self.settings.popularity_offset else logits
         loss = F.cross_entropy(offset, answers, reduction="sum")
         if self.rivals:

@@ -27,14 +27,18 @@ class EncoderObjective(Objective[Pair]):
         self.hyperlinks = name == "hyperlink"
         usable = np.flatnonzero(frequent.column("sentences")) if self.hyperlinks else np.arange(len(frequent))
         random = np.random.default_rng(recipe.seed)
-        shuffled, unseen = random.permutation(usable), min(_DEV_ENTITIES, len(usable) // 10)
+        shuffled = random.permutation(usable)
+        unseen = min(_DEV_ENTITIES, len(usable) // 10)
         stage: Stage = getattr(recipe, name)
         encoder: Encoder = getattr(model, name)
         super().__init__(encoder, stage, recipe, np.ones(len(usable) - unseen))
         self.part.transformer.slots.requires_grad_(self.hyperlinks)
-        self.frequent, self.targets = frequent, model.rows
-        self.tokenizer, self.method = model.tokenizer, model.config.method
-        self.seen, self.few_sentences = shuffled[unseen:], recipe.hyperlink.few_sentences
+        self.frequent = frequent
+        self.targets = model.rows
+        self.tokenizer = model.tokenizer
+        self.method = model.config.method
+        self.seen = shuffled[unseen:]
+        self.few_sentences = recipe.hyperlink.few_sentences
         self.dev = [self._pair(row, random) for row in shuffled[:unseen]]
 
     def example(self, index: int, random: np.random.Generator) -> Pair:

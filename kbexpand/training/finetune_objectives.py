@@ -52,7 +52,9 @@ class CandidateWindows:
             answers = Answers(self._view, batch)
             prepared = prepare_documents(self._linker, self._view, batch, LinkOptions())
             for passage, slots in (window for document in prepared for window in document.windows):
-                spans, right, rivals = [], [], []
+                spans = []
+                right = []
+                rivals = []
                 for span, slot in zip(passage.slots, slots, strict=True):
                     found = [a for a in answers.of(slot.mention) if a in slot.candidates.addresses]
                     if found and is_labelled(slot.mention):

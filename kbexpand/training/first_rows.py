@@ -30,7 +30,8 @@ def start_rows(worker: Worker, frequent: FrequentEntities) -> None:
 
 def _embed(worker: Worker, frequent: FrequentEntities) -> torch.Tensor:
     """The descriptions' embeddings, of as many entities as the stage has time for."""
-    encoder, chunks = RowEncoder(worker.model), []
+    encoder = RowEncoder(worker.model)
+    chunks = []
     worker.model.description.to(worker.device)
     for start in range(0, len(frequent), _CHUNK * worker.peers):
         entities = frequent[start : start + _CHUNK * worker.peers]

@@ -17,7 +17,8 @@ _TAG = "optimiser"
 
 def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     """Run one stage from where the worker stands, and leave the result in its model."""
-    stage, position = objective.stage, worker.position
+    stage = objective.stage
+    position = worker.position
     batch = max(stage.batch, worker.peers)  # Every worker needs an example.
     steps = math.ceil(stage.epochs * len(objective.weights) / batch)
     if not steps:
@@ -41,7 +42,8 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
             group["lr"] = rate * rate_factor(max(progress, 0.5 / steps), position.step)
         loss = _step(worker, engine, order, batch, micro_batches)
         position.step += 1
-        before, progress = progress, measure_progress()
+        before = progress
+        progress = measure_progress()
         elapsed = worker.clock.spent - position.stage_began
         worker.note(
             stage=name,
@@ -66,7 +68,8 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
 
 def _step(worker: Worker, engine: Any, order: ExampleOrder, batch: int, micro_batches: int) -> float:
     """One update. The loss is the mean over the whole batch's labels, however they fall among workers."""
-    objective, position = engine.module, worker.position
+    objective = engine.module
+    position = worker.position
     torch.manual_seed(hash((worker.recipe.seed, position.stage, position.step, worker.rank)))
     first = position.step * batch
     turns = range(first + worker.rank, first + batch, worker.peers)
@@ -83,7 +86,8 @@ def _step(worker: Worker, engine: Any, order: ExampleOrder, batch: int, micro_ba
 
 
 def _keep_if_best(worker: Worker, objective: Objective[Any], name: str) -> None:
-    loss, position = worker.gather(objective.dev_loss() if worker.rank == 0 else None)[0], worker.position
+    loss = worker.gather(objective.dev_loss() if worker.rank == 0 else None)[0]
+    position = worker.position
     if loss is not None:
         worker.note(stage=name, step=position.step, dev_loss=loss)
     if loss is None or position.best_loss is None or loss < position.best_loss:

@@ -60,7 +60,8 @@ def rows_of(wanted: Iterable[str], ids: pa.Array) -> dict[str, int]:
 def frequent_ids(corpus: Corpus, withheld: dict[str, Evidence], recipe: Recipe) -> pa.Array:
     """The most linked entities, most linked first, not counting the withheld pages."""
     table = corpus.entity_columns("id", "links")
-    ids, links = table["id"].cast(pa.large_string()).combine_chunks(), table["links"].to_numpy().copy()
+    ids = table["id"].cast(pa.large_string()).combine_chunks()
+    links = table["links"].to_numpy().copy()
     for entity_id, row in rows_of(list(withheld), ids).items():
         links[row] -= withheld[entity_id].counts.total()
     links[list(rows_of(recipe.unseen, ids).values())] = 0
@@ -134,7 +135,8 @@ class WindowCutter:
     def __call__(self, pages: Iterable[Page]) -> pa.Table:
         pages = [page for page in pages if page_key(page) not in self.withheld]
         known = rows_of({m["entity"] for page in pages for m in page["mentions"]}, self.ids)
-        examples, every_link = [], self.recipe.pretraining.slots_outside_rows
+        examples = []
+        every_link = self.recipe.pretraining.slots_outside_rows
         for page, tokens in zip(pages, self.tokenizer.encode([page["text"] for page in pages]), strict=True):
             links = [link for link in page["mentions"] if every_link or link["entity"] in known]
             spans = [(link["start"], link["end"]) for link in links]

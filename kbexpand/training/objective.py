@@ -20,7 +20,8 @@ class Objective(nn.Module, Generic[Example]):
     def __init__(self, part: nn.Module, stage: Stage, recipe: Recipe, weights: np.ndarray) -> None:
         """`weights` has an entry for each example: heavier ones tend to come earlier in an epoch."""
         super().__init__()
-        self.stage, self.weights = stage, weights
+        self.stage = stage
+        self.weights = weights
         self.part = copy.deepcopy(part)
         self._original = [part]  # In a list, so that it is not a submodule.
         for name, parameter in self.part.named_parameters():

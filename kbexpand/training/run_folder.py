@@ -41,7 +41,8 @@ class RunDraft:
                 yield cls(draft)
                 RUN.write(draft, identity=identity)
         else:
-            yield cls(home / (name := RUN.unfinished[0] + uuid.uuid4().hex[:12]))
+            name = RUN.unfinished[0] + uuid.uuid4().hex[:12]
+            yield cls(home / name)
             RUN.write(home, identity=identity, content=name)
 
     def write_base(self, model: Model) -> None:
@@ -66,10 +67,12 @@ class RunFolder:
     @classmethod
     def on_this_machine(cls, home: AnyPath) -> "RunFolder":
         """The run's own folder or, of one in S3, the copy that this machine's workers share."""
-        if isinstance(content := RUN.content(home), Path):
+        content = RUN.content(home)
+        if isinstance(content, Path):
             return cls(content)
         with FileLock(content.cache / "lock"):
-            if not (copy := content.cache / "run").exists():
+            copy = content.cache / "run"
+            if not copy.exists():
                 with whole_folder(copy) as draft:
                     copy_tree(content, draft)
         return cls(copy)
@@ -101,8 +104,10 @@ class RunOutput:
     """What a run's first worker writes."""
 
     def __init__(self, home: AnyPath) -> None:
-        self.trained, self.progress = home / "trained", home / "progress.jsonl"
-        self._unsent, self._sent_at = b"", 0.0
+        self.trained = home / "trained"
+        self.progress = home / "progress.jsonl"
+        self._unsent = b""
+        self._sent_at = 0.0
 
     def note(self, **event: Any) -> None:
         self._unsent += json.dumps(event).encode() + b"\n"
@@ -115,7 +120,8 @@ class RunOutput:
                 log.write(self._unsent)
         else:  # S3 cannot append.
             self.progress.write_bytes(self.events() + self._unsent)
-        self._unsent, self._sent_at = b"", time.time()
+        self._unsent = b""
+        self._sent_at = time.time()
 
     def events(self) -> bytes:
         """The whole lines so far."""

@@ -65,7 +65,8 @@ class ExampleOrder:
     """The examples, shuffled anew for each epoch. It is the same for any number of workers."""
 
     def __init__(self, weights: np.ndarray, seed: Sequence[int]) -> None:
-        self._weights, self._seed = weights, seed
+        self._weights = weights
+        self._seed = seed
         self._epoch = lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> np.ndarray:

@@ -23,9 +23,11 @@ def last_word(text: str, link: Mention) -> str | None:
 
 def repeats(text: str, links: Sequence[Mention]) -> list[Mention]:
     """For each long name, the first place after it where its last word stands alone."""
-    taken, found = {offset for link in links for offset in range(link.start, link.end)}, []
+    taken = {offset for link in links for offset in range(link.start, link.end)}
+    found = []
     for link in links:
-        if word := last_word(text, link):
+        word = last_word(text, link)
+        if word:
             alone = regex.compile(rf"(?<!\p{{Lu}}\w* )\b{regex.escape(word)}\b(?! \p{{Lu}}| of)")
             match = alone.search(text, link.end)
             if match and match.start() not in taken:
@@ -41,7 +43,8 @@ def misspell(text: str, mentions: Sequence[Mention], random: np.random.Generator
         if mention.end - mention.start > 6:
             at = int(random.integers(mention.start + 1, mention.end - 1))
             if text[at : at + 2].isalpha():
-                letters[at], letters[at + 1] = text[at + 1], text[at]
+                letters[at] = text[at + 1]
+                letters[at + 1] = text[at]
     return "".join(letters)
 
 
@@ -52,10 +55,14 @@ def shorten(
     mentions = sorted(mentions, key=lambda mention: mention.start)
     if any(first.end > second.start for first, second in pairwise(mentions)):
         return text, mentions
-    pieces, moved, copied, lost = [], [], 0, 0
+    pieces = []
+    moved = []
+    copied = 0
+    lost = 0
     for mention in mentions:
         start = mention.start - lost
-        if (word := last_word(text, mention)) and wanted(mention, word):
+        word = last_word(text, mention)
+        if word and wanted(mention, word):
             pieces.append(text[copied : mention.start])
             copied = mention.end - len(word)
             lost += copied - mention.start

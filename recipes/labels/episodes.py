@@ -22,7 +22,9 @@ _WRONG_BY_MODEL = 0.1
 _OTHER_SUBJECTS = 0.1
 """The share of episodes that ask only about entities which no label has, as next month's documents may."""
 _SIZES = (1, 4, 12, 30, 50, 50, 50, 80, 200, 500)
-_ASKED, _HELD_BACK, _ASKED_SPANS = 96, 250, 1000
+_ASKED = 96
+_HELD_BACK = 250
+_ASKED_SPANS = 1000
 _WIDTH = 12
 """The candidates of a mention that an episode keeps."""
 _HEAD_START = 5

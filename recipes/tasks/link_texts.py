@@ -32,7 +32,8 @@ def link_texts(
         entity, surface = own[random.integers(len(own))]
         document = _told(entity, surface, random)
         rivals = _described([id_ for id_ in rivals_of(document, view)[0] if id_ != entity.id], view)
-        is_absent, held = random.random() < _ABSENT, [entities[random.integers(len(entities))]]
+        is_absent = random.random() < _ABSENT
+        held = [entities[random.integers(len(entities))]]
         if rivals and (is_absent or random.random() < _WITH_RIVAL):
             held = [rivals[random.integers(len(rivals))]]
         yield _catalogue(held + [entity] * (not is_absent), random), document
@@ -62,7 +63,8 @@ def _outsider(
     """An entity, its name, and some others that are named by its first or last words."""
     while True:
         entity = entities[random.integers(len(entities))]
-        words = (name := unqualified(entity.name)).split()
+        name = unqualified(entity.name)
+        words = name.split()
         cut = random.integers(len(words))
         part = " ".join(words[cut:] if random.random() < 0.5 else words[:cut])
         ids = [view.fact(address, "id") for address, match in view.name_matches(part).items() if match.named]
@@ -96,7 +98,8 @@ def _usual_texts(entity: Entity, view: Snapshot) -> Iterator[str]:
 
 
 def _is_in(part: str, whole: str) -> bool:
-    letters, all_letters = "".join(fold(part)), "".join(fold(whole))
+    letters = "".join(fold(part))
+    all_letters = "".join(fold(whole))
     return len(letters) > 1 and letters != all_letters and letters in all_letters
 
 
@@ -110,7 +113,8 @@ def _catalogue(entities: Sequence[Entity], random: np.random.Generator) -> list[
 
 def _listed(entity: Entity, words: int, random: np.random.Generator) -> Entity:
     """With so many words of its description. A company may have a legal form."""
-    name, said = unqualified(entity.name), about(entity.description, "", "", random)
+    name = unqualified(entity.name)
+    said = about(entity.description, "", "", random)
     if "company" in said:
         name = with_legal_form(name, 0.4, random)
     return Entity(id=entity.id, name=name, description=" ".join(said.split()[:words]))
@@ -120,11 +124,14 @@ def _told(entity: Entity, surface: str, random: np.random.Generator) -> Document
     """One of its sentences. Sometimes only a few words of that, or those in the capitals of a headline."""
     sentences = short_sentences(entity.sentences)
     sentence = sentences[random.integers(len(sentences))]
-    before, after = sentence.text[: sentence.start].split(" "), sentence.text[sentence.end :].split(" ")
+    before = sentence.text[: sentence.start].split(" ")
+    after = sentence.text[sentence.end :].split(" ")
     if random.random() < 0.4:
-        before, after = before[-random.integers(1, 5) :], after[: random.integers(2, 9)]
+        before = before[-random.integers(1, 5) :]
+        after = after[: random.integers(2, 9)]
         if random.random() < 0.3:
-            before, after = _in_capitals(before), _in_capitals(after)
+            before = _in_capitals(before)
+            after = _in_capitals(after)
     opening = " ".join(before)
     mention = Mention(start=len(opening), end=len(opening + surface), entity=entity.id)
     return Document(text=opening + surface + " ".join(after), mentions=[mention])

@@ -25,10 +25,12 @@ def swapped(
     view: Snapshot, count: int, random: np.random.Generator
 ) -> Iterator[tuple[Entity, Entity, list[Document]]]:
     """A famous entity, its new namesake, and a document about each."""
-    rare, famous = described_ids(view, 1, 5), described_ids(view, 9)
+    rare = described_ids(view, 1, 5)
+    famous = described_ids(view, 9)
     for ids in zip(random.choice(famous, count), random.choice(rare, count), strict=True):
         old, new = (view.entity_row(id_).entity for id_ in ids)
-        name, former = unqualified(old.name), unqualified(new.name)
+        name = unqualified(old.name)
+        former = unqualified(new.name)
         sentences = [_short(old.sentences[_KEPT:], random), _short(new.sentences, random)]
         if not all(sentences) or len(name.split()) > 2:
             continue
@@ -94,9 +96,11 @@ def shortened(
     ids = described_ids(view, 2)
     for pair in random.choice(ids, (count, 2)).tolist():
         long, other = (view.entity_row(id_).entity for id_ in pair)
-        words = (name := unqualified(long.name)).split()
+        name = unqualified(long.name)
+        words = name.split()
         meant = long if random.random() < 0.8 else other
-        first, second = _short(long.sentences[:1], random), _short(meant.sentences[1:], random)
+        first = _short(long.sentences[:1], random)
+        second = _short(meant.sentences[1:], random)
         if not (
             first and second and 1 < len(words) < 4 and (word := words[random.choice([0, -1])]).istitle()
         ):
@@ -114,7 +118,8 @@ def shortened(
                 description=about(other.description, unqualified(other.name), word, random),
             ),
         ]
-        opening, closing = _told(first, name, long.id, [], random), _told(second, word, meant.id, [], random)
+        opening = _told(first, name, long.id, [], random)
+        closing = _told(second, word, meant.id, [], random)
         moved = len(opening.text) + 1
         (short,) = closing.mentions
         mentions = [
@@ -134,13 +139,16 @@ def bystanders(
     ids = described_ids(view, 2)
     for drawn in random.choice(ids, (count, 3)).tolist():
         own, *others = (view.entity_row(id_).entity for id_ in drawn)
-        name, entities = unqualified(own.name), []
-        if not (sentence := _short(own.sentences, random)):
+        name = unqualified(own.name)
+        entities = []
+        sentence = _short(own.sentences, random)
+        if not sentence:
             continue
         for entity in (own, *others[: random.integers(3)]):
             said = about(entity.description, "", "", random) * (random.random() < 0.8)
             entities.append(Entity(id=entity.id, name=unqualified(entity.name), description=said))
-        if len(words := name.split()) == 2 and name.istitle() and random.random() < 0.5:
+        words = name.split()
+        if len(words) == 2 and name.istitle() and random.random() < 0.5:
             stranger = f"{others[0].name.split()[0]} {words[1]}"
             yield entities, carried([(stranger, None), (words[1], None)], random)
             continue

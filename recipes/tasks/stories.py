@@ -25,7 +25,8 @@ REACH = 50
 
 def local_stories(view: Snapshot, count: int, random: np.random.Generator) -> Iterator[Document]:
     table = view.entities("id", "name", "extras", "popularity", "lat", "lon").sort_by("id")
-    ids, names = table["id"].to_pylist(), table["name"].to_pylist()
+    ids = table["id"].to_pylist()
+    names = table["name"].to_pylist()
     attributes = [json.loads(extras)["attributes"] for extras in table["extras"].to_pylist()]
     points = np.stack([table[axis].to_numpy() for axis in ("lat", "lon")], axis=1)
     weights = np.sqrt(np.nan_to_num(table["popularity"].to_numpy(), nan=1) + 1)
@@ -36,10 +37,12 @@ def local_stories(view: Snapshot, count: int, random: np.random.Generator) -> It
     for anchor in random.choice(len(ids), count, p=home / home.sum()):
         near = weights * (kilometres(points, points[[anchor]])[:, 0] < REACH)
         chosen = [anchor, *random.choice(len(ids), random.integers(5), p=near / near.sum())]
-        if region := regions.get((attributes[anchor].get("admin1"), attributes[anchor].get("country"))):
+        region = regions.get((attributes[anchor].get("admin1"), attributes[anchor].get("country")))
+        if region:
             chosen += [region] * (random.random() < 0.4)
             chosen += list(random.choice(len(ids), int(random.random() < 0.3), p=home**3 / (home**3).sum()))
-        text, mentions = "", []
+        text = ""
+        mentions = []
         for row in random.permutation(list(dict.fromkeys(chosen))):
             name = names[row] + "駅" * (attributes[row]["kind"] == "station" and names[row][-1] != "駅")
             if not regions and random.random() < 0.2:  # The aliases of GeoNames are mostly not English.
@@ -64,7 +67,11 @@ def among_namesakes(
         place, other = (
             view.entity_row(id_).entity for id_ in random.choice(shared[number], 2, replace=False)
         )
-        name, answer, suffix, options, way = place.name, place.id, "", {}, random.random()
+        name = place.name
+        answer = place.id
+        suffix = ""
+        options = {}
+        way = random.random()
         is_english = "country" in place.attributes and place.name.isascii()
         if way < 0.45 or (is_english and way < 0.55):  # A preference yields to an address.
             lat, lon = dict((place if way < 0.45 else other).location).values()
@@ -104,7 +111,8 @@ def with_own_places(
 ) -> tuple[list[Entity], list[Document]]:
     """Places that a user registered, often with just a name and a point, among towns that lie anywhere."""
     table = view.entities("id", "name", "lat", "lon").drop_null().sort_by("id").to_pylist()
-    places, documents = [], []
+    places = []
+    documents = []
     for number, story in enumerate(local_stories(view, count, random)):
         owner, site = (table[row] for row in random.integers(len(table), size=2))
         kind = random.choice(OWN_KINDS)
@@ -130,11 +138,10 @@ def branches(
     """A chain's branches around a town. Named with the town, it means the nearest."""
     table = view.entities("id", "name", "lat").drop_null().sort_by("id").to_pylist()
     for first, second in random.integers(len(table), size=(count, 2)):
-        town, kind = (
-            view.entity_row(table[first]["id"]).entity.model_copy(update={"aliases": []}),
-            random.choice(OWN_KINDS),
-        )
-        name, reach = f"{table[second]['name']} {kind.title()}", random.choice([0.01, 0.03, 0.1, 1])
+        town = view.entity_row(table[first]["id"]).entity.model_copy(update={"aliases": []})
+        kind = random.choice(OWN_KINDS)
+        name = f"{table[second]['name']} {kind.title()}"
+        reach = random.choice([0.01, 0.03, 0.1, 1])
         offsets = random.normal(0, reach, (random.choice([2, 4, 12, 40]), 2))
         offsets[np.hypot(*offsets.T).argmin()] *= 0.4
         points = (offsets + list(dict(town.location).values())).clip([-89, -179], [89, 179])
@@ -151,10 +158,8 @@ def owned_spots(
 ) -> Iterator[tuple[list[Entity], list[Document]]]:
     """A spot with a town's name in front. With a near town's it means the spot, and with a far one's not."""
     table = japan.entities("id", "name", "extras", "lat", "lon").drop_null().sort_by("id")
-    points, ids = (
-        np.stack([table[axis].to_numpy() for axis in ("lat", "lon")], axis=1),
-        table["id"].to_pylist(),
-    )
+    points = np.stack([table[axis].to_numpy() for axis in ("lat", "lon")], axis=1)
+    ids = table["id"].to_pylist()
     kinds = np.array([json.loads(extras)["attributes"]["kind"] for extras in table["extras"].to_pylist()])
     towns = np.flatnonzero(np.isin(kinds, ["city", "town", "village", "station"]))
     for row in random.choice(np.setdiff1d(np.flatnonzero(kinds != "park"), towns), count):

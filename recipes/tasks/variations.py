@@ -29,7 +29,8 @@ _LEGAL_FORMS = (
     " Company",
     " Group",
 )
-_NUMBER, _CODE = regex.compile(r"\d+"), regex.compile(r"\b(?=[\w-]*\d)[\w-]{5,}")
+_NUMBER = regex.compile(r"\d+")
+_CODE = regex.compile(r"\b(?=[\w-]*\d)[\w-]{5,}")
 
 Random = np.random.Generator
 
@@ -38,7 +39,8 @@ def carried(
     names: Sequence[tuple[str, str | None]], random: Random, carriers: Sequence[str] = CARRIERS
 ) -> Document:
     """Each name in a sentence that says nothing of it, labelled with its id."""
-    text, mentions = "", []
+    text = ""
+    mentions = []
     for name, id_ in names:
         before, after = carriers[random.integers(len(carriers))].split("{}")
         mentions.append(Mention(start=len(text + before), end=len(text + before + name), entity=id_))
@@ -67,7 +69,8 @@ def catalogue(
             stem_key(other) != stem_key(n) for e in listed.values() for n in (e.name, *e.aliases)
         ):
             documents.append(carried([(other, None)], random))
-        if (rival := listed[entities[random.integers(len(entities))].id]) and random.random() < 0.15:
+        rival = listed[entities[random.integers(len(entities))].id]
+        if rival and random.random() < 0.15:
             documents += _defined(entity, rival, random)
     return list(listed.values()), documents
 
@@ -84,11 +87,9 @@ def _listed(entity: Entity, bare: bool, counted: bool, located: bool, random: Ra
         name = with_legal_form(name, 0.6, random)
     made = Entity(id=entity.id, name=name, aliases=entity.aliases[: random.choice([0, 1, 4])])
     if not bare:
-        made.description, made.attributes, made.location = (
-            entity.description,
-            entity.attributes,
-            entity.location,
-        )
+        made.description = entity.description
+        made.attributes = entity.attributes
+        made.location = entity.location
     if counted and random.random() < 0.7:
         made.counts = {"own": {name: int(random.choice([1, 3, 40, 900]))}}
     if located and not made.location:
@@ -109,10 +110,8 @@ def _defined(entity: Entity, rival: Entity, random: Random) -> list[Document]:
 
 def with_typo(name: str, random: Random) -> str | None:
     """Return the name with one slip of the fingers, unless it is too short to be known after that."""
-    if (
-        not (places := [match.start() for match in regex.finditer(r"(?<=\p{L}{2})\p{Ll}(?=\p{Ll})", name)])
-        or len(name) < 6
-    ):
+    places = [match.start() for match in regex.finditer(r"(?<=\p{L}{2})\p{Ll}(?=\p{Ll})", name)]
+    if not places or len(name) < 6:
         return None
     at = random.choice(places)
     slips = ("", name[at] * 2, random.choice(list("aeiourstn")))
@@ -125,7 +124,8 @@ def with_typo(name: str, random: Random) -> str | None:
 
 def _short(name: str, random: Random) -> str | None:
     """A product by its model number, and a company by its distinctive words."""
-    if code := _CODE.search(name):
+    code = _CODE.search(name)
+    if code:
         model = code[0].replace("-", random.choice(["", "-", " "]))
         return random.choice([model, model.lower(), f"{name.split()[0]} {model}"])
     words = [word.strip(",") for word in name.split() if word.lower() not in word_list("en/function-words")]
@@ -162,7 +162,8 @@ _SAME: list[Callable[[str, Random], str | None]] = [
 
 def _renumbered(name: str, _: Sequence[str], random: Random) -> str | None:
     name = (random.random() < 0.5 and _short(name, random)) or name
-    if not (numbers := list(_NUMBER.finditer(name))):
+    numbers = list(_NUMBER.finditer(name))
+    if not numbers:
         return None
     number = numbers[random.integers(len(numbers))]
     changed = int(number[0]) + int(random.choice([1, 2, 10 ** (len(number[0]) - 1)]))
@@ -170,7 +171,8 @@ def _renumbered(name: str, _: Sequence[str], random: Random) -> str | None:
 
 
 def _reworded(name: str, words: Sequence[str], random: Random) -> str | None:
-    if not 1 < len(own := name.split()) < 4:
+    own = name.split()
+    if not 1 < len(own) < 4:
         return None
     own[random.integers(len(own))] = random.choice(words)
     return " ".join(own)

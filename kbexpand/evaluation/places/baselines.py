@@ -25,7 +25,8 @@ def exact_name(view: View) -> Ranker:
     """The entities whose own name it is, the most popular first."""
 
     def rank(name: str) -> list[RowAddress]:
-        matches, wanted = view.name_matches(name), unicodedata.normalize("NFKC", name)
+        matches = view.name_matches(name)
+        wanted = unicodedata.normalize("NFKC", name)
         equal = (a for a in matches if unicodedata.normalize("NFKC", view.fact(a, "name")) == wanted)
         return sorted(equal, key=lambda address: (-matches[address].weight, view.fact(address, "id")))
 
@@ -36,7 +37,8 @@ def name_cosine(model: Model, view: View) -> Ranker:
     """The entities whose names have the nearest embeddings. It encodes every name in the knowledge base."""
 
     def rank(names: list[str]) -> list[list[RowAddress]]:
-        encode, best = RowEncoder(model).encode_texts, faiss.ResultHeap(len(names), RANKS[-1], keep_max=True)
+        encode = RowEncoder(model).encode_texts
+        best = faiss.ResultHeap(len(names), RANKS[-1], keep_max=True)
         queries = unit(encode(names))
         for number, part in view.parts.items():
             live = np.flatnonzero(part.live)
@@ -51,9 +53,11 @@ def name_cosine(model: Model, view: View) -> Ranker:
 
 def baseline_outcomes(rank: Ranker, view: View, documents: Sequence[Document]) -> Iterator[Outcome]:
     asked = [(n, d, m) for n, d in enumerate(documents) for m in d.mentions or () if is_labelled(m)]
-    answers, names = Answers(view, documents), [_longest_name(document, m) for _, document, m in asked]
+    answers = Answers(view, documents)
+    names = [_longest_name(document, m) for _, document, m in asked]
     for (number, document, mention), ranked in zip(asked, rank(names) if names else [], strict=True):
-        stored = view.stored([*(ranked := ranked[: RANKS[-1]]), *answers.of(mention)])
+        ranked = ranked[: RANKS[-1]]
+        stored = view.stored([*ranked, *answers.of(mention)])
         entities = [stored[address] for address in ranked]
         ranking = Ranking(entities, next(iter(entities), None), float(bool(entities)))
         yield to_outcome(

@@ -25,7 +25,8 @@ def coreference_scores(documents: Iterable[tuple[Clustering, Clustering]]) -> di
 
 def _counts(right: Clustering, proposed: Clustering) -> np.ndarray:
     """[measures, recall and precision, numerator and denominator]."""
-    first, second = Counter(right.values()), Counter(proposed.values())
+    first = Counter(right.values())
+    second = Counter(proposed.values())
     rows, columns = ({cluster: n for n, cluster in enumerate(sizes)} for sizes in (first, second))
     shared = np.zeros((len(rows), len(columns)))
     for mention in right.keys() & proposed.keys():

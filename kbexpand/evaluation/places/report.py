@@ -18,10 +18,12 @@ from kbexpand.store.view import View
 def place_figures(
     model: Model, view: View, documents: Sequence[Document], linked: Sequence[Outcome]
 ) -> dict[str, Any]:
-    mentions, figures = [m for document in documents for m in document.mentions or ()], dict[str, Any]()
+    mentions = [m for document in documents for m in document.mentions or ()]
+    figures = dict[str, Any]()
     if any(kind in TYPES for mention in mentions for kind in labelled_types(mention)):
         figures["spans"] = span_figures(documents, found_spans(model, view, documents))
-    if clustering := clustering_figures(model, documents):
+    clustering = clustering_figures(model, documents)
+    if clustering:
         figures["coreference"] = clustering
     if any(map(osm_ids, mentions)) or any(outcome.kilometres is not None for outcome in linked):
         figures["locating"] = locating_figures(linked)

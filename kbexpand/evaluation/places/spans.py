@@ -33,9 +33,11 @@ def span_figures(
         labels = {(m.start, m.end): labelled_types(m) for m in document.mentions or ()}
         by_rule = {(m.start, m.end) for m in document.mentions or () if field(m, "by_rule")}
         for span in {*labels, *spans} - by_rule:
-            allowed, kind = labels.get(span, []), spans.get(span)
+            allowed = labels.get(span, [])
+            kind = spans.get(span)
             for row, types in _GROUPS.items():
-                if (labelled := set(allowed) & set(types)) == set(allowed) or not labelled:
+                labelled = set(allowed) & set(types)
+                if labelled == set(allowed) or not labelled:
                     counts.update(_tally(row, bool(labelled), kind in types))
             if set(allowed) <= set(TYPES):
                 label = kind if kind in allowed else next(iter(allowed), None)

@@ -10,11 +10,15 @@ from kbexpand.store.view import RowAddress, View
 
 Values = dict[str, Any]
 
-ID, NAME, LOCATION, SAME_AS = "id", "name", "location", "same_as"
+ID = "id"
+NAME = "name"
+LOCATION = "location"
+SAME_AS = "same_as"
 WHOLE = ""
 """The name of a column that holds the name and the attributes as one text."""
 _NO_WORDS = (ID, LOCATION, SAME_AS, "description")
-_LATITUDE, _LONGITUDE = ("lat", "latitude"), ("lon", "lng", "long", "longitude")
+_LATITUDE = ("lat", "latitude")
+_LONGITUDE = ("lon", "lng", "long", "longitude")
 
 
 def header_key(header: str) -> str:

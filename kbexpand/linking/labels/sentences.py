@@ -20,9 +20,12 @@ _REACH = 300
 
 def sentences_around(text: str, spans: Sequence[Span]) -> list[Sentence]:
     """Each span in its sentence, without the white space around either."""
-    cuts, sentences = [*sentence_starts(text), len(text)] if spans else [], []
+    cuts = [*sentence_starts(text), len(text)] if spans else []
+    sentences = []
     for start, end in spans:
-        if stripped := (surface := text[start:end]).strip():
+        surface = text[start:end]
+        stripped = surface.strip()
+        if stripped:
             start += len(surface) - len(surface.lstrip())
             end = start + len(stripped)
         before = text[max(cuts[bisect_right(cuts, start) - 1], start - _REACH) : start].lstrip()

@@ -97,7 +97,8 @@ class NameMatcher:
         defined = definitions(text, ((offsets[first][0], offsets[last][1]) for first, last in found))
         meanings = dict[Span, int]()
         for span, long_form in _abbreviations(text, units, defined):
-            meanings[span] = _OF_A_NAME if (match := self.match(long_form, True)) else _OF_NO_NAME
+            match = self.match(long_form, True)
+            meanings[span] = _OF_A_NAME if match else _OF_NO_NAME
             found |= {span: match} if match and span not in found else {}
         features = [
             (
@@ -144,24 +145,31 @@ class NameMatcher:
                     text[units.offsets[first - left, 0] : units.offsets[last + right, 1]], False
                 )
                 if marked and marked.exact > match.exact:
-                    first, last, match = first - left, last + right, marked
+                    first -= left
+                    last += right
+                    match = marked
         return (first, last), match
 
     def _walk(self, text: str, units: Units, in_names: np.ndarray) -> Iterator[tuple[int, int, Match]]:
         """The first and last unit of each match. A span grows for as long as it may still become a name."""
-        offsets, gaps, is_word = units.offsets.tolist(), units.gaps.tolist(), units.is_word.tolist()
+        offsets = units.offsets.tolist()
+        gaps = units.gaps.tolist()
+        is_word = units.is_word.tolist()
         closed = ((units.gaps == BREAK) | units.is_url).tolist()
         slight = [len(unit) <= 3 and unit in word_list("en/function-words") for unit in units.texts]
         for first in np.flatnonzero(units.is_word).tolist():
             stop_if_abandoned()
-            began, reorderable, words = True, not slight[first], 0
+            began = True
+            reorderable = not slight[first]
+            words = 0
             for last in range(first, min(first + LONGEST_SPAN, len(units))):
                 if last > first and (closed[last] or units.texts[last] in _ENDS_CLAUSE):
                     break
                 if not is_word[last] and (gaps[last] or units.texts[last] not in "+#"):
                     reorderable &= units.texts[last] == "-"
                     continue
-                surface, words = text[offsets[first][0] : offsets[last][1]], words + 1
+                surface = text[offsets[first][0] : offsets[last][1]]
+                words += 1
                 begins = began and self._view.begins_a_name(surface)
                 loosely = words == 1 or not (slight[first] or slight[last])
                 if (begins or (loosely and (began or reorderable))) and (
@@ -171,7 +179,8 @@ class NameMatcher:
                 reorderable &= (
                     bool(in_names[last]) and words < _LONGEST_REORDERED and len(units.texts[last]) > 1
                 )
-                if not ((began := begins) or reorderable):
+                began = begins
+                if not (began or reorderable):
                     break
 
     def _match(self, surface: str, loosely: bool) -> Match | None:
@@ -234,10 +243,13 @@ class NameMatcher:
         """How many names hold each unit as one of their words, on a coarse scale."""
         texts = dict.fromkeys(units)
         words = list(dict.fromkeys(word for text in texts for word in fold(text)))
-        hashes, counts = word_terms(words), np.zeros(len(words))
+        hashes = word_terms(words)
+        counts = np.zeros(len(words))
         for part in self._view.parts.values():
-            firsts, sizes = (grams := part.shard.name_table.grams).lists(hashes)
-            names = grams.postings[ranges(firsts, sizes := sizes.clip(max=2 * _WORD_COUNTS[-1]))]
+            grams = part.shard.name_table.grams
+            firsts, sizes = grams.lists(hashes)
+            sizes = sizes.clip(max=2 * _WORD_COUNTS[-1])
+            names = grams.postings[ranges(firsts, sizes)]
             is_live = part.searched_names.mask[names]
             counts += np.bincount(np.repeat(np.arange(len(words)), sizes), is_live, len(words))
         steps = dict(zip(words, np.searchsorted(_WORD_COUNTS, counts).tolist(), strict=True))
@@ -250,7 +262,8 @@ def _abbreviations(text: str, units: Units, defined: dict[str, str]) -> Iterator
     for first in range(len(units)) if defined else ():
         for last in range(first, min(first + 3, len(units))):
             surface = text[units.offsets[first, 0] : units.offsets[last, 1]]
-            if long_form := defined.get(surface) or defined.get(surface.removesuffix("s")):
+            long_form = defined.get(surface) or defined.get(surface.removesuffix("s"))
+            if long_form:
                 yield (first, last), long_form
 
 

@@ -90,7 +90,8 @@ def _windows(model: Model, view: View, text: RawText) -> Iterator[_Window]:
 
 def _meaning(view: View, name: Name) -> np.ndarray:
     """Its entity's embedding, of any length. An alias may be nothing like that, so it has its own."""
-    shard, row = view.parts[name.address.part].shard, name.address.row
+    shard = view.parts[name.address.part].shard
+    row = name.address.row
     if name.number:
         return shard.name_table.embeddings.codes[shard.name_table.starts[row] + name.number]
     return shard.vectors[row, 0]

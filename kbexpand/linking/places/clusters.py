@@ -47,14 +47,18 @@ def in_clusters(detected: Detected, decisions: Sequence[Decision]) -> list[Linke
     decisions = [_unless_nominal(*pair) for pair in zip(decisions, detected.types, strict=True)]
     order = sorted(range(len(decisions)), key=detected.spans.__getitem__)
     leaders = _leaders(detected, [decision.slot for decision in decisions], order)
-    numbers, linked = dict[object, int](), {}
+    numbers = dict[object, int]()
+    linked = {}
     for index in order:
         leader = index if decisions[index].slot.is_labelled else leaders[index]
-        decision, kind = decisions[leader], detected.types[index]
+        decision = decisions[leader]
+        kind = detected.types[index]
         place: object = leader
-        if entity := decision.entity:
+        entity = decision.entity
+        if entity:
             own = site(entity).mention_type if entity.is_place else None
-            place, kind = entity.id, own if detected.tentative else kind or own
+            place = entity.id
+            kind = own if detected.tentative else kind or own
         elif detected.tentative:  # Unknown places are one if they are spelt alike.
             place = (normalise(decision.slot.candidates.query.surface),)
         cluster = numbers.setdefault(place, len(numbers)) if kind else None
@@ -77,7 +81,8 @@ def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[in
 
     Unless the antecedents are trusted, names that no one entity could answer for stay apart.
     """
-    antecedents, trusted = list(detected.antecedents), detected.trusted
+    antecedents = list(detected.antecedents)
+    trusted = detected.trusted
     own = list(map(_possible, slots))
     named = [n for n in order if own[n] and _is_of_places(slots[n]) and not trusted]
     for n, earlier in zip(
@@ -90,9 +95,11 @@ def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[in
         cluster = clusters.get(antecedents[n])
         others = possible[cluster[0]] if cluster else frozenset()
         if cluster is None or (own[n] and others and own[n].isdisjoint(others) and not trusted):
-            cluster, others = [], frozenset()
+            cluster = []
+            others = frozenset()
         cluster.append(n)
-        clusters[n], possible[cluster[0]] = cluster, (own[n] & others) or others or own[n]
+        clusters[n] = cluster
+        possible[cluster[0]] = (own[n] & others) or others or own[n]
 
     def claim(n: int) -> tuple[bool, bool, bool, int]:
         """A name that the knowledge base knows leads before a longer one that it does not."""

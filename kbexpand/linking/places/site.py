@@ -43,7 +43,8 @@ def site(entity: StoredEntity) -> Site:
 @lru_cache(maxsize=50_000)
 def _site(name: str, extras: str | None) -> Site:
     attributes = json.loads(extras)["attributes"] if extras else {}
-    level = _LEVELS.get(kind := str(attributes.get("kind", "")).lower(), SPOT)
+    kind = str(attributes.get("kind", "")).lower()
+    level = _LEVELS.get(kind, SPOT)
     parts = [str(next(filter(None, map(attributes.get, keys)), "")) for keys in _PARTS]
     if level < SPOT:
         parts[level] = parts[level] or name

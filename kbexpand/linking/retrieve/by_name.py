@@ -12,7 +12,10 @@ from kbexpand.text.short_forms import bare
 from kbexpand.text.words import WORD
 
 NAMESAKES = 30
-_SURNAMES, _PER_LONG_FORM, _PER_PHRASE, _MOST_PHRASES = 6, 2, 3, 12
+_SURNAMES = 6
+_PER_LONG_FORM = 2
+_PER_PHRASE = 3
+_MOST_PHRASES = 12
 _LONGEST_PHRASE, _LONGEST_LINE = 10, 60
 """In words."""
 
@@ -59,10 +62,12 @@ def short_names(queries: Sequence[Query], view: View, options: LinkOptions) -> I
 def inner_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """The entities with a name that is a part of it, the longest parts first."""
     for query in queries:
-        words, phrases = list(WORD.finditer(query.name))[:_LONGEST_LINE], []
+        words = list(WORD.finditer(query.name))[:_LONGEST_LINE]
+        phrases = []
         for first, opening in enumerate(words):
             for closing in words[first : first + _LONGEST_PHRASE]:
-                phrases.append(phrase := query.name[opening.start() : closing.end()])
+                phrase = query.name[opening.start() : closing.end()]
+                phrases.append(phrase)
                 if not view.begins_a_name(phrase):
                     break
         known = [phrase for phrase in phrases if phrase != query.name and view.name_matches(phrase)]
@@ -78,7 +83,8 @@ def likeliest(matches: Matches, limit: int, query: Query, view: View) -> list[Ro
     So an entity that nobody has counted is a candidate however many share its name.
     """
     ranked = sorted(matches, key=lambda a: (-matches[a].links, not matches[a].named, -matches[a].weight, a))
-    if not (rest := ranked[limit:]):
+    rest = ranked[limit:]
+    if not rest:
         return ranked
     more = max(1, limit // 3)
     fits = unit(view.vectors(rest)[:, 0]) @ query.context

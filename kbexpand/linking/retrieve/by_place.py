@@ -11,7 +11,8 @@ from kbexpand.linking.retrieve.queries import Query
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.view import RowAddress, View
 
-_LARGEST, _NEAREST = 80, 20
+_LARGEST = 80
+_NEAREST = 20
 _FEW, _ANCHORS = 3, 500
 """The places with a name that has this few show where a document is set."""
 
@@ -25,7 +26,8 @@ def nearby_places(queries: Sequence[Query], view: View, options: LinkOptions) ->
             places = sorted(
                 (a for a in matches if view.fact(a, "is_place")), key=lambda a: -matches[a].weight
             )
-            found, rest = places[:_LARGEST], places[_LARGEST:]
+            found = places[:_LARGEST]
+            rest = places[_LARGEST:]
             if rest:
                 points = view.coordinates(rest)
                 to_anchors = np.fmin.reduce(kilometres(points, anchors), axis=1, initial=np.inf)

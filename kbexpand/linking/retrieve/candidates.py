@@ -108,17 +108,21 @@ def retrieve(
             stop_if_abandoned()
             for query, found in zip(some, retrievers[name](some, view, options), strict=True):
                 proposed[query][name] = set(found)
-    located, chosen = view.resolve({id_ for query in queries for id_ in query.listed or ()}), {}
+    located = view.resolve({id_ for query in queries for id_ in query.listed or ()})
+    chosen = {}
     for query, own in proposed.items():
         own["place forms"] = set(forms[query])
         own["given"] = {located[id_] for id_ in query.listed or () if id_ in located}
         chosen[query] = set.union(*own.values()) if query.listed is None else own["given"]
-    stored, retrieved = view.stored(set().union(*chosen.values())), []
+    stored = view.stored(set().union(*chosen.values()))
+    retrieved = []
     ordered = {query: sorted(chosen[query], key=lambda a: stored[a].id) for query in proposed}
     for query, addresses, columns in _with_columns(ordered, view, options):
         own = proposed[query]
-        matches, exact = by_name.matches_of(query, view), view.name_matches(query.surface)
-        kinds, formed = list({*names, *own}), forms[query]
+        matches = by_name.matches_of(query, view)
+        exact = view.name_matches(query.surface)
+        kinds = list({*names, *own})
+        formed = forms[query]
         found = np.array(
             [[a in proposals for a in addresses] for proposals in (own.get(k, ()) for k in kinds)], bool
         )

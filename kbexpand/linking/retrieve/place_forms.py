@@ -99,10 +99,12 @@ def _places_named(name: str, view: View) -> list[RowAddress]:
 def _english(surface: str, key: str) -> Iterator[tuple[str, str]]:
     if surface.islower():
         return
-    if place := place_names("place-abbreviations").get(key):
+    place = place_names("place-abbreviations").get(key)
+    if place:
         yield place, "abbreviation"
     for word in (key, key.removesuffix("s")):
-        if place := place_names("demonyms").get(word):
+        place = place_names("demonyms").get(word)
+        if place:
             yield place, "demonym"
             return
         for ending, others in _ENDINGS.items():
@@ -119,7 +121,9 @@ def _cut_down(key: str, view: View) -> Iterator[tuple[str, str]]:
     """Its longest known end, as 奈良駅 of JR関西線奈良駅, and beginning, as 東大寺 of 東大寺南大門."""
     if view.name_matches(key):
         return
-    if cut := next((cut for cut in range(2, len(key) - 1) if view.name_matches(key[cut:])), None):
+    cut = next((cut for cut in range(2, len(key) - 1) if view.name_matches(key[cut:])), None)
+    if cut:
         yield key[cut:], "after_words"
-    if cut := next((cut for cut in range(len(key) - 2, 2, -1) if view.name_matches(key[:cut])), None):
+    cut = next((cut for cut in range(len(key) - 2, 2, -1) if view.name_matches(key[:cut])), None)
+    if cut:
         yield key[:cut], "before_words"

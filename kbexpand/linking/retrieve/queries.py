@@ -17,7 +17,8 @@ from kbexpand.store.rows import unit
 from kbexpand.store.view import RowAddress, View
 from kbexpand.text.short_forms import definitions, expanded, long_forms
 
-_LONGEST_SURFACE, _MOST_PARTS = 1000, 8
+_LONGEST_SURFACE = 1000
+_MOST_PARTS = 8
 _BETWEEN_PARTS = regex.compile(r"[,;|()\[\]\n、，（）]|\s[-–—/]\s|(?<=\p{L}{3})/(?=\p{L}{3})")
 
 
@@ -53,7 +54,8 @@ Retriever = Callable[[Sequence[Query], View, LinkOptions], Iterable[Iterable[Row
 def make_queries(model: Model, view: View, readings: Sequence[Reading]) -> list[Query]:
     queries = []
     for number, reading in enumerate(readings):
-        text, groups = reading.detected.text, defaultdict(list)
+        text = reading.detected.text
+        groups = defaultdict(list)
         for index, mention in enumerate(reading.detected.mentions):
             surface = reading.detected.surface(mention, _LONGEST_SURFACE)
             listed = None if mention.candidates is None else tuple(mention.candidates)
@@ -63,7 +65,8 @@ def make_queries(model: Model, view: View, readings: Sequence[Reading]) -> list[
         defined = definitions(text, reading.detected.spans)
         longer = long_forms(text, (surface for surface, _, _ in groups), view.name_matches)
         for (surface, listed, _), members in groups.items():
-            name, context = expanded(surface, defined), unit(reading.sentence[members].sum(axis=0))
+            name = expanded(surface, defined)
+            context = unit(reading.sentence[members].sum(axis=0))
             cells = reading.detected.mentions[members[0]].cells
             queries.append(
                 Query(surface, name, np.empty(0), context, number, members, listed, longer[surface], cells)

@@ -17,7 +17,9 @@ from kbexpand.model.matrix import SHARPNESS
 from kbexpand.model.transformer import Transformer
 from kbexpand.records.abandoning import stop_if_abandoned
 
-_LAYERS, _HEADS, _HEAD_WIDTH = 2, 8, 32
+_LAYERS = 2
+_HEADS = 8
+_HEAD_WIDTH = 32
 _DISTANCES = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64)
 """A token's distance from a slot counts as how many of these it reaches, on either side."""
 
@@ -26,11 +28,14 @@ class EDAdapter(nn.Module):
     def __init__(self, width: int) -> None:
         """Until it is trained, `m` is the direction of the mention's words, and rows stay as they are."""
         super().__init__()
-        self.spelling, self.entity = _silent(width, width), nn.Parameter(torch.zeros(width))
-        self.mask, self.dropout = nn.Parameter(torch.zeros(width)), nn.Dropout(0.0)
+        self.spelling = _silent(width, width)
+        self.entity = nn.Parameter(torch.zeros(width))
+        self.mask = nn.Parameter(torch.zeros(width))
+        self.dropout = nn.Dropout(0.0)
         self.layers = nn.ModuleList(_SlotLayer(width) for _ in range(_LAYERS))
         self.head = _silent(width, width)
-        self.description, self.hyperlink = _RowAdapter(width), _RowAdapter(width)
+        self.description = _RowAdapter(width)
+        self.hyperlink = _RowAdapter(width)
 
     @classmethod
     def restored(cls, state: Mapping[str, Tensor]) -> Self:
@@ -47,7 +52,8 @@ class EDAdapter(nn.Module):
         `vocabulary` is the base's word embeddings. A slot reads its entry of `rows` [slots, width] unless
         `masked` [slots]. By default all are masked.
         """
-        words, spelt = _normed(batch.states), vocabulary.detach()[batch.words[batch.span_words]]
+        words = _normed(batch.states)
+        spelt = vocabulary.detach()[batch.words[batch.span_words]]
         slots = _normed(run_means(words[batch.span_words], batch.span_starts))
         slots = self.dropout(slots) + self.spelling(
             self.dropout(_normed(run_means(spelt, batch.span_starts)))
@@ -55,7 +61,8 @@ class EDAdapter(nn.Module):
         entities: Tensor = self.mask
         if rows is not None and masked is not None:
             entities = torch.where(masked[:, None], self.mask, self.entity * _normed(rows))
-        slots, relations = slots + entities, _relations(batch)
+        slots = slots + entities
+        relations = _relations(batch)
         words = words.index_select(0, batch.grid.clamp(0, len(words) - 1).flatten()).unflatten(
             0, batch.grid.shape
         )
@@ -97,7 +104,8 @@ class EDAdapter(nn.Module):
 class _RowAdapter(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.up, self.down = nn.Linear(width, 4 * width // 3), _silent(4 * width // 3, width)
+        self.up = nn.Linear(width, 4 * width // 3)
+        self.down = _silent(4 * width // 3, width)
         self.dropout = nn.Dropout(0.0)
 
     def forward(self, estimates: Tensor) -> Tensor:
@@ -113,7 +121,8 @@ class _SlotLayer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query, self.out = nn.Linear(width, _HEADS * _HEAD_WIDTH), _silent(_HEADS * _HEAD_WIDTH, width)
+        self.query = nn.Linear(width, _HEADS * _HEAD_WIDTH)
+        self.out = _silent(_HEADS * _HEAD_WIDTH, width)
         limit = math.sqrt(3 / width)
         self.keys, self.values = (
             nn.Parameter(torch.empty(_HEADS, _HEAD_WIDTH, width).uniform_(-limit, limit)) for _ in range(2)
@@ -124,12 +133,14 @@ class _SlotLayer(nn.Module):
             torch.tensor(-np.outer(steps, np.linspace(0, 1.5, _HEADS)), dtype=torch.float32)
         )
         self.gates = nn.Parameter(torch.zeros(_HEADS))
-        self.up, self.down = nn.Linear(width, width), _silent(width, width)
+        self.up = nn.Linear(width, width)
+        self.down = _silent(width, width)
 
     def forward(self, slots: Tensor, words: Tensor, batch: Batch, relations: Tensor) -> Tensor:
         """`words` is [passages, longest, width]."""
         passages = len(words)
-        queries = self.query(own := _normed(slots)).view(-1, _HEADS, _HEAD_WIDTH) / math.sqrt(_HEAD_WIDTH)
+        own = _normed(slots)
+        queries = self.query(own).view(-1, _HEADS, _HEAD_WIDTH) / math.sqrt(_HEAD_WIDTH)
         queries = torch.einsum("shd,hdw->shw", queries, self.keys).flatten(1)
         queries = queries.index_select(0, batch.slot_grid.flatten()).view(passages, -1, slots.shape[1])
         # The words need no gradient, so they are kept apart from the slots.
@@ -155,7 +166,8 @@ def _relations(batch: Batch) -> Tensor:
 
     The last value marks padding.
     """
-    grid, kinds = batch.slot_grid, 2 * len(_DISTANCES) + 1
+    grid = batch.slot_grid
+    kinds = 2 * len(_DISTANCES) + 1
     firsts = batch.positions[batch.span_words[batch.span_starts]][grid]
     lasts = batch.positions[batch.span_words[batch.span_starts.roll(-1) - 1]][grid]
     places = torch.cat([batch.positions[batch.grid.clamp(0, len(batch.words) - 1)], firsts], dim=1)[:, None]

@@ -31,7 +31,8 @@ class EDModel(nn.Module):
 
     def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> EDOutput:
         states = self.transformer(batch, rows, masked)
-        words, slots = states[: len(batch.words)], states[len(batch.words) :]
+        words = states[: len(batch.words)]
+        slots = states[len(batch.words) :]
         return EDOutput(
             self.from_slots(slots), F.normalize(run_means(words, batch.word_starts), dim=-1), words
         )

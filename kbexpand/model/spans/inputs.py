@@ -86,15 +86,19 @@ class Encoded:
 
         `head` is the description encoder's.
         """
-        (starts, ends), offsets = units.offsets.T, self.offsets
+        starts, ends = units.offsets.T
+        offsets = self.offsets
         firsts = offsets[:, 1].searchsorted(starts, "right").clip(max=len(offsets) - 1)
         counts = (offsets[:, 0].searchsorted(ends) - firsts).clip(min=1)
-        begins, closes = offsets[firsts, 0] >= starts - 1, offsets[firsts + counts - 1, 1] <= ends
+        begins = offsets[firsts, 0] >= starts - 1
+        closes = offsets[firsts + counts - 1, 1] <= ends
         begins[1:] &= firsts[1:] != (firsts + counts - 1)[:-1]
         fits = 4 * (counts.clip(max=4) - 1) + 2 * begins + closes
-        top, (lefts, rights) = _means(self.top, firsts, counts), matches.spans[owners].T.astype(np.int64)
+        top = _means(self.top, firsts, counts)
+        lefts, rights = matches.spans[owners].T.astype(np.int64)
         around = (lefts - _CONTEXT).clip(min=0), (rights + _CONTEXT).clip(max=len(units))
-        columns, device = [torch.ones(len(owners))], next(head.parameters()).device
+        columns = [torch.ones(len(owners))]
+        device = next(head.parameters()).device
         for left, right in ((lefts, rights), around):
             pooled = F.normalize(_means(top, left, right - left), dim=1)
             columns.append(F.cosine_similarity(head(pooled.to(device)).cpu(), entities))
@@ -106,5 +110,6 @@ class Encoded:
 
 
 def _means(states: Tensor, firsts: np.ndarray, counts: np.ndarray) -> Tensor:
-    members, starts = ranges(firsts, counts), np.cumsum(counts) - counts
+    members = ranges(firsts, counts)
+    starts = np.cumsum(counts) - counts
     return F.embedding_bag(torch.from_numpy(members), states, torch.from_numpy(starts), mode="mean")

@@ -167,7 +167,8 @@ class SpanModel(nn.Module):
 
     def _spread(self, matches: Tensor, spans: np.ndarray, units: int) -> Tensor:
         """For each unit, the sums of the matches that begin with it, that end with it, and that hold it."""
-        lengths, each = spans[:, 1] - spans[:, 0], np.arange(len(spans))
+        lengths = spans[:, 1] - spans[:, 0]
+        each = np.arange(len(spans))
         cells = self._tensor(3 * spans[:, 0], 3 * spans[:, 1] - 2, 3 * ranges(spans[:, 0], lengths) + 2)
         parts = matches.index_select(0, self._tensor(each, each, np.repeat(each, lengths)))
         return matches.new_zeros(3 * units, _MATCH_WIDTH).index_add(0, cells, parts).view(units, -1)
@@ -175,8 +176,10 @@ class SpanModel(nn.Module):
     def _vectors(self, states: Tensor, spans: np.ndarray, matches: Tensor, matched: np.ndarray) -> Tensor:
         """A span is its first unit, its last, the maximum over them all, its length, and its match."""
         first, last, each = self.span_parts(states).float().chunk(3, dim=1)
-        starts, lengths = spans[:, 0], spans[:, 1] - spans[:, 0]
-        members, bags = self._tensor(ranges(starts, lengths)), self._tensor(np.cumsum(lengths) - lengths)
+        starts = spans[:, 0]
+        lengths = spans[:, 1] - spans[:, 0]
+        members = self._tensor(ranges(starts, lengths))
+        bags = self._tensor(np.cumsum(lengths) - lengths)
         summed = F.embedding_bag(members, each.contiguous(), bags, mode="max")
         summed = summed + first.index_select(0, self._tensor(starts))
         summed = summed + last.index_select(0, self._tensor(spans[:, 1] - 1))
@@ -219,8 +222,10 @@ class _Convolution(nn.Module):
 
     def __init__(self, dilation: int) -> None:
         super().__init__()
-        self.dilation, self.norm = dilation, nn.LayerNorm(_WIDTH)
-        self.up, self.down = nn.Linear(3 * _WIDTH, _INNER_WIDTH), nn.Linear(_INNER_WIDTH, _WIDTH)
+        self.dilation = dilation
+        self.norm = nn.LayerNorm(_WIDTH)
+        self.up = nn.Linear(3 * _WIDTH, _INNER_WIDTH)
+        self.down = nn.Linear(_INNER_WIDTH, _WIDTH)
 
     def forward(self, states: Tensor, owners: Tensor) -> Tensor:
         here = torch.arange(len(states), device=states.device)[:, None]

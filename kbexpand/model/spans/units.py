@@ -58,11 +58,16 @@ _KINDS = (
 )
 """A unit is of the first kind that fits it. Those before `_FIRST_MARK` are words."""
 _KIND = regex.compile("|".join(f"({kind})" for kind in _KINDS), regex.DOTALL)
-LOWER, CAPITALISED, UPPER = 0, 1, 2
-_FIRST_UNCASED, _FIRST_MARK, _URL = 7, 15, len(_KINDS)
+LOWER = 0
+CAPITALISED = 1
+UPPER = 2
+_FIRST_UNCASED = 7
+_FIRST_MARK = 15
+_URL = len(_KINDS)
 GLUED, _SPACE, _SPACES, _SHORT_LINE, _LONG_LINE, BREAK = range(6)
 """What stands before a unit. No mention crosses a `BREAK`: a tab, an empty line, or the text's start."""
-_SHORT_LINE_LENGTH, _NEARBY = 35, 10
+_SHORT_LINE_LENGTH = 35
+_NEARBY = 10
 HASHES = 8192
 UNIT_FEATURES = {"kind": len(_KINDS) + 1, "length": 8, "gap": 6, "capitals": 7, "elsewhere": 4}
 """How many values each feature has."""
@@ -81,11 +86,15 @@ class Units:
     @classmethod
     def of(cls, text: str) -> "Units":
         text = without_encoded_data(without_emoji(text))
-        texts, rows, end, line_start = list[str](), [], 0, 0
+        texts = list[str]()
+        rows = []
+        end = 0
+        line_start = 0
         for match in _UNIT.finditer(text):
             start = match.start()
             gap = _gap(text[end:start], end - line_start) if texts else BREAK
-            line_start, end = start if gap >= _SHORT_LINE else line_start, match.end()
+            line_start = start if gap >= _SHORT_LINE else line_start
+            end = match.end()
             texts.append(match[0])
             rows.append((start, end, gap, *((_URL, 0, 0, 0) if match.lastgroup else _look(match[0]))))
         starts, ends, gaps, kinds, lengths, words, endings = np.array(rows, np.int32).reshape(-1, 7).T
@@ -118,7 +127,8 @@ class Units:
 def _gap(between: str, line_length: int) -> int:
     if between == " ":
         return _SPACE
-    if (lines := len(f"{between}.".splitlines()) - 1) > 1 or (not lines and "\t" in between):
+    lines = len(f"{between}.".splitlines()) - 1
+    if lines > 1 or (not lines and "\t" in between):
         return BREAK
     if lines:
         return _SHORT_LINE if line_length < _SHORT_LINE_LENGTH else _LONG_LINE
@@ -128,14 +138,16 @@ def _gap(between: str, line_length: int) -> int:
 @lru_cache(maxsize=100_000)
 def _look(unit: str) -> tuple[int, int, int, int]:
     """Its kind, its length on a coarse scale, and its two hashes."""
-    match, key = _KIND.fullmatch(unit), regex.sub(r"\d", "0", unit.lower().translate(MODERN_KANJI))
+    match = _KIND.fullmatch(unit)
+    key = regex.sub(r"\d", "0", unit.lower().translate(MODERN_KANJI))
     length = min(len(unit) - 1, 4 + (len(unit) - 5) // 3, 7) if len(unit) > 4 else len(unit) - 1
     return match.lastindex - 1, length, mmh3.hash(key) % HASHES, mmh3.hash(key[-3:], seed=1) % HASHES
 
 
 def _capitals(kinds: np.ndarray, lengths: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """How far capitals can be trusted: the share of the longer words nearby that have one, in six steps."""
-    paragraphs, here = np.cumsum(gaps == BREAK), np.arange(len(kinds))
+    paragraphs = np.cumsum(gaps == BREAK)
+    here = np.arange(len(kinds))
     firsts = np.maximum(here - _NEARBY, paragraphs.searchsorted(paragraphs))
     lasts = np.minimum(here + _NEARBY + 1, paragraphs.searchsorted(paragraphs, "right"))
     cased = (kinds < _FIRST_UNCASED) & (lengths > 2)

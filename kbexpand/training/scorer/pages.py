@@ -81,10 +81,8 @@ def rivals_of(document: Document, view: View) -> list[list[str]]:
     """For each mention, the ids of the first few entities that the retrievers find without embeddings."""
     blank = np.zeros(next(iter(view.parts.values())).shard.vectors.shape[-1], np.float32)
     surfaces = [document.text[mention.start : mention.end] for mention in document.mentions or ()]
-    queries, found = (
-        [Query(surface, surface, blank, blank) for surface in surfaces],
-        [list[str]() for _ in surfaces],
-    )
+    queries = [Query(surface, surface, blank, blank) for surface in surfaces]
+    found = [list[str]() for _ in surfaces]
     for retriever, count in _RIVALS.items():
         for ids, addresses in zip(found, retriever(queries, view, LinkOptions()), strict=True):
             ids += [view.fact(address, "id") for address in addresses[:count]]
@@ -93,7 +91,8 @@ def rivals_of(document: Document, view: View) -> list[list[str]]:
 
 def retell(page: Document, view: View, random: np.random.Generator) -> Document:
     """A page of Wikipedia as other text would name things: again and again, by surname, and with typos."""
-    text, links = page.text, page.mentions or []
+    text = page.text
+    links = page.mentions or []
     repeated = repeats(text, links)
     spelt_out = {mention.entity for mention in repeated}
 
@@ -112,7 +111,8 @@ def retell(page: Document, view: View, random: np.random.Generator) -> Document:
 
 def listing(document: Document, view: View, random: np.random.Generator) -> Document:
     """With the candidates of a user's own search, which also offers what the passage is about."""
-    mentions, lists = document.mentions or [], dict[tuple[str, str], list[str]]()
+    mentions = document.mentions or []
+    lists = dict[tuple[str, str], list[str]]()
     for number, (mention, rivals) in enumerate(zip(mentions, rivals_of(document, view), strict=True)):
         nearby = [
             m.entity

@@ -149,7 +149,8 @@ class Catalogues:
             id=name if draw.random() < (0.6 if is_place else 0.1) else f"{name}: {about}", name=name
         )
         if len(name) < 6 and draw.random() < 0.25:
-            entity.name, entity.id = name.upper(), draw.choice([name, entity.id])
+            entity.name = name.upper()
+            entity.id = draw.choice([name, entity.id])
         elif not is_place and name.isascii() and draw.random() < 0.2:
             entity.name = name + draw.choice(LEGAL_FORMS)
         entity.location = _SOMEWHERE if is_place else None

@@ -78,7 +78,9 @@ def travel_notes(documents: Sequence[Document], seed: int) -> list[Document]:
 
 
 def _note(stems: list[str], draw: random.Random) -> Document:
-    text, mentions, last = "", list[Mention](), dict[str, tuple[str, str]]()
+    text = ""
+    mentions = list[Mention]()
+    last = dict[str, tuple[str, str]]()
     for turn in range(draw.randint(2, 3)):
         ends, kind, nouns = draw.choice(_KINDS)
         name = draw.choice(stems) + draw.choice(ends.split() or [""])
@@ -92,7 +94,8 @@ def _note(stems: list[str], draw: random.Random) -> Document:
         ):
             for letter in line:
                 label, options = (words if earlier else words | last).get(letter, ("", letter))
-                word, start = draw.choice(options.split()), len(text)
+                word = draw.choice(options.split())
+                start = len(text)
                 cluster = {"N": turn, "R": turn - earlier, "D": turn - earlier}.get(letter, -1 - start)
                 fields = {"start": start, "end": start + len(word), "type": label, "cluster": cluster}
                 mentions += [Mention.model_validate(fields)] if label else []

@@ -52,13 +52,15 @@ def retyped(text: Labelled, draw: Random) -> Labelled:
 def _decorated(text: Labelled, draw: Random) -> Iterator[Edit]:
     """Names gain a legal form or a trademark sign, become hashtags, or lose their hyphens."""
     for label in text.labels:
-        surface, chance = text.surface(label), draw.random()
+        surface = text.surface(label)
+        chance = draw.random()
         if not (label.is_name and surface.isascii()):
             continue
         if chance < 0.15 and label.kind == ORGANISATION and not surface.endswith(LEGAL_FORMS):
             yield label.start, label.end, surface + draw.choice(LEGAL_FORMS)
         elif 0.15 < chance < 0.22 and label.kind in (ORGANISATION, PRODUCT):
-            yield label.end, label.end, (sign := draw.choice("®™"))
+            sign = draw.choice("®™")
+            yield label.end, label.end, sign
             yield label.start, label.end, surface.replace(" ", f"{sign} ", draw.randrange(2))
         elif 0.22 < chance < 0.25:
             yield label.start, label.start, draw.choice("##@")
@@ -83,7 +85,8 @@ def _misspelt(text: Labelled, draw: Random) -> Iterator[Edit]:
     for word in regex.finditer(r"\p{LC}{5,}", text.text):
         if draw.random() < 0.08:
             at = draw.randrange(word.start() + 1, word.end() - 2)
-            first, second = text.text[at], text.text[at + 1]
+            first = text.text[at]
+            second = text.text[at + 1]
             yield (
                 at,
                 at + 2,
@@ -110,7 +113,8 @@ def _recased(text: Labelled, draw: Random) -> Iterator[Edit]:
 
 def _words_recased(text: str, part: tuple[int, int], change: Callable[[str], str]) -> Iterator[Edit]:
     for word in regex.compile(r"\w[\w'’]*").finditer(text, *part):
-        if len(new := change(word[0])) == len(word[0]) and new != word[0]:
+        new = change(word[0])
+        if len(new) == len(word[0]) and new != word[0]:
             yield word.start(), word.end(), new
 
 
