@@ -85,18 +85,18 @@ def decode(model: Model, windows: Sequence[Window], options: LinkOptions) -> dic
         for window in windows:
             waiting = {slot: weighed[slot] for slot in window[1] if slot not in decided}
             best = {
-                slot: own.probabilities[:-1].max()
-                for slot, own in waiting.items()
-                if is_linked(model, own.probabilities, options) and not _is_labelled_null(own)
+                slot: decision.probabilities[:-1].max()
+                for slot, decision in waiting.items()
+                if is_linked(model, decision.probabilities, options) and not _is_labelled_null(decision)
             }
             fixed = [slot for slot in best if best[slot] > confident]
             fixed = fixed or sorted(best, key=best.__getitem__, reverse=True)[: 1 if confident == 1 else None]
-            for slot, own in waiting.items():
+            for slot, decision in waiting.items():
                 if slot in fixed:
-                    decided[slot] = replace(own, winner=int(own.probabilities[:-1].argmax()))
+                    decided[slot] = replace(decision, winner=int(decision.probabilities[:-1].argmax()))
                 # "None" leaves a slot masked, so if a round fixed nothing, a reading would say the same.
-                elif slot not in best and (not fixed or own.probabilities[-1] >= confident):
-                    decided[slot] = own
+                elif slot not in best and (not fixed or decision.probabilities[-1] >= confident):
+                    decided[slot] = decision
             unfinished += [window] * any(slot not in decided for slot in waiting)
         windows = unfinished
         latest = _read_again(model, windows, decided)

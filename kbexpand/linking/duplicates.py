@@ -45,13 +45,15 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
 
     stored = cache(lambda address: view.stored([address])[address])
     for entity in (entity for entity in entities if entity.id in located):
-        own = located[entity.id]
+        itself = located[entity.id]
         cosines = dict[RowAddress, float]()
         for name in dict.fromkeys([entity.name, unqualified(entity.name), *entity.aliases[:_COMPARED]]):
-            if namesakes(name) not in ([], [own]):
-                alike = embeddings(name) @ unit(view.vectors([own])[0, 0])
+            if namesakes(name) not in ([], [itself]):
+                alike = embeddings(name) @ unit(view.vectors([itself])[0, 0])
                 cosines |= {namesakes(name)[n]: float(alike[n]) for n in np.argsort(-alike)[:_COMPARED]}
-        nearest = sorted(cosines.keys() - {own}, key=lambda address: (-cosines[address], address))[:_COMPARED]
+        nearest = sorted(cosines.keys() - {itself}, key=lambda address: (-cosines[address], address))[
+            :_COMPARED
+        ]
         same = (to_link(stored(a), cosines[a]) for a in nearest if is_same(entity, stored(a), cosines[a]))
         likely = list(islice(same, _REPORTED))
         if likely:

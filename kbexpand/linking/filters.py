@@ -31,19 +31,19 @@ def unless_left_out(linked: Linked, unfiltered: Linked, kept: View) -> Linked:
     A duplicate of the linked entity, as another source may have, takes nothing from it. Nor does an entity
     that is only like the name take from one that bears it.
     """
-    own = linked.decision
+    decision = linked.decision
     rival = unfiltered.decision
-    if own.entity is None or rival.entity is None or rival.winner is None:
+    if decision.entity is None or rival.entity is None or rival.winner is None:
         return linked
     part, row = rival.slot.candidates.addresses[rival.winner]
     share = float(rival.probabilities[rival.winner])
-    if share < _SURE or kept.parts[part].live[row] or _are_same(own.entity, rival.entity):
+    if share < _SURE or kept.parts[part].live[row] or _are_same(decision.entity, rival.entity):
         return linked
-    if own.slot.candidates.named[own.winner] and not rival.slot.candidates.named[rival.winner]:
+    if decision.slot.candidates.named[decision.winner] and not rival.slot.candidates.named[rival.winner]:
         return linked
-    probabilities = own.probabilities * (1 - share)
+    probabilities = decision.probabilities * (1 - share)
     probabilities[-1] += share
-    return Linked(linked.mention, replace(own, probabilities=probabilities, winner=None))
+    return Linked(linked.mention, replace(decision, probabilities=probabilities, winner=None))
 
 
 def _are_same(first: StoredEntity, second: StoredEntity) -> bool:

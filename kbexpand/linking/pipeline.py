@@ -44,9 +44,11 @@ def link(
     readings = read_mentions(model, kept, documents, every_name=options.every_name)
     decided = decide_read(model, kept, readings, options)
     if kept is not view and not options.always_link:
-        for own, others in zip(decided, decide_read(model, view, readings, options), strict=True):
+        for in_filter, others in zip(decided, decide_read(model, view, readings, options), strict=True):
             rivals = {id(each.mention): each for each in others}
-            own[:] = [unless_left_out(each, rivals.get(id(each.mention), each), kept) for each in own]
+            in_filter[:] = [
+                unless_left_out(each, rivals.get(id(each.mention), each), kept) for each in in_filter
+            ]
     answered = [
         document.model_copy(update={"mentions": [answer(each, model, options) for each in linked]})
         for document, linked in zip(documents, decided, strict=True)
@@ -136,9 +138,9 @@ def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) 
         query = table.candidates.query
         reading = readings[query.document]
         for number, values in zip(query.mentions, table.values, strict=True):
-            own = reading.slots.mentions[number]
+            embedding = reading.slots.mentions[number]
             slots[query.document, number] = Slot(
-                reading.detected.mentions[number], table.candidates, values, own
+                reading.detected.mentions[number], table.candidates, values, embedding
             )
     return [
         Prepared(

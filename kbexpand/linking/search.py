@@ -104,7 +104,7 @@ def _nearly_named(view: View, text: str, alike: Sequence[RowAddress]) -> list[Ro
         for address, count in zip(addresses, names.counts, strict=True)
         for name in islice(folded, count)
         if _is_meant("".join(words), name.replace(" ", ""))
-        or all(any(_is_meant(word, own) for own in name.split()) for word in words)
+        or all(any(_is_meant(word, held) for held in name.split()) for word in words)
     }
     return [address for address in alike if address in fitting]
 
@@ -122,7 +122,7 @@ def _alike(view: View, text: str, embedding: np.ndarray, count: int) -> list[Row
         nearest_names(view, embedding[None], count),
         spelt_like(view, [text], max(count, _SPELLINGS)),
     )
-    addresses = sorted({address for (own,) in found for address in own})
+    addresses = sorted({address for (address_list,) in found for address in address_list})
     if not addresses:
         return []
     names = names_at(view, addresses)

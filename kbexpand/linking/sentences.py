@@ -78,11 +78,13 @@ def read_sentences(
         cuts = [cut for first, last in pairwise(cuts) for cut in _even_cuts(first, last, longest)] + cuts[-1:]
         for_spans = torch.empty(len(ends), reader.width) if reader and document.mentions is None else None
         states = np.zeros((len(ends), model.config.shape.width), np.float32)
-        own = Sentences(tokens, cuts, states, for_spans)
-        read.append(own)
-        wanted = _wanted(model, own, document.mentions)
+        of_document = Sentences(tokens, cuts, states, for_spans)
+        read.append(of_document)
+        wanted = _wanted(model, of_document, document.mentions)
         for first, last in ((first, last) for first, last in pairwise(cuts) if wanted[first:last].any()):
-            targets[tokenizer.cls, *tokens.ids[first:last], tokenizer.sep].append((own, slice(first, last)))
+            targets[tokenizer.cls, *tokens.ids[first:last], tokenizer.sep].append(
+                (of_document, slice(first, last))
+            )
     keys = list(targets)
     passages = [Passage(list(key)) for key in keys]
     encoder = _encoder(model)
@@ -129,9 +131,9 @@ def sentence_embeddings(model: Model, spans: Sequence[tuple[Sentences, Span]]) -
     """[spans, 2, width]: of each span's sentence, and of that sentence's other words or else zeros."""
     sums = np.zeros((len(spans), 2, model.config.shape.width), np.float32)
     for pair, (sentences, span) in zip(sums, spans, strict=True):
-        whole, own = sentences.around(*span)
+        whole, of_span = sentences.around(*span)
         pair[0] = sentences.states[whole].sum(axis=0)
-        pair[1] = 0 if whole == own else pair[0] - sentences.states[own].sum(axis=0)
+        pair[1] = 0 if whole == of_span else pair[0] - sentences.states[of_span].sum(axis=0)
     embeddings = model.description.head(torch.from_numpy(unit(sums)).to(model.device)).cpu().numpy()
     return unit(embeddings) * sums.any(axis=2, keepdims=True)
 

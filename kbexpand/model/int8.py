@@ -92,8 +92,8 @@ class Int8Layer(Layer):
             cells = projected.index_select(0, sources).view(
                 len(present), -1, 3, self.heads, width // self.heads
             )
-            own = self.attention(cells.permute(2, 0, 3, 1, 4), present)
-            read.index_copy_(0, targets, own.transpose(1, 2).reshape(-1, width))
+            attended = self.attention(cells.permute(2, 0, 3, 1, 4), present)
+            read.index_copy_(0, targets, attended.transpose(1, 2).reshape(-1, width))
         return read[first:tokens]
 
 

@@ -44,16 +44,16 @@ def adapter_loss(
     device = adapter.mask.device
     lessons = sorted(lessons, key=lambda lesson: len(lesson.answers))
     answers, shown = (
-        np.concatenate(own) for own in zip(*((x.answers, x.shown) for x in lessons), strict=True)
+        np.concatenate(parts) for parts in zip(*((x.answers, x.shown) for x in lessons), strict=True)
     )
-    rivals = [own for x in lessons for own, on in zip(x.rivals, x.shown, strict=True) if not on]
+    rivals = [of_slot for x in lessons for of_slot, on in zip(x.rivals, x.shown, strict=True) if not on]
     ids, columns = np.unique(np.concatenate([answers, *rivals]).astype(int), return_inverse=True)
-    own = columns[: len(answers)]
+    targets = columns[: len(answers)]
     asked = np.flatnonzero(~shown)
     listed = np.zeros((len(asked), len(ids) + 1), bool)
     absent = torch.rand(len(asked)).numpy() < _ABSENT
     listed[np.repeat(np.arange(len(asked)), list(map(len, rivals))), columns[len(answers) :]] = True
-    listed[np.arange(len(asked)), own[asked]] = ~absent
+    listed[np.arange(len(asked)), targets[asked]] = ~absent
     listed[:, -1] = True
 
     def tensor(array: np.ndarray) -> Tensor:
@@ -66,9 +66,11 @@ def adapter_loss(
     for group in filter(len, np.split(np.arange(len(lessons)), sizes.searchsorted(_SLOTS, "right"))):
         slots = ranges((np.cumsum(sizes) - sizes)[group], sizes[group])
         batch = Batch.of([lessons[number].passage for number in group]).to(device)
-        mentions.append(adapter(batch, vocabulary, rows.detach()[tensor(own[slots])], tensor(~shown[slots])))
+        mentions.append(
+            adapter(batch, vocabulary, rows.detach()[tensor(targets[slots])], tensor(~shown[slots]))
+        )
     logits = row_logits(torch.cat(mentions)[tensor(asked)], rows).float()
     among_rivals = F.pad(logits, (0, 1)).masked_fill(tensor(~listed), -torch.inf)
-    return F.cross_entropy(logits, tensor(own[asked]), reduction="sum") + F.cross_entropy(
-        among_rivals, tensor(np.where(absent, len(ids), own[asked])), reduction="sum"
+    return F.cross_entropy(logits, tensor(targets[asked]), reduction="sum") + F.cross_entropy(
+        among_rivals, tensor(np.where(absent, len(ids), targets[asked])), reduction="sum"
     )

@@ -79,19 +79,21 @@ class AdapterObjective(Objective[Example]):
 
     def _example(self, number: int, random: np.random.Generator) -> Example:
         window = self._windows.slice(number, 1).to_pylist()[0]
-        own = np.flatnonzero(np.array(window["rows"]) >= 0)
-        rivals = [random.permutation(list(self._rivals.get(window["keys"][n], ())))[:_RIVALS] for n in own]
-        draws = random.random(len(own))
+        linked = np.flatnonzero(np.array(window["rows"]) >= 0)
+        rivals = [random.permutation(list(self._rivals.get(window["keys"][n], ())))[:_RIVALS] for n in linked]
+        draws = random.random(len(linked))
         shown = draws > max(self._mask_rate, draws.min())
-        passage = Passage(window["words"][1:-1], (np.array(window["spans"])[own] - 1).tolist())
-        return LabelledWindow(passage, np.array(window["rows"])[own], rivals, shown), window.get("cuts") or []
+        passage = Passage(window["words"][1:-1], (np.array(window["spans"])[linked] - 1).tolist())
+        return LabelledWindow(passage, np.array(window["rows"])[linked], rivals, shown), window.get(
+            "cuts"
+        ) or []
 
     def labels(self, example: Example) -> int:
         return int(np.count_nonzero(~example[0].shown))
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         lessons = self._read(examples)
-        self._estimate(np.unique(np.concatenate([own for x in lessons for own in (x.answers, *x.rivals)])))
+        self._estimate(np.unique(np.concatenate([rows for x in lessons for rows in (x.answers, *x.rivals)])))
         vocabulary = self._model[0].description.transformer.words.weight
         return adapter_loss(self.part, vocabulary, self._estimates, self._shares, lessons)
 
@@ -114,8 +116,8 @@ class AdapterObjective(Objective[Example]):
         ordered = iter(states[number] for number in range(len(sentences)))
         joined = (np.concatenate([next(ordered) for _ in range(len(cuts) + 1)]) for _, cuts in examples)
         return [
-            lesson._replace(passage=Passage(lesson.passage.words, lesson.passage.slots, own))
-            for (lesson, _), own in zip(examples, joined, strict=True)
+            lesson._replace(passage=Passage(lesson.passage.words, lesson.passage.slots, outputs))
+            for (lesson, _), outputs in zip(examples, joined, strict=True)
         ]
 
     def _estimate(self, wanted: np.ndarray) -> None:

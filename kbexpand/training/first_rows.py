@@ -35,9 +35,9 @@ def _embed(worker: Worker, frequent: FrequentEntities) -> torch.Tensor:
     worker.model.description.to(worker.device)
     for start in range(0, len(frequent), _CHUNK * worker.peers):
         entities = frequent[start : start + _CHUNK * worker.peers]
-        own = [description_text(entity) for entity in entities[worker.rank :: worker.peers]]
+        texts = [description_text(entity) for entity in entities[worker.rank :: worker.peers]]
         chunk = torch.empty(len(entities), worker.model.config.shape.width)
-        for rank, rows in enumerate(worker.gather(encoder.encode_texts(own))):
+        for rank, rows in enumerate(worker.gather(encoder.encode_texts(texts))):
             chunk[rank :: worker.peers] = torch.from_numpy(rows)
         chunks.append(chunk)
         worker.note(stage="rows", done=start + len(entities), of=len(frequent))

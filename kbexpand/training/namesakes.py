@@ -23,10 +23,10 @@ def claims(entities: Iterable[Entity]) -> pa.Table:
             links = Counter[str]()
             for surface, count in surface_counts(entity).items():
                 links[folded_key(surface)] += count
-            own = folded_key(unqualified(entity.name))
+            title = folded_key(unqualified(entity.name))
             rows += [
-                {"key": key, "id": entity.id, "links": links[key] + _TITLE * (key == own)}
-                for key in links.keys() | {own}
+                {"key": key, "id": entity.id, "links": links[key] + _TITLE * (key == title)}
+                for key in links.keys() | {title}
             ]
     return pa.Table.from_pylist(rows, CLAIMS)
 

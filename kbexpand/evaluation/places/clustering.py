@@ -28,8 +28,8 @@ def clustering_figures(model: Model, documents: Sequence[Document]) -> dict[str,
             systems["ranker"] = places.antecedents(spans)
         for name, antecedents in systems.items():
             pairs[name].append((dict(right.items()), dict(zip(spans, chains(antecedents), strict=True))))
-    figures = {name: coreference_scores(own) for name, own in pairs.items()}
-    for name, own in pairs.items():
-        kept = ((without_singletons(right), without_singletons(proposed)) for right, proposed in own)
+    figures = {name: coreference_scores(clusterings) for name, clusterings in pairs.items()}
+    for name, clusterings in pairs.items():
+        kept = ((without_singletons(right), without_singletons(proposed)) for right, proposed in clusterings)
         figures[f"{name}, singletons left out"] = coreference_scores(kept)
     return figures

@@ -38,8 +38,8 @@ def _counts(right: Clustering, proposed: Clustering) -> np.ndarray:
     squares = (shared**2).sum(axis=1), (shared**2).sum(axis=0)
     return np.array(
         [
-            [[kept_links, (own - 1).sum()] for own in sizes],
-            [[(square / own).sum(), own.sum()] for square, own in zip(squares, sizes, strict=True)],
-            [[aligned, len(own)] for own in sizes],
+            [[kept_links, (size - 1).sum()] for size in sizes],
+            [[(square / size).sum(), size.sum()] for square, size in zip(squares, sizes, strict=True)],
+            [[aligned, len(size)] for size in sizes],
         ]
     )

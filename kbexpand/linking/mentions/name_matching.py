@@ -208,7 +208,7 @@ class NameMatcher:
         closeness, name, closest = min(
             spellings, default=(_LINKED if folded else _STEMS_LINKED, surface, None)
         )
-        uncounted = [own for _, _, own in spellings if self._view.fact(own.address, "links") is None]
+        uncounted = [spelt for _, _, spelt in spellings if self._view.fact(spelt.address, "links") is None]
         exact_links = sum(match.exact_links for match in folded.values())
         weight = max(match.weight for match in matches.values())
         links = bisect_left(_COUNTS, sum(match.links for match in matches.values()))

@@ -56,9 +56,9 @@ def in_clusters(detected: Detected, decisions: Sequence[Decision]) -> list[Linke
         place: object = leader
         entity = decision.entity
         if entity:
-            own = site(entity).mention_type if entity.is_place else None
+            of_entity = site(entity).mention_type if entity.is_place else None
             place = entity.id
-            kind = own if detected.tentative else kind or own
+            kind = of_entity if detected.tentative else kind or of_entity
         elif detected.tentative:  # Unknown places are one if they are spelt alike.
             place = (normalise(decision.slot.candidates.query.surface),)
         cluster = numbers.setdefault(place, len(numbers)) if kind else None
@@ -83,8 +83,8 @@ def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[in
     """
     antecedents = list(detected.antecedents)
     trusted = detected.trusted
-    own = list(map(_possible, slots))
-    named = [n for n in order if own[n] and _is_of_places(slots[n]) and not trusted]
+    meanings = list(map(_possible, slots))
+    named = [n for n in order if meanings[n] and _is_of_places(slots[n]) and not trusted]
     for n, earlier in zip(
         named, same_surface([slots[n].candidates.query.surface for n in named]), strict=True
     ):
@@ -94,18 +94,18 @@ def _leaders(detected: Detected, slots: list[Slot], order: list[int]) -> list[in
     for n in order:
         cluster = clusters.get(antecedents[n])
         others = possible[cluster[0]] if cluster else frozenset()
-        if cluster is None or (own[n] and others and own[n].isdisjoint(others) and not trusted):
+        if cluster is None or (meanings[n] and others and meanings[n].isdisjoint(others) and not trusted):
             cluster = []
             others = frozenset()
         cluster.append(n)
         clusters[n] = cluster
-        possible[cluster[0]] = (own[n] & others) or others or own[n]
+        possible[cluster[0]] = (meanings[n] & others) or others or meanings[n]
 
     def claim(n: int) -> tuple[bool, bool, bool, int]:
         """A name that the knowledge base knows leads before a longer one that it does not."""
         mention = slots[n].mention
         return (
-            bool(own[n]),
+            bool(meanings[n]),
             detected.types[n] not in NOMINALS,
             bool(_addressed(slots[n]).any()),
             mention.end - mention.start,

@@ -29,13 +29,15 @@ def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> I
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     found = nearest_names(view, np.array([query.embedding for query in queries]), _NAMES, max(_MEANING))
-    return (own[: _count(_MEANING, query, view)] for query, own in zip(queries, found, strict=True))
+    return (nearest[: _count(_MEANING, query, view)] for query, nearest in zip(queries, found, strict=True))
 
 
 def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     embeddings = np.array([unit(query.embedding + query.context) for query in queries])
     found = view.nearest(embeddings, max(_DESCRIPTION))
-    return (own[: _count(_DESCRIPTION, query, view)] for query, own in zip(queries, found, strict=True))
+    return (
+        nearest[: _count(_DESCRIPTION, query, view)] for query, nearest in zip(queries, found, strict=True)
+    )
 
 
 def _count(counts: tuple[int, int], query: Query, view: View) -> int:

@@ -21,7 +21,9 @@ def nearby_places(queries: Sequence[Query], view: View, options: LinkOptions) ->
     """Of the places with a name, the largest, and the nearest to the document's others or the preference."""
     for _, together in groupby(queries, key=lambda query: query.document):
         matched = [view.name_matches(query.surface) if view.has_places else {} for query in together]
-        anchors = view.coordinates([a for own in matched if len(own) <= _FEW for a in own][:_ANCHORS])
+        anchors = view.coordinates(
+            [a for namesakes in matched if len(namesakes) <= _FEW for a in namesakes][:_ANCHORS]
+        )
         for matches in matched:
             places = sorted(
                 (a for a in matches if view.fact(a, "is_place")), key=lambda a: -matches[a].weight

@@ -110,21 +110,22 @@ def retrieve(
                 proposed[query][name] = set(found)
     located = view.resolve({id_ for query in queries for id_ in query.listed or ()})
     chosen = {}
-    for query, own in proposed.items():
-        own["place forms"] = set(forms[query])
-        own["given"] = {located[id_] for id_ in query.listed or () if id_ in located}
-        chosen[query] = set.union(*own.values()) if query.listed is None else own["given"]
+    for query, by_retriever in proposed.items():
+        by_retriever["place forms"] = set(forms[query])
+        by_retriever["given"] = {located[id_] for id_ in query.listed or () if id_ in located}
+        chosen[query] = set.union(*by_retriever.values()) if query.listed is None else by_retriever["given"]
     stored = view.stored(set().union(*chosen.values()))
     retrieved = []
     ordered = {query: sorted(chosen[query], key=lambda a: stored[a].id) for query in proposed}
     for query, addresses, columns in _with_columns(ordered, view, options):
-        own = proposed[query]
+        by_retriever = proposed[query]
         matches = by_name.matches_of(query, view)
         exact = view.name_matches(query.surface)
-        kinds = list({*names, *own})
+        kinds = list({*names, *by_retriever})
         formed = forms[query]
         found = np.array(
-            [[a in proposals for a in addresses] for proposals in (own.get(k, ()) for k in kinds)], bool
+            [[a in proposals for a in addresses] for proposals in (by_retriever.get(k, ()) for k in kinds)],
+            bool,
         )
         retrieved.append(
             Candidates(

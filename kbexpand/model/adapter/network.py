@@ -139,12 +139,12 @@ class _SlotLayer(nn.Module):
     def forward(self, slots: Tensor, words: Tensor, batch: Batch, relations: Tensor) -> Tensor:
         """`words` is [passages, longest, width]."""
         passages = len(words)
-        own = _normed(slots)
-        queries = self.query(own).view(-1, _HEADS, _HEAD_WIDTH) / math.sqrt(_HEAD_WIDTH)
+        normed = _normed(slots)
+        queries = self.query(normed).view(-1, _HEADS, _HEAD_WIDTH) / math.sqrt(_HEAD_WIDTH)
         queries = torch.einsum("shd,hdw->shw", queries, self.keys).flatten(1)
         queries = queries.index_select(0, batch.slot_grid.flatten()).view(passages, -1, slots.shape[1])
         # The words need no gradient, so they are kept apart from the slots.
-        fellows = own.index_select(0, batch.slot_grid.flatten()).view(passages, -1, slots.shape[1])
+        fellows = normed.index_select(0, batch.slot_grid.flatten()).view(passages, -1, slots.shape[1])
         nearness = F.pad(self.nearness.T, (0, 1), value=-torch.inf).expand(*relations.shape[:2], -1, -1)
         nearness = nearness.gather(3, relations[:, :, None].expand(-1, -1, _HEADS, -1))
         logits = torch.cat([queries @ words.mT, queries @ fellows.mT], dim=2).view_as(nearness) + nearness
