@@ -50,6 +50,8 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
+    """A slot's probabilities, and the candidate that it is linked to, if any."""
+
     slot: Slot
     probabilities: np.ndarray
     """Of each candidate and, last, of "none"."""
@@ -59,6 +61,7 @@ class Decision:
 
     @property
     def entity(self) -> StoredEntity | None:
+        """The one that it is linked to."""
         return None if self.winner is None else self.slot.candidates.entities[self.winner]
 
 
@@ -142,6 +145,7 @@ def _paper_odds(model: Model, slot: Slot) -> np.ndarray:
 
 
 def paper_logits(model: Model, slot: Slot) -> torch.Tensor:
+    """Return the paper's score `B‴ m` of each candidate."""
     return row_logits(
         torch.from_numpy(slot.reading), torch.from_numpy(_rows(model, slot.candidates.entities))
     )

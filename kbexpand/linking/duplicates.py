@@ -62,11 +62,13 @@ def duplicates(view: View, entities: Sequence[Entity]) -> dict[str, list[Link]]:
 
 
 def duplicate_warning(entity_id: str, others: Sequence[Link]) -> str:
+    """Return the words that tell a user of these likely duplicates."""
     ids = " or ".join(repr(other.id) for other in others)
     return f"{entity_id!r} is likely a duplicate of {ids}. If it is, merge them."
 
 
 def is_same(entity: Entity, other: StoredEntity, cosine: float) -> bool:
+    """Tell whether a new entity is likely to be a stored one of the same name."""
     if other.extras and set(entity.same_as) & set(json.loads(other.extras)["same_as"]):
         return True
     here = entity.location

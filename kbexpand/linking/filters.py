@@ -18,6 +18,8 @@ _SURE = 2 / 3
 
 
 def filtered(view: View, options: LinkOptions) -> View:
+    """Return the view of just the entities that the options' sources and attributes allow."""
+
     def keep(shard: Shard) -> np.ndarray:
         tests = [shard.with_attribute(name, values) for name, values in options.where.items()]
         return np.all(tests + [shard.with_fact("source", options.sources)] * bool(options.sources), axis=0)

@@ -105,6 +105,7 @@ def prepare_documents(
 
 
 def tabulate(model: Model, view: View, readings: Sequence[Reading], options: LinkOptions) -> list[Table]:
+    """Return each query's candidates with their features."""
     method = model.config.method
     retrieved = retrieve(make_queries(model, view, readings), view, method, options, retrievers(view, method))
     return features(model, view, readings, retrieved, options)
@@ -133,6 +134,7 @@ def read_mentions(
 
 
 def prepare(model: Model, readings: Sequence[Reading], tables: Sequence[Table]) -> list[Prepared]:
+    """Return the documents with a slot for each mention, which holds its candidates and their features."""
     slots = {}
     for table in in_documents(model.scorer, readings, tables) if model.config.method.scorer else tables:
         query = table.candidates.query

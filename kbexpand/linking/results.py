@@ -19,10 +19,12 @@ _WORTH_LISTING = 0.02
 
 
 def to_link(entity: StoredEntity, score: float) -> Link:
+    """Return the link to an entity, as users see it."""
     return Link(id=entity.id, name=entity.name, score=round(score, 4), **json.loads(entity.place or "{}"))
 
 
 def answer(linked: Linked, model: Model, options: LinkOptions) -> Mention:
+    """Return a copy of the mention with its link, and with all else that the options ask for."""
     decision = linked.decision
     entities = linked.decision.slot.candidates.entities
     reasons = _reasons(decision.slot, model) if options.explain and entities else None

@@ -25,6 +25,8 @@ _SPELLINGS = 200
 
 
 class Results(NamedTuple):
+    """One page of a search."""
+
     entities: list[Link]
     matches: int
     """How many entities, on all pages together, match by id or by name. They come before the others."""
@@ -33,6 +35,7 @@ class Results(NamedTuple):
 
 
 def search(model: Model, view: View, text: str, limit: int, unfinished: bool = False) -> list[Link]:
+    """Return the entities that fit a text best. Its last word may be `unfinished`."""
     return search_page(model, view, text, limit, unfinished=unfinished).entities
 
 

@@ -46,6 +46,7 @@ class Sentences:
     """Of each sentence that was read. A mention that is a whole sentence need not be read again."""
 
     def encoded(self) -> Encoded | None:
+        """What the span model reads of them, if that was kept."""
         if self.for_spans is None:
             return None
         return Encoded(np.array(self.tokens.offsets), self.for_spans, torch.from_numpy(self.states))

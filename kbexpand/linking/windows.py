@@ -12,6 +12,8 @@ from kbexpand.model.tokenizer import Tokens
 
 @dataclass(frozen=True)
 class Window:
+    """A stretch of a document that the ED model reads at once."""
+
     passage: Passage
     """With no special tokens."""
     mentions: list[int]

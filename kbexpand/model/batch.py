@@ -48,6 +48,7 @@ class Batch:
 
     @classmethod
     def of(cls, passages: Sequence[Passage]) -> "Batch":
+        """Return the batch of these passages."""
         word_counts = np.array([len(p.words) for p in passages])
         slot_counts = np.array([len(p.slots) for p in passages])
         spans = np.array([span for p in passages for span in p.slots], dtype=np.int64).reshape(-1, 2)
@@ -76,6 +77,7 @@ class Batch:
         return cls(*[*(torch.from_numpy(array).long() for array in arrays), torch.from_numpy(states).float()])
 
     def to(self, device: torch.device) -> "Batch":
+        """Return a copy on that device."""
         return Batch(*(getattr(self, each.name).to(device) for each in fields(self)))
 
     @cached_property

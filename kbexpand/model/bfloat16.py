@@ -32,6 +32,8 @@ class PackedLinear(nn.Module):
 
 
 class Bfloat16Layer(Layer):
+    """A layer for inference on processors that multiply in bfloat16."""
+
     def widen(self, states: Tensor) -> Tensor:
         return self.up(states, then="gelu")
 

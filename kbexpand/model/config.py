@@ -22,6 +22,8 @@ class Shape(Record):
 
 
 class Dense(Record):
+    """A sentence encoder's last projection."""
+
     inputs: int
     outputs: int
     activation: Literal["Identity", "Tanh", "ReLU", "GELU"]
@@ -70,6 +72,8 @@ class Method(Record):
 
 
 class ModelConfig(Record):
+    """What a stored model says of itself."""
+
     base: str
     shape: Shape
     method: Method

@@ -37,6 +37,7 @@ class Encoder(nn.Module):
         return self.project(self.pool(batch))
 
     def project(self, pooled: Tensor) -> Tensor:
+        """Return the estimates of rows, from pooled outputs."""
         if self.dense:  # A narrower output is padded with zeros, which change no cosine.
             pooled = self.dense(pooled)
             pooled = F.pad(pooled, (0, self.head.in_features - pooled.shape[-1]))
@@ -60,6 +61,7 @@ class DescriptionEncoder(Encoder):
         return self.pool_states(self.transformer(batch), batch)
 
     def pool_states(self, states: Tensor, batch: Batch) -> Tensor:
+        """Return one vector for each passage, pooled as the base was trained to be."""
         pooling = self.method.modules.pooling if self.method.modules else self.method.description_pooling
         if pooling == "cls":
             return states[batch.word_starts]

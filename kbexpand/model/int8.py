@@ -79,6 +79,8 @@ class Int8Linear(nn.Module):
 
 
 class Int8Layer(Layer):
+    """A layer for inference, whose matrices multiply in int8."""
+
     def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
         """A passage is padded by its own length alone, and not by the longest of its batch.
 

@@ -38,6 +38,7 @@ def weight_key(weight: np.ndarray) -> str:
 
 
 def digest(*parts: bytes | memoryview) -> str:
+    """Return a short hash of these bytes."""
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(part)

@@ -11,6 +11,7 @@ _NARROWEST_FOR_INT8 = 384
 
 
 def precision() -> str:
+    """Return the precision that the environment asks for, or an empty string."""
     name = os.environ.get("KBEXPAND_PRECISION", "").strip().lower()
     if name not in ("", "float32", "int8"):
         raise InputError(f"KBEXPAND_PRECISION is {name!r}. Set it to float32 or int8, or leave it unset.")
@@ -27,6 +28,7 @@ def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether a device multiplies in bfloat16 natively."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -16,6 +16,8 @@ _COMMON, _RAREST = 100, 50_000
 
 @dataclass(frozen=True)
 class Tokens:
+    """A text's tokens, with the characters of each."""
+
     ids: list[int]
     offsets: list[Span]
 
@@ -27,6 +29,8 @@ class Tokens:
 
 
 class Tokenizer:
+    """A base's tokenizer, which needs no model hub."""
+
     def __init__(self, definition: str) -> None:
         """`definition` is the content of a tokenizer.json."""
         self.definition = definition

@@ -21,6 +21,8 @@ def embedding(rows: int, width: int) -> nn.Embedding:
 
 
 class Layer(nn.Module):
+    """One layer of attention and a feed-forward network."""
+
     def __init__(self, shape: "Shape") -> None:
         super().__init__()
         self.heads = shape.heads
@@ -78,6 +80,8 @@ class SlotEmbedding(nn.Module):
 
 
 class Transformer(nn.Module):
+    """A BERT encoder that reads a batch of passages with no padding between them."""
+
     def __init__(self, shape: "Shape", slot_words: bool, fast: bool) -> None:
         """`fast` allows half precision, in which an output depends a little on the rest of its batch."""
         super().__init__()

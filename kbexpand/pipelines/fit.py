@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
+    """What one run of Ray Train is to do."""
+
     data: dict[str, Any]
     """What identifies its data. Only a run with the same data and recipe is resumed."""
     recipe: Recipe
@@ -46,6 +48,7 @@ def fit(
     workers: int | None,
     gpus: float | None = None,
 ) -> None:
+    """Run a job, or resume it, and write its model to `out`."""
     MODEL.check_target(out)
     home = out.resolve().with_name(out.resolve().name + ".training")
     identity = {**job.data, "recipe": job.recipe.model_dump()}

@@ -49,6 +49,7 @@ _FEW_PARTS = 2
 
 
 def prepare(corpus: Corpus, model: Model, recipe: Recipe, draft: RunDraft, minutes: float | None) -> None:
+    """Write all that a run needs of a corpus into its draft."""
     draft.write_base(model)
     pages, for_spans = sample_pages(corpus, recipe)
     checked = pages_to_check(corpus, recipe)

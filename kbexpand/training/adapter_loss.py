@@ -21,6 +21,8 @@ _SLOTS = (2, 7, 12)
 
 
 class LabelledWindow(NamedTuple):
+    """A passage whose slots have their answers."""
+
     passage: Passage
     """With its words' states."""
     answers: np.ndarray

@@ -46,6 +46,8 @@ def adapter_steps(worker: Worker, frequent: FrequentEntities) -> list[Step]:
 
 
 class AdapterObjective(Objective[Example]):
+    """The adapter learns to tell each link of a corpus from its rivals."""
+
     part: EDAdapter
 
     def __init__(

@@ -27,6 +27,8 @@ _RICH = 6
 
 
 class MaskedWindow(NamedTuple):
+    """A passage in which some slots are masked and asked about."""
+
     passage: Passage
     rows: np.ndarray
     """Each slot's row of B′, or -1. An entity outside B′ stays masked and adds no loss."""
@@ -35,6 +37,8 @@ class MaskedWindow(NamedTuple):
 
 
 class EDObjective(Objective[MaskedWindow]):
+    """The paper's masked entity prediction, by which the ED model and B′ learn."""
+
     popularity: Tensor
 
     def __init__(
@@ -111,6 +115,7 @@ def _over_all_rows(vectors: Tensor, matrix: Tensor) -> Tensor:
 
 
 def window_weights(windows: pa.Table, rows: int, rivals: dict[str, Counter[int]], power: float) -> np.ndarray:
+    """Return how often each window is drawn. With a `power`, those that teach more are drawn more."""
     contested = [key for key, links in rivals.items() if _is_contested(links)]
     return (_richness(windows, rows, contested) + 1e-3) ** power if power else np.ones(len(windows))
 

@@ -20,6 +20,8 @@ Pair = tuple[Passage, int]
 
 
 class EncoderObjective(Objective[Pair]):
+    """An encoder learns to estimate the rows of B′."""
+
     part: Encoder
 
     def __init__(self, model: Model, name: str, recipe: Recipe, frequent: FrequentEntities) -> None:

@@ -15,6 +15,7 @@ _STEADYING = 20
 
 
 def start_rows(worker: Worker, frequent: FrequentEntities) -> None:
+    """Give the model its B′ as it is before any training."""
     model = worker.model
     if worker.recipe.method.warm_rows:
         embeddings = _embed(worker, frequent)

@@ -37,6 +37,7 @@ KNOWN_ROWS = 50_000
 
 
 def page_key(page: Page) -> int:
+    """Return a hash of a page's text, by which pages are drawn."""
     return mmh3.hash64(page["text"], signed=False)[0]
 
 
@@ -81,6 +82,7 @@ def partial_keys(entity: Entity) -> set[str]:
 
 
 def full_keys(entity: Entity) -> set[str]:
+    """Return the folded keys of an entity's names, and of the surfaces that link to it."""
     return name_keys(entity) | {folded_key(surface) for surface in surface_counts(entity)}
 
 
@@ -96,6 +98,7 @@ class EntityFilter:
 
     @classmethod
     def of(cls, pages: Sequence[Page], source: str, unseen: Iterable[str]) -> "EntityFilter":
+        """Return the filter for the entities that these pages link to, and for their namesakes."""
         mentions = [
             (page["text"][m["start"] : m["end"]], m["entity"]) for page in pages for m in page["mentions"]
         ]

@@ -51,6 +51,7 @@ class Objective(nn.Module, Generic[Example]):
 
     @torch.no_grad()
     def mean_loss(self, examples: Sequence[Example]) -> float | None:
+        """Return the loss on these examples, with no dropout, or None if there are none."""
         if not examples:
             return None
         self.eval()

@@ -37,11 +37,15 @@ class Stage(Record):
 
 
 class EDStage(Stage):
+    """A stage of pretraining the ED model."""
+
     rows_rate: float = Field(ge=0)
     """The learning rate of B′."""
 
 
 class HyperlinkStage(Stage):
+    """The stage that trains the hyperlink encoder."""
+
     few_sentences: bool = True
     """Read two sentences of an entity on average, as new entities have, and not all that the encoder can."""
 
@@ -127,6 +131,8 @@ class SpanFit(Stage):
 
 
 class Recipe(Record):
+    """All the settings of a run."""
+
     base: str | None
     """A hub name or a folder. Null picks a sentence encoder by the corpus's language."""
     method: Method

@@ -46,15 +46,18 @@ class RunDraft:
             RUN.write(home, identity=identity, content=name)
 
     def write_base(self, model: Model) -> None:
+        """Store the model that the run starts from."""
         with MODEL.writing(self.path / "base") as folder:
             save_model(model, folder)
 
     def write(self, name: Table, part: int, table: pa.Table) -> None:
+        """Store one part of a table."""
         with pa.ipc.new_file(content := pa.BufferOutputStream(), table.schema) as writer:
             writer.write(table)
         (self.path / f"{name}-{part:06}.arrow").write_bytes(content.getvalue().to_pybytes())
 
     def write_labelled(self, lines: bytes) -> None:
+        """Store the labelled documents, as JSON Lines."""
         (self.path / "labelled.jsonl").write_bytes(lines)
 
 
@@ -92,6 +95,7 @@ class RunFolder:
         return pa.concat_tables(map(_mapped, sorted(self.path.glob(f"{name}*.arrow"))))
 
     def has(self, name: Table) -> bool:
+        """Tell whether the run has any rows of this table."""
         return any(self.path.glob(f"{name}*.arrow")) and len(self.table(name)) > 0
 
     @property
@@ -110,11 +114,13 @@ class RunOutput:
         self._sent_at = 0.0
 
     def note(self, **event: Any) -> None:
+        """Add an event to the run's progress."""
         self._unsent += json.dumps(event).encode() + b"\n"
         if isinstance(self.progress, Path) or time.time() > self._sent_at + _SECONDS_BETWEEN_UPLOADS:
             self.flush()
 
     def flush(self) -> None:
+        """Write the events that are not yet stored."""
         if isinstance(self.progress, Path):
             with self.progress.open("ab") as log:
                 log.write(self._unsent)

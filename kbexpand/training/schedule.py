@@ -35,10 +35,12 @@ class Clock:
 
     @property
     def spent(self) -> float:
+        """The seconds that the run has taken."""
         return time.time() - self._origin
 
     @property
     def left(self) -> float | None:
+        """The seconds that remain, if it has a limit."""
         return None if self._limit is None else max(0.0, self._limit - self.spent)
 
     def used(self, position: Position, shares: Sequence[float]) -> float:

@@ -34,6 +34,8 @@ class Step(NamedTuple):
 
 @dataclass
 class Worker:
+    """One process of a run, with its model and its place in the run."""
+
     model: Model
     recipe: Recipe
     folder: RunFolder
@@ -51,6 +53,7 @@ class Worker:
 
     @property
     def rank(self) -> int:
+        """Its number among the workers."""
         return dist.get_rank()
 
     @property
@@ -69,6 +72,7 @@ class Worker:
         return self.gather(self.clock.used(self.position, self.shares))[0]
 
     def note(self, **event: Any) -> None:
+        """Add an event to the run's progress. Only the first worker's counts."""
         if self.rank == 0:
             self.output.note(**event, seconds=round(self.clock.spent, 1), run_left=self.clock.left)
 
@@ -88,6 +92,7 @@ class Worker:
                 save_model(self.model, draft)
 
     def checkpoint_is_due(self) -> bool:
+        """Tell whether it is time for a checkpoint. All workers get the first one's answer."""
         recipe = self.recipe
         interval = checkpoint_interval(
             recipe.checkpoint_seconds, self._checkpoint_cost, recipe.checkpoint_share
@@ -95,6 +100,7 @@ class Worker:
         return self.gather(time.monotonic() - self._last_checkpoint >= interval)[0]
 
     def checkpoint(self, save_optimiser: Callable[[Path], None] | None = None) -> None:
+        """Store the run as it stands, so that it can resume from here."""
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="kbexpand-") as name:
             folder = Path(name)

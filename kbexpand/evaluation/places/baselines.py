@@ -52,6 +52,7 @@ def name_cosine(model: Model, view: View) -> Ranker:
 
 
 def baseline_outcomes(rank: Ranker, view: View, documents: Sequence[Document]) -> Iterator[Outcome]:
+    """Yield what a simple ranker makes of each labelled mention."""
     asked = [(n, d, m) for n, d in enumerate(documents) for m in d.mentions or () if is_labelled(m)]
     answers = Answers(view, documents)
     names = [_longest_name(document, m) for _, document, m in asked]

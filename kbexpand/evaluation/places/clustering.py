@@ -12,6 +12,7 @@ from kbexpand.records.mention_types import field
 
 
 def clustering_figures(model: Model, documents: Sequence[Document]) -> dict[str, dict[str, float]]:
+    """Return the coreference scores on the mentions that are labelled with a cluster."""
     pairs: defaultdict[str, list[tuple[Clustering, Clustering]]] = defaultdict(list)
     for document in documents:
         labelled = (m for m in document.mentions or () if field(m, "cluster") is not None)

@@ -11,6 +11,7 @@ Clustering = Mapping[Hashable, Hashable]
 
 
 def without_singletons(clustering: Clustering) -> Clustering:
+    """Return the clustering without the clusters of one mention."""
     sizes = Counter(clustering.values())
     return {mention: cluster for mention, cluster in clustering.items() if sizes[cluster] > 1}
 

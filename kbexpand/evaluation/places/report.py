@@ -18,6 +18,7 @@ from kbexpand.store.view import View
 def place_figures(
     model: Model, view: View, documents: Sequence[Document], linked: Sequence[Outcome]
 ) -> dict[str, Any]:
+    """Return those figures of places that the documents have labels for."""
     mentions = [m for document in documents for m in document.mentions or ()]
     figures = dict[str, Any]()
     if any(kind in TYPES for mention in mentions for kind in labelled_types(mention)):
@@ -31,6 +32,7 @@ def place_figures(
 
 
 def compare_linkers(model: Model, view: View, documents: Sequence[Document]) -> dict[str, Any]:
+    """Return the figures of this linker beside those of two simple ones."""
     linkers = {
         "exact name": baseline_outcomes(exact_name(view), view, documents),
         "name cosine": baseline_outcomes(name_cosine(model, view), view, documents),

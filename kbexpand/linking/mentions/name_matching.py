@@ -52,6 +52,8 @@ _OPENING, _CLOSING = ".", ".!?)"
 
 
 class Name(NamedTuple):
+    """One name of one entity."""
+
     address: RowAddress
     number: int
     """Among its entity's names. The first is the entity's own, and the others are aliases."""

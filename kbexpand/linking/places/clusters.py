@@ -17,6 +17,8 @@ from kbexpand.text.names import normalise
 
 @dataclass(frozen=True, eq=False)
 class Linked:
+    """A mention with its decision and, for a place, its type and its cluster."""
+
     mention: Mention
     decision: Decision
     """Its own, or that of the name that leads its cluster."""

@@ -24,6 +24,8 @@ _EARTH = 6371.0
 
 
 class Site(NamedTuple):
+    """What kind of place an entity is, and what it lies in."""
+
     kind: str
     level: int
     address: tuple[str, ...]
@@ -31,12 +33,14 @@ class Site(NamedTuple):
 
     @property
     def mention_type(self) -> str:
+        """The type of a mention that names it."""
         if self.kind in _LINES:
             return "LINE_NAME"
         return "LOC_NAME" if self.level < SPOT or self.kind in _AREAS or not self.kind else "FAC_NAME"
 
 
 def site(entity: StoredEntity) -> Site:
+    """Return an entity's site."""
     return _site(entity.name, entity.extras if entity.is_place else None)
 
 

@@ -19,6 +19,7 @@ _KNOWN_POSTINGS = POSTINGS // 10
 
 
 def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
+    """Yield the entities whose names share the rarest trigrams with each query, or with a part of it."""
     texts = [text for query in queries for text in (query.name, *query.parts)]
     limits = [_KNOWN_POSTINGS if view.name_matches(text) else POSTINGS for text in texts]
     found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING), limits))
@@ -28,11 +29,13 @@ def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> I
 
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
+    """Yield the entities whose names' embeddings are nearest to each query's."""
     found = nearest_names(view, np.array([query.embedding for query in queries]), _NAMES, max(_MEANING))
     return (nearest[: _count(_MEANING, query, view)] for query, nearest in zip(queries, found, strict=True))
 
 
 def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
+    """Yield the entities whose rows are nearest to each query and its sentence."""
     embeddings = np.array([unit(query.embedding + query.context) for query in queries])
     found = view.nearest(embeddings, max(_DESCRIPTION))
     return (

@@ -27,6 +27,7 @@ def matches_of(query: Query, view: View) -> Matches:
 
 
 def exact_names(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
+    """Yield the likeliest entities with each query's name, and a few with just its stems."""
     for query in queries:
         exact = view.name_matches(query.name)
         others = {

@@ -64,6 +64,7 @@ class Candidates:
         )
 
     def vectors(self) -> np.ndarray:
+        """Return what `with_row` does for them."""
         return with_row(self.entities, self.method)
 
 

@@ -24,6 +24,8 @@ _BETWEEN_PARTS = regex.compile(r"[,;|()\[\]\n、，（）]|\s[-–—/]\s|(?<=\p
 
 @dataclass(frozen=True, eq=False)
 class Query:
+    """The mentions of one document that are looked up together."""
+
     surface: str
     name: str
     """The surface, with the abbreviations that the document defines spelt out."""
@@ -52,6 +54,7 @@ Retriever = Callable[[Sequence[Query], View, LinkOptions], Iterable[Iterable[Row
 
 
 def make_queries(model: Model, view: View, readings: Sequence[Reading]) -> list[Query]:
+    """Return the queries of these documents. Mentions that are alike share one."""
     queries = []
     for number, reading in enumerate(readings):
         text = reading.detected.text

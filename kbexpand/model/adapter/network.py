@@ -25,6 +25,8 @@ _DISTANCES = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64)
 
 
 class EDAdapter(nn.Module):
+    """All that the default model learns on top of its base."""
+
     def __init__(self, width: int) -> None:
         """Until it is trained, `m` is the direction of the mention's words, and rows stay as they are."""
         super().__init__()
@@ -39,6 +41,7 @@ class EDAdapter(nn.Module):
 
     @classmethod
     def restored(cls, state: Mapping[str, Tensor]) -> Self:
+        """Return the adapter that has this `state_dict`."""
         with torch.device("meta"):
             adapter = cls(len(state["mask"]))
         adapter.load_state_dict({name: x.float().clone() for name, x in state.items()}, assign=True)

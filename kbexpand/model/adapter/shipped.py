@@ -21,5 +21,6 @@ def default_adapter(base: Transformer) -> EDAdapter | None:
 
 
 def save_adapter(adapter: EDAdapter, base: Transformer, path: Path) -> None:
+    """Write an adapter in half precision, with the signature of its base."""
     weights = {name: weight.half() for name, weight in adapter.state_dict().items()}
     save_file(weights | {"signature": signature(base)}, path)

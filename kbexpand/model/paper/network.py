@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class EDOutput(NamedTuple):
+    """What the ED model makes of a batch."""
+
     mentions: Tensor
     """The paper's `m` for each slot, [slots, width]. Entities are scored as `softmax(B m)`, with no bias."""
     contexts: Tensor
@@ -22,6 +24,8 @@ class EDOutput(NamedTuple):
 
 
 class EDModel(nn.Module):
+    """The paper's ED model: a transformer that reads words and slots together."""
+
     def __init__(self, config: "ModelConfig") -> None:
         super().__init__()
         width = config.shape.width
@@ -42,4 +46,5 @@ class EDModel(nn.Module):
         return self.from_slots(self.transformer(batch, rows, masked, slots_only=True))
 
     def from_slots(self, slots: Tensor) -> Tensor:
+        """Return `m` from the transformer's outputs for the slots."""
         return self.head_norm(F.gelu(self.head(slots)))  # m = LayerNorm(gelu(W h + b))

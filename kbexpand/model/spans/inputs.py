@@ -35,6 +35,8 @@ _CONTEXT = 12
 
 @dataclass(frozen=True, eq=False)
 class Matches:
+    """The spans of a text that match something in the knowledge base."""
+
     spans: np.ndarray
     """[matches, 2]: the units of each, end exclusive."""
     features: np.ndarray
@@ -62,6 +64,8 @@ class EncodedText:
 
 @dataclass(frozen=True, eq=False)
 class SpanInput:
+    """All that the span model reads of one text."""
+
     units: Units
     matches: Matches
     reading: EncodedText | None

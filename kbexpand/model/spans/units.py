@@ -75,6 +75,8 @@ UNIT_FEATURES = {"kind": len(_KINDS) + 1, "length": 8, "gap": 6, "capitals": 7, 
 
 @dataclass(frozen=True, eq=False)
 class Units:
+    """The words and marks of a text, of which spans are made."""
+
     texts: list[str]
     offsets: np.ndarray
     """[units, 2]: the characters of each."""
@@ -85,6 +87,7 @@ class Units:
 
     @classmethod
     def of(cls, text: str) -> "Units":
+        """Return a text's units."""
         text = without_encoded_data(without_emoji(text))
         texts = list[str]()
         rows = []
@@ -109,18 +112,22 @@ class Units:
 
     @property
     def kinds(self) -> np.ndarray:
+        """Each one's letter case, script or kind of mark."""
         return self.features[:, 0]
 
     @property
     def gaps(self) -> np.ndarray:
+        """The kind of white space before each."""
         return self.features[:, 2]
 
     @property
     def is_word(self) -> np.ndarray:
+        """Which of them are words, and not marks."""
         return self.kinds < _FIRST_MARK
 
     @property
     def is_url(self) -> np.ndarray:
+        """Which of them are URLs or e-mail addresses."""
         return self.kinds == _URL
 
 

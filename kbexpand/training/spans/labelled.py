@@ -19,6 +19,8 @@ UNSURE = "unsure"
 
 
 class Label(NamedTuple):
+    """A labelled span of a text."""
+
     start: int
     end: int
     kind: str
@@ -33,9 +35,11 @@ class Label(NamedTuple):
 
     @property
     def is_name(self) -> bool:
+        """Whether it is surely a whole name."""
         return self.kind not in (TERM, PART, UNSURE)
 
     def overlaps(self, other: "Label") -> bool:
+        """Tell whether the two share a character."""
         return self.start < other.end and other.start < self.end
 
 
@@ -45,6 +49,8 @@ Edit = tuple[int, int, str]
 
 @dataclass(frozen=True)
 class Labelled:
+    """A text with its labelled spans."""
+
     text: str
     labels: list[Label]
     """Only terms may overlap each other."""
@@ -52,6 +58,7 @@ class Labelled:
     """Whether any span without a label may be a nominal, such as 'the station'."""
 
     def surface(self, label: Label) -> str:
+        """Return a label's characters."""
         return self.text[label.start : label.end]
 
     def without_terms(self) -> "Labelled":

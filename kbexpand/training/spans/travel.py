@@ -65,6 +65,7 @@ _SHARE = 10
 
 
 def travel_notes(documents: Sequence[Document], seed: int) -> list[Document]:
+    """Return made-up travel notes about the places that these documents name."""
     places = (
         d.text[m.start : m.end]
         for d in documents
