@@ -81,8 +81,19 @@ def _step(worker: Worker, engine: Any, order: ExampleOrder, batch: int, micro_ba
             loss = engine(examples[start::micro_batches]) / labels
             engine.backward(loss * worker.peers)  # DeepSpeed averages over the workers.
             total += loss.item()
+        _fill_gradients(objective)
     engine.step()
     return sum(worker.gather(total))
+
+
+def _fill_gradients(objective: Objective[Any]) -> None:
+    """Give a gradient of zeros to each weight that this worker's examples have not used.
+
+    ZeRO adds up the workers' gradients in turn, and skips a missing one. It would mix up different weights'.
+    """
+    for weight in objective.parameters():
+        if weight.requires_grad and weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
 
 
 def _keep_if_best(worker: Worker, objective: Objective[Any], name: str) -> None:
