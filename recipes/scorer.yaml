@@ -8,4 +8,4 @@ scorer_fit:
   draft_mentions: 100
   networks: {steps: 1000, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.03}
   mentions: {steps: 400, learning_rate: 0.02, weight_decay: 0.1, dropout: 0.05}
-  most_absent: 0.26
+  most_absent: 0.28

@@ -33,6 +33,9 @@ def cost():
         ("J. Muni. Ct.", "Jasper Municipal Court", [Match.SHORTENED] * 3),
         ("harbour 12", "harbor 13", [Match.RESPELT, Match.NONE]),
         ("Apfelkuchen", "Kuchen", [Match.PART]),
+        ("old water mill", "Watermill", [Match.NONE, Match.SAME, Match.SAME]),
+        ("Saltmarsh", "salt marsh", [Match.SAME]),
+        ("Gate 1 2", "Gate 12", [Match.SAME, Match.NONE, Match.NONE]),
         ("Anna Ann", "Anna", [Match.SAME, Match.NONE]),
     ],
 )

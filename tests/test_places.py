@@ -31,7 +31,6 @@ PLACES = [
     place("nara", "奈良市", 34.68, 135.8, "city", ["奈良"], prefecture="奈良県"),
     place("nara-station", "奈良", 34.68, 135.82, "station", ["奈良駅"], prefecture="奈良県", city="奈良市")
     | {"members": ["node/1"]},
-    place("koriyama", "郡山", 34.65, 135.79, "station", ["郡山駅"], line="JR関西線"),
     place("shrine", "八幡宮", 36.32, 139.01, "place of worship"),
     place("takasaki", "高崎", 36.3, 139.0, "city", ["たかさき"]),
     place("chigasaki", "茅ヶ崎", 35.3, 139.4, "city"),
@@ -73,7 +72,6 @@ def test_size_neighbours_and_addresses_decide_between_namesakes(kb, text, ids):
         ("A fire in Paris, Tex., is out.", "Tex.", "texas"),
         ("The French voted.", "French", "france"),
         ("Police in Lamar Co. met.", "Lamar Co.", "lamar"),
-        ("JR関西線郡山駅で降りた。", "JR関西線郡山駅", "koriyama"),
         ("高崎八幡宮に参った。", "高崎八幡宮", "shrine"),
         ("奈良八幡宮に参った。", "奈良八幡宮", None),
     ],

@@ -42,6 +42,7 @@ def fitted(tmp_path_factory, tiny_base):
     recipe = load_recipe(str(ROOT / "recipes" / "scorer.yaml"))
     settings = recipe.scorer_fit
     settings.members = 2
+    settings.most_absent = 0
     settings.draft.steps = 5
     settings.networks.steps = 40
     settings.mentions.steps = 40

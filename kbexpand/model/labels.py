@@ -26,6 +26,8 @@ _PARAMETERS = len(TRAITS) + 3
 """Of one catalogue: an offset, the trust in the scorer, the traits, and the bias in what gets labelled."""
 _FREE_BIAS = 9
 """Where users may have labelled mostly mistakes, the bias has a prior so many times wider than it starts."""
+_OF_SURFACE = 10
+"""So many of a span's features come first, and are those of the labels of its surface or of one across it."""
 
 
 class Residuals(NamedTuple):
@@ -105,14 +107,14 @@ class CataloguePrior(nn.Module):
 
 
 class LabelNetwork(nn.Module):
-    """One member of the model. It has a part for candidates, one for spans, and one for spans with a link."""
+    """One member of the model. It has a part for candidates, and two for spans."""
 
     def __init__(self) -> None:
         super().__init__()
         self.prior = CataloguePrior()
         self.candidates = Shift(opinion=11, labels=69, width=32)
         self.spans = Shift(opinion=10, labels=22, width=16)
-        self.linked_spans = Shift(opinion=12, labels=22, width=16)
+        self.presence = nn.Parameter(torch.zeros(_OF_SURFACE))
 
     def forward(self, evidence: Evidence) -> Tensor:
         """Return [mentions, candidates]: what to add to the log odds."""
@@ -128,11 +130,12 @@ class LabelNetwork(nn.Module):
         """Return [spans]: what to add to the log odds that each is a mention."""
         return self.spans(_tensor(evidence.opinion), _tensor(evidence.labels))
 
-    def of_linked_spans(self, evidence: SpanEvidence) -> Tensor:
-        """Return the same, where the evidence's log odds are the mention model's."""
-        log_odds = _tensor(evidence.log_odds)[:, None]
-        opinion = torch.cat([_tensor(evidence.opinion), log_odds.sigmoid(), (log_odds / 6).tanh()], dim=1)
-        return self.linked_spans(opinion, _tensor(evidence.labels))
+    def of_presence(self, evidence: SpanEvidence) -> Tensor:
+        """Return [spans]: what to add to the mention model's log odds.
+
+        It reads only the labels of a span's own surface. What else labels say holds in no other field.
+        """
+        return _tensor(evidence.labels[:, :_OF_SURFACE]) @ self.presence
 
 
 class LabelModel(nn.Module):
@@ -159,11 +162,9 @@ class LabelModel(nn.Module):
         return np.mean([self.member(number).of_spans(evidence).numpy() for number in self.heard], axis=0)
 
     @torch.no_grad()
-    def linked_span_shifts(self, evidence: SpanEvidence) -> np.ndarray:
-        """Return [spans]: what to add to the mention model's log odds, which the evidence has."""
-        return np.mean(
-            [self.member(number).of_linked_spans(evidence).numpy() for number in self.heard], axis=0
-        )
+    def presence_shifts(self, evidence: SpanEvidence) -> np.ndarray:
+        """Return [spans]: what to add to the mention model's log odds."""
+        return np.mean([self.member(number).of_presence(evidence).numpy() for number in self.heard], axis=0)
 
     def ship(self) -> None:
         """Make it the package's default."""

@@ -91,7 +91,7 @@ class ScorerFit(Record):
     networks: ScorerRound
     mentions: ScorerRound
     """The mention model's."""
-    most_absent: float = Field(gt=0, lt=1)
+    most_absent: float = Field(ge=0, lt=1)
     """The threshold lets at most this share of the mentions whose answer is absent be linked all the same."""
 
 

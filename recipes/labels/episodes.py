@@ -13,7 +13,7 @@ from kbexpand.linking.labels.sightings import NONE, Lesson, Sighting, probabilit
 from kbexpand.linking.labels.span_evidence import Proposals, span_evidence
 from kbexpand.model.labels import Evidence, SpanEvidence
 from kbexpand.records.labels import CHOICES
-from recipes.labels.samples import RawSet, Sample
+from recipes.labels.samples import Linkable, RawSample, RawSet, Sample
 
 Random = np.random.Generator
 
@@ -25,6 +25,7 @@ _SIZES = (1, 4, 12, 30, 50, 50, 50, 80, 200, 500)
 _ASKED = 96
 _HELD_BACK = 250
 _ASKED_SPANS = 1000
+_LINKED_SPANS = 300
 _WIDTH = 12
 """The candidates of a mention that an episode keeps."""
 _HEAD_START = 5
@@ -42,16 +43,17 @@ class Episode(NamedTuple):
 class SpanEpisode(NamedTuple):
     evidence: SpanEvidence
     is_mention: np.ndarray
-    presences: np.ndarray
-    """The mention model's log odds, or NaN for a span that can get no link."""
+    linkable: SpanEvidence
+    """Of spans that may get a link. Its log odds are the mention model's."""
+    links: Episode
+    """Of the same spans."""
 
 
 def of_catalogue(samples: Sequence[Sample], random: Random) -> Episode:
     """Return an episode whose labels are random, mostly mistakes, from `review`, or a language model's."""
     pool, asked = split(samples, random)
-    if (
-        random.random() < 0.5
-    ):  # A catalogue changes, so it may lack more answers later than when it was taught.
+    # A catalogue changes, so it may lack more answers later than when it was taught.
+    if random.random() < 0.5:
         later = {id_ for sample in asked for id_ in sample.ids}
         pool = [each.if_present if each.if_present and later.isdisjoint(each.ids) else each for each in pool]
     size = random.choice(_SIZES)
@@ -169,19 +171,33 @@ def of_raw_text(raw: RawSet, random: Random) -> SpanEpisode:
         taught = [sample for sample, _ in reviewed([*pool, *false_spans], size, random)]
     else:
         taught = drawn(pool, size, random)
+    return _span_episode(taught, [text for text in raw.texts if text.document in held_back], random)
+
+
+def _span_episode(taught: Sequence[Sample], texts: Sequence[RawSample], random: Random) -> SpanEpisode:
     lessons = Lessons(list(map(lesson, taught)))
     spellings = {surface.casefold() for surface in lessons.surfaces}
     parts = []
-    for text in (text for text in raw.texts if text.document in held_back):
-        is_labelled = np.array([surface.casefold() in spellings for surface in text.proposals.surfaces])
+    linkable: list[Linkable | None] = []
+    for text in texts:
+        is_labelled = np.array([surface.casefold() in spellings for surface in text.proposals.surfaces], bool)
         kept = np.flatnonzero(text.is_found | is_labelled)
         if len(kept):
-            found = span_evidence(lessons, _some(text.proposals, kept))
-            presences = np.where(text.may_link | is_labelled, text.presences, np.nan)
-            parts.append((*found, text.is_mention[kept], presences[kept]))
-    *arrays, is_mention, presences = map(np.concatenate, zip(*parts, strict=True))
-    kept = random.permutation(len(is_mention))[:_ASKED_SPANS]
-    return SpanEpisode(SpanEvidence(*(array[kept] for array in arrays)), is_mention[kept], presences[kept])
+            parts.append((*span_evidence(lessons, _some(text.proposals, kept)), text.is_mention[kept]))
+        for number in kept:
+            span = text.linkable[number]
+            linkable.append(span if span and (span.is_hopeful or is_labelled[number]) else None)
+    log_odds, opinion, labels, is_mention = map(np.concatenate, zip(*parts, strict=True))
+    order = random.permutation(len(is_mention))
+    asked = order[:_ASKED_SPANS]
+    linked = [number for number in order if linkable[number]][:_LINKED_SPANS]
+    presences = np.array([linkable[number].presence for number in linked], np.float32)
+    return SpanEpisode(
+        SpanEvidence(log_odds[asked], opinion[asked], labels[asked]),
+        is_mention[asked],
+        SpanEvidence(presences, opinion[linked], labels[linked]),
+        episode(taught, [linkable[number].sample for number in linked], np.ones(len(linked))),
+    )
 
 
 def _some(proposals: Proposals, kept: np.ndarray) -> Proposals:

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork, SpanEvidence
+from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork
 from kbexpand.records.core import Record
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
@@ -71,7 +71,7 @@ class LabelObjective(Objective[Draw]):
         self._threshold = torch.tensor(threshold).logit().item()
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
-        sizes = self._settings.batch, 3, 2
+        sizes = self._settings.batch, 3, 3
         drawn = (
             [episodes[number] for number in random.integers(len(episodes), size=size)]
             for episodes, size in zip(self._given[index], sizes, strict=True)
@@ -82,21 +82,24 @@ class LabelObjective(Objective[Draw]):
         return torch.stack([self._loss(self.part.member(number), drawn) for number, drawn in examples]).sum()
 
     def _loss(self, network: LabelNetwork, drawn: Episodes) -> Tensor:
-        catalogues = torch.stack([self._of_catalogue(network, each) for each in drawn.catalogues])
-        namesakes = torch.stack([_log_loss(each, _taught(network, each)) for each in drawn.namesakes])
+        catalogues = torch.stack(
+            [self._of_links(each, *with_given_mentions(network, each)) for each in drawn.catalogues]
+        )
+        namesakes = torch.stack(
+            [_log_loss(each, with_given_mentions(network, each).taught) for each in drawn.namesakes]
+        )
+        found = torch.stack([self._of_links(each.links, *in_raw_text(network, each)) for each in drawn.spans])
         spans = torch.stack([_of_spans(network, each) for each in drawn.spans])
-        return catalogues.mean() + self._settings.namesakes_weight * namesakes.mean() + spans.mean()
+        return catalogues.mean() + self._settings.namesakes_weight * namesakes.mean() + (found + spans).mean()
 
-    def _of_catalogue(self, network: LabelNetwork, episode: Episode) -> Tensor:
+    def _of_links(self, episode: Episode, untaught: Tensor, taught: Tensor) -> Tensor:
         settings = self._settings
-        taught = _taught(network, episode)
-        gain = self._f1(episode, taught) - self._f1(episode, torch.from_numpy(episode.evidence.log_odds))
+        gain = self._f1(episode, taught) - self._f1(episode, untaught)
         return _log_loss(episode, taught) - settings.f1_weight * gain + settings.harm_weight * F.relu(-gain)
 
     def _f1(self, episode: Episode, log_odds: Tensor) -> Tensor:
         """Return the F1 of an episode's links, made smooth."""
-        shares = F.pad(log_odds, (0, 1)).softmax(dim=1)[:, :-1]
-        links = torch.sigmoid(_SHARPNESS * (shares.logit(1e-6) - self._threshold))
+        links = torch.sigmoid(_SHARPNESS * (_shares(log_odds).logit(1e-6) - self._threshold))
         links = links * torch.from_numpy(episode.weights).float()[:, None]
         hits = (links * torch.from_numpy(episode.right)).sum()
         return 2 * hits / (links.sum() + episode.has_answer @ episode.weights + 1)
@@ -111,8 +114,36 @@ class LabelObjective(Objective[Draw]):
         ]
 
 
-def _taught(network: LabelNetwork, episode: Episode) -> Tensor:
-    return torch.from_numpy(episode.evidence.log_odds) + network(episode.evidence)
+class LogOdds(NamedTuple):
+    """[mentions, candidates], without an episode's labels and with them."""
+
+    untaught: Tensor
+    taught: Tensor
+
+
+def with_given_mentions(network: LabelNetwork, episode: Episode) -> LogOdds:
+    """Return the log odds of the links of given mentions."""
+    untaught = torch.from_numpy(episode.evidence.log_odds)
+    return LogOdds(untaught, untaught + network(episode.evidence))
+
+
+def in_raw_text(network: LabelNetwork, episode: SpanEpisode) -> LogOdds:
+    """Return the log odds of the links of spans that may be no mentions. Only their doubt is learned here."""
+    with torch.no_grad():
+        untaught, taught = with_given_mentions(network, episode.links)
+    presences = torch.from_numpy(episode.linkable.log_odds)
+    shifts = network.of_presence(episode.linkable)
+    return LogOdds(_doubted(untaught, presences), _doubted(taught, presences + shifts))
+
+
+def _shares(log_odds: Tensor) -> Tensor:
+    return F.pad(log_odds, (0, 1)).softmax(dim=1)[:, :-1]
+
+
+def _doubted(log_odds: Tensor, presences: Tensor) -> Tensor:
+    """Return the log odds once each probability is multiplied by that of the span's being a mention."""
+    against_none = F.pad(log_odds, (0, 1)).logsumexp(dim=1)
+    return log_odds - F.softplus(against_none - presences)[:, None]
 
 
 def _log_loss(episode: Episode, log_odds: Tensor) -> Tensor:
@@ -124,12 +155,6 @@ def _log_loss(episode: Episode, log_odds: Tensor) -> Tensor:
 
 
 def _of_spans(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
-    """Return the log loss of all the spans, plus that of those which may get a link."""
-    is_mention = torch.from_numpy(episode.is_mention).float()
+    """Return the log loss of whether each span is a mention, of whatever entity."""
     log_odds = torch.from_numpy(episode.evidence.log_odds).float() + network.of_spans(episode.evidence)
-    may_link = ~np.isnan(episode.presences)
-    _, opinion, labels = episode.evidence
-    linked = SpanEvidence(episode.presences[may_link], opinion[may_link], labels[may_link])
-    presences = torch.from_numpy(linked.log_odds).float() + network.of_linked_spans(linked)
-    of_linked = F.binary_cross_entropy_with_logits(presences, is_mention[may_link], reduction="sum")
-    return F.binary_cross_entropy_with_logits(log_odds, is_mention) + of_linked / (len(presences) + 1)
+    return F.binary_cross_entropy_with_logits(log_odds, torch.from_numpy(episode.is_mention).float())

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from kbexpand.linking.detect import Detected
 from kbexpand.linking.labels.sentences import sentences_around
 from kbexpand.linking.labels.sightings import Sighting, probabilities
 from kbexpand.linking.labels.span_evidence import Proposals
+from kbexpand.linking.labels.weighing import sightings
 from kbexpand.linking.mentions.finding import Found, find_spans, worth_linking
-from kbexpand.linking.mentions.presence import mention_table
+from kbexpand.linking.mentions.presence import Scored, mention_table
 from kbexpand.linking.mentions.taught import UNDESCRIBED, describe, occurrences, weighed
 from kbexpand.linking.pipeline import prepare, sight, tabulate
-from kbexpand.linking.prepared import scored_spans
+from kbexpand.linking.prepared import scored_spans, with_odds
 from kbexpand.linking.reading import read
 from kbexpand.linking.sentences import Sentences, read_sentences
 from kbexpand.model.base import Model
@@ -35,6 +36,7 @@ from kbexpand.store.rows import unit
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.view import View
 from kbexpand.training.scorer.collection import Collection
+from kbexpand.training.scorer.mentions import overlap
 from kbexpand.training.scorer.tasks import Task, TaskLinker
 from recipes.knowledge_bases import Cache
 from recipes.tasks.catalogues import answers, sample
@@ -48,7 +50,7 @@ _PER_SENSE = 4
 _UNLIKE_SENSES = 0.5
 """Two ids whose descriptions have a cosine above this are often one thing under two titles."""
 _FALSE_SPANS = 60
-_HOPELESS = 0.1
+_HOPELESS = 0.05
 """A span whose first candidate scores less is hardly ever linked."""
 _WORDS_AROUND = 4
 
@@ -76,6 +78,17 @@ class Sample:
         return self.link in (self.right or [None])
 
 
+class Linkable(NamedTuple):
+    """A span of raw text that has a candidate."""
+
+    presence: float
+    """The mention model's log odds."""
+    sample: Sample
+    """It has no right id unless it is the span that fits a labelled mention best."""
+    is_hopeful: bool
+    """Whether it may get a link even if no label has its surface."""
+
+
 @dataclass(frozen=True, eq=False)
 class RawSample:
     """A text in which every mention is labelled, with the spans that are found or that a label could add."""
@@ -83,10 +96,7 @@ class RawSample:
     proposals: Proposals
     is_found: np.ndarray
     is_mention: np.ndarray
-    presences: np.ndarray
-    """The mention model's log odds, or NaN for a span that has no candidate."""
-    may_link: np.ndarray
-    """Which may get a link even if no label has their surface."""
+    linkable: list[Linkable | None]
     document: int
 
 
@@ -175,10 +185,8 @@ class Samples:
             spans = list(map(tuple, proposals.spans.tolist()))
             is_found = np.array([span in found for span in spans])
             is_mention = np.array([span in labelled for span in spans])
-            presences, hopeful = _linked(model, view, text, sentences, described, of_labels)
-            in_order = np.array([presences.get(span, np.nan) for span in spans])
-            may_link = np.array([span in hopeful for span in spans])
-            texts.append(RawSample(proposals, is_found, is_mention, in_order, may_link, number))
+            linkable = _linkable(model, view, document, sentences, described, of_labels)
+            texts.append(RawSample(proposals, is_found, is_mention, list(map(linkable.get, spans)), number))
             false_spans += [
                 (number, Mention(start=start, end=end))
                 for (start, end), share in found.items()
@@ -210,19 +218,46 @@ class Samples:
             yield {kind: list(_samples(model, view, asked)) for kind, view in zip(KINDS, views, strict=True)}
 
 
-def _linked(
-    model: Model, view: View, text: str, sentences: Sentences, found: dict[Span, Found], of_labels: set[Span]
-) -> tuple[dict[Span, float], set[Span]]:
-    """Return the mention model's log odds of the spans, and those that may get a link with no label."""
+def _linkable(
+    model: Model,
+    view: View,
+    document: Document,
+    sentences: Sentences,
+    found: dict[Span, Found],
+    of_labels: set[Span],
+) -> dict[Span, Linkable]:
+    """Link the spans that are worth it, and those that a label could add."""
     worth = worth_linking(model, found)
     spans = worth | {span: found.get(span, UNDESCRIBED) for span in of_labels}
     mentions = [Mention(start=start, end=end) for start, end in sorted(spans)]
-    readings = read(model, [replace(Detected.untyped(text, mentions), found=spans)], [sentences])
-    prepared = prepare(model, readings, tabulate(model, view, readings, LinkOptions()))
-    scored = list(scored_spans(model, prepared)[0].values())
-    log_odds = model.mentions.log_odds(mention_table(scored)) if scored else ()
-    hopeful = {each.span for each in scored if each.probabilities[each.first] > _HOPELESS}
-    return dict(zip((each.span for each in scored), log_odds, strict=True)), hopeful.intersection(worth)
+    readings = read(model, [replace(Detected.untyped(document.text, mentions), found=spans)], [sentences])
+    prepared = with_odds(model, prepare(model, readings, tabulate(model, view, readings, LinkOptions())))
+    (scored,) = scored_spans(model, prepared)
+    if not scored:
+        return {}
+    slots = prepared[0].slots
+    seen = dict(zip(slots, sightings(model, readings, [slots]), strict=True))
+    presences = model.mentions.log_odds(mention_table(list(scored.values())))
+    right = _right_ids(view, document, list(scored.values()))
+    linkable = {}
+    for (slot, each), presence in zip(scored.items(), presences.tolist(), strict=True):
+        ids = right.get(each.span, [])
+        is_hopeful = each.span in worth and each.probabilities[each.first] > _HOPELESS
+        linkable[each.span] = Linkable(presence, Sample(seen[slot], ids, ids, 0, "", None), is_hopeful)
+    return linkable
+
+
+def _right_ids(view: View, document: Document, spans: Sequence[Scored]) -> dict[Span, list[str]]:
+    """Give each mention's answers to the span that fits it best, if possible one that ranks them first."""
+    right = {}
+    for mention in document.mentions:
+        known = set(view.resolve(answers(mention)).values())
+        fits = {each.span: overlap(each.span, (mention.start, mention.end)) for each in spans}
+        ranked_first = [each.span for each in spans if each.candidates.addresses[each.first] in known]
+        best = max([span for span in ranked_first if fits[span]] or fits, key=fits.__getitem__)
+        if known and fits[best]:
+            right[best] = sorted(view.fact(address, "id") for address in known)
+    return right
 
 
 def _without(snapshot: Snapshot, ids: Sequence[str]) -> View:
@@ -230,10 +265,10 @@ def _without(snapshot: Snapshot, ids: Sequence[str]) -> View:
 
 
 def _samples(model: Model, view: View, documents: dict[int, Document]) -> Iterator[Sample]:
-    seen = (sightings for batch in in_batches(documents.values()) for sightings in sight(model, view, batch))
-    for (number, document), sightings in zip(documents.items(), seen, strict=False):
+    seen = (each for batch in in_batches(documents.values()) for each in sight(model, view, batch))
+    for (number, document), of_document in zip(documents.items(), seen, strict=False):
         sentences = sentences_around(document.text, [(m.start, m.end) for m in document.mentions])
-        for mention, sighting, sentence in zip(document.mentions, sightings, sentences, strict=True):
+        for mention, sighting, sentence in zip(document.mentions, of_document, sentences, strict=True):
             right = sorted(view.fact(address, "id") for address in view.resolve(answers(mention)).values())
             shares = probabilities(sighting.log_odds)
             is_linked = len(shares) and model.scorer.links(np.append(shares, 1 - shares.sum()))

@@ -1,6 +1,6 @@
 """Aligning mentions with names word by word, for many pairs at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
@@ -34,7 +34,7 @@ class Match(IntEnum):
     """One is the other's initial, its beginning, or a few of its letters."""
     RESPELT = 3
     SAME = 4
-    """They have one stem."""
+    """They have one stem, or one is the other and its neighbour written together."""
 
 
 class _Name(NamedTuple):
@@ -92,6 +92,8 @@ class WordAlignment:
         ):
             side.match[here] = matches[met]
             side.partner[here] = other.words[there]
+        _match_compounds(self.mention, self.name, numbers)
+        _match_compounds(self.name, self.mention, numbers)
         _release_taken_partners(self.mention, self.name, len(numbers))
         _release_taken_partners(self.name, self.mention, len(numbers))
 
@@ -130,6 +132,23 @@ def _inside(short: str, long: str) -> Match:
     if short[:1] == long[:1] and (len(short) <= _LONGEST_CONTRACTION or long.startswith(short)):
         return Match.SHORTENED
     return Match.PART if len(short) >= _SHORTEST_PART and short in long else Match.NONE
+
+
+def _match_compounds(side: Side, other: Side, numbers: Mapping[str, int]) -> None:
+    """Match each two neighbours with the word that they make together, as 'data base' makes 'database'."""
+    words = list(numbers)
+    size = len(words)
+    firsts = np.flatnonzero((side.pair[:-1] == side.pair[1:]) & (side.match[:-1] < Match.SAME))
+    neighbours, places = np.unique(side.words[firsts] * size + side.words[firsts + 1], return_inverse=True)
+    joined = (words[both // size] + words[both % size] for both in neighbours.tolist())
+    compounds = np.array([-1 if word.isdecimal() else numbers.get(word, -1) for word in joined], int)[places]
+    wanted = side.pair[firsts] * size + compounds
+    held = other.pair * size + other.words
+    is_met = (compounds >= 0) & np.isin(wanted, held)
+    for half in (firsts[is_met], firsts[is_met] + 1):
+        side.match[half] = Match.SAME
+        side.partner[half] = compounds[is_met]
+    other.match[np.isin(held, wanted[is_met])] = Match.SAME
 
 
 def _release_taken_partners(side: Side, other: Side, vocabulary: int) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+import regex
 from scipy.special import expit
 
 from kbexpand.linking.catalogue import CatalogueSample
@@ -17,8 +18,10 @@ from kbexpand.model.spans.units import GLUED
 from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.lexicon import Lexicon, WordKind
+from kbexpand.text.words import sentence_starts
 
 LEAST_LOGIT = -8.0
+_MARK_OF_A_NAME = regex.compile(r"[\p{Lu}\d]")
 _HYPHENS = frozenset("-‐‑")
 
 
@@ -33,7 +36,10 @@ def proposal_features(
     among_all = _among_all(proposals, surfaces, Overlaps(spans))
     chosen = [proposals[number] for number in wanted]
     catalogue = CatalogueSample.of(view)
-    is_lower = np.array([surfaces[number].islower() for number in wanted])
+    chosen_surfaces = [surfaces[number] for number in wanted]
+    is_lower = np.array(list(map(str.islower, chosen_surfaces)))
+    opens_sentence = np.isin(spans[wanted, 0], sentence_starts(text.text))
+    of_words = _of_words(text, chosen, lexicon)
     matches = [proposal.match for proposal in chosen]
     has_capital = np.array([bool(match and match.has_capital) for match in matches])
     return {
@@ -41,9 +47,16 @@ def proposal_features(
         "lower": is_lower,
         "lost_capital": is_lower * has_capital * (1 - catalogue.word_shares(lexicon).ordinary),
         "match_links": np.array([match.links if match else 0 for match in matches]),
-        **_of_words(text, chosen, lexicon),
+        **of_words,
+        "capital_by_place": opens_sentence * ~is_lower * of_words["ordinary"],
+        "marked": np.array(list(map(_is_marked, chosen_surfaces, opens_sentence))),
         **(_to_catalogue(view, chosen, catalogue) if model.spans.reader else {}),
     }
+
+
+def _is_marked(surface: str, opens_sentence: bool) -> bool:
+    """Tell whether it has a digit, or a capital that its place in the sentence does not explain."""
+    return bool(_MARK_OF_A_NAME.search(surface, pos=int(opens_sentence)))
 
 
 def _among_all(

@@ -40,8 +40,8 @@ class Found(NamedTuple):
     """Whether it matches anything that the knowledge base has, and whether that is a name or an alias."""
     form: str | None = None
     """What to look up in place of its surface, such as the lemma of an inflected name."""
-    evidence: tuple[np.ndarray, np.ndarray] | None = None
-    """Where there are labels, its `opinion` and its `labels` in the label model's `SpanEvidence`."""
+    shift: float = 0.0
+    """What labels add to the mention model's log odds."""
     vector: Tensor | None = None
     """What the span model's heads for places read of it."""
 

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
-from kbexpand.linking.decode import LEAST_NONE
+from kbexpand.linking.decode import LEAST_NONE, log_odds
 from kbexpand.linking.features.table import COLUMN
 from kbexpand.linking.mentions.finding import Found
 from kbexpand.linking.mentions.overlaps import Overlaps
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.model.batch import Span
-from kbexpand.model.labels import SpanEvidence, default_label_model
 from kbexpand.model.scorer.mentions import MENTION_FEATURES, MentionModel
 
 _OF_SCORER = [name for name in MENTION_FEATURES if name in COLUMN]
@@ -31,11 +30,20 @@ class Scored(NamedTuple):
     """[candidates, FEATURES]."""
     probabilities: np.ndarray
     """The scorer's, as if it were surely a mention: of each candidate and, last, of "none"."""
+    evidence: np.ndarray | None
+    """[candidates]: what labels add to each one's log odds."""
 
     @property
     def first(self) -> int:
         """The number of its likeliest candidate."""
         return int(self.probabilities[:-1].argmax())
+
+    @property
+    def none(self) -> float:
+        """The probability of "none", in the light of any labels."""
+        if self.evidence is None:
+            return float(self.probabilities[-1])
+        return float(softmax(np.append(log_odds(self.probabilities) + self.evidence, 0))[-1])
 
 
 def doubts(model: MentionModel, spans: Sequence[Scored]) -> list[float]:
@@ -43,20 +51,10 @@ def doubts(model: MentionModel, spans: Sequence[Scored]) -> list[float]:
 
     That multiplies their probabilities by the probability that the span is a mention.
     """
-    log_odds = model.log_odds(mention_table(spans)).astype(float)
-    presences = expit(log_odds + _shifts_by_labels(spans, log_odds))
-    nones = np.array([scored.probabilities[-1] for scored in spans], float).clip(min=LEAST_NONE)
+    shifts = np.array([scored.found.shift for scored in spans])
+    presences = expit(model.log_odds(mention_table(spans)) + shifts)
+    nones = np.array([scored.none for scored in spans]).clip(min=LEAST_NONE)
     return (-np.log1p((1 - presences) / presences.clip(min=LEAST_NONE) / nones)).tolist()
-
-
-def _shifts_by_labels(spans: Sequence[Scored], log_odds: np.ndarray) -> np.ndarray:
-    weighed = {number: scored.found.evidence for number, scored in enumerate(spans) if scored.found.evidence}
-    shifts = np.zeros(len(spans))
-    if weighed:
-        opinion, labels = map(np.array, zip(*weighed.values(), strict=True))
-        evidence = SpanEvidence(log_odds[list(weighed)], opinion, labels)
-        shifts[list(weighed)] = default_label_model().linked_span_shifts(evidence)
-    return shifts
 
 
 def mention_table(spans: Sequence[Scored]) -> np.ndarray:

@@ -25,6 +25,8 @@ MENTION_FEATURES = {
     "ordinary": DOWN,
     "lower": FREE,
     "lost_capital": DOWN,
+    "capital_by_place": DOWN,
+    "marked": UP,
     "hyphen_before": DOWN,
     "joined_before": DOWN,
     "in_longer_match": DOWN,

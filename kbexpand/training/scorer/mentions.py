@@ -64,13 +64,13 @@ class SpanExamples(Arrays):
         for mention in document.mentions or ():
             known = answers.of(mention)
             fits = [
-                _overlap(scored.span, (mention.start, mention.end))
+                overlap(scored.span, (mention.start, mention.end))
                 * (scored.candidates.addresses[scored.first] in known)
                 for scored in spans
             ]
             right[np.argmax(fits)] |= max(fits) > 0
         optional = [(span["start"], span["end"]) for span in (document.model_extra or {}).get("optional", ())]
-        is_optional = np.array([any(_overlap(scored.span, span) for span in optional) for scored in spans])
+        is_optional = np.array([any(overlap(scored.span, span) for span in optional) for scored in spans])
         scores = np.array([scored.probabilities[scored.first] for scored in spans])
         is_match = np.array([scored.found.is_match for scored in spans])
         kept = (right | ~is_optional) & (scores > _HOPELESS)
@@ -81,7 +81,7 @@ class SpanExamples(Arrays):
         return np.full(len(self.right), share / np.sqrt(len(self.right) * max(1, self.right.sum())))
 
 
-def _overlap(first: Span, second: Span) -> float:
+def overlap(first: Span, second: Span) -> float:
     """Return the share of their characters that two spans have in common."""
     shared = min(first[1], second[1]) - max(first[0], second[0])
     return max(0, shared) / (max(first[1], second[1]) - min(first[0], second[0]))
