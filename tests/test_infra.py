@@ -15,6 +15,7 @@ from ray.serve.config import AutoscalingConfig
 from ray.serve.schema import ServeDeploySchema
 
 from kbexpand.cli.app import parse as parse_command
+from kbexpand.model.hub import ENGLISH_BASE, MULTILINGUAL_BASE
 from kbexpand.records.errors import InputError
 from kbexpand.service.settings import Settings
 
@@ -149,6 +150,14 @@ def test_the_image_serves_without_root():
     assert re.findall("^EXPOSE (.*)", last_stage, re.M) == ["8000"]
     (command,) = re.findall("^CMD (.*)", last_stage, re.M)
     parse_command(json.loads(command))
+
+
+def test_the_image_fetches_both_default_bases_and_checks_them(monkeypatch):
+    loaded = []
+    monkeypatch.setattr("kbexpand.model.pretrained.load_base", loaded.append)
+    for program in re.findall('"(from kbexpand.*)"', read("Dockerfile")):
+        exec(program)
+    assert loaded == [ENGLISH_BASE, MULTILINGUAL_BASE] * 2
 
 
 def test_the_gpu_image_has_kernels_for_blackwell():

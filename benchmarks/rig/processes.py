@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -36,6 +37,30 @@ def wait_until(condition: Callable[[], object], process: subprocess.Popen | None
         assert process is None or process.poll() is None, "the process ended first"
         assert time.monotonic() < deadline, "it did not happen in ten minutes"
         time.sleep(0.1)
+
+
+class Usage(NamedTuple):
+    """What a process and all its descendants took."""
+
+    processor_seconds: float
+    peak_gb: float
+    """Of the proportional set size, in which shared pages count once."""
+
+
+def watch(process: subprocess.Popen, until: Callable[[], object] = lambda: False) -> Usage:
+    """Sample a process's use every few seconds, until it ends or the condition holds."""
+    seconds = {}
+    peak = 0
+    while process.poll() is None and not until():
+        memory = 0
+        for member in (psutil.Process(process.pid), *descendants(process, "")):
+            with suppress(psutil.NoSuchProcess):
+                memory += member.memory_full_info().pss
+                seconds[member] = sum(member.cpu_times()[:2])
+        peak = max(peak, memory)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(2)
+    return Usage(sum(seconds.values()), peak / 1e9)
 
 
 def descendants(process: subprocess.Popen, title: str) -> list[psutil.Process]:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from kbexpand import Document, Mention
 from kbexpand.evaluation.answers import Answers
@@ -12,22 +13,34 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.sources.files import read_lines
 from recipes.knowledge_bases import Cache
 
+FAIR_SETS = ("news-fair", "wiki-fair")
+
 
 def raw_text(cache: Cache, split: str) -> Iterator[tuple[str, dict[str, float]]]:
-    titles = {json.loads(line)["id"] for _, line in read_lines(cache.data / "wiki/entities.jsonl.zst")}
-    for name in ("news-fair", "wiki-fair"):
+    titles = wikipedia_titles(cache.data)
+    for name in FAIR_SETS:
         documents = cache.documents(f"raw-text/{name}/{split}.jsonl.zst")
-        spans, links = Counter[str](), Counter[str]()
-        for document, found in zip(documents, linked(cache, "wiki", documents), strict=True):
-            spans += _tally(document, {(m.start, m.end, None) for m in found}, lambda label: True, "none")
-            made = {
-                (m.start, m.end, m.link.id)
-                for m in found
-                if m.link and not _is_lower(document, m.start, m.end)
-            }
-            links += _tally(document, made, lambda label: label.get("title") in titles, "title")
-        yield name, {"span F1": _f1(spans), "link F1": _f1(links)}
+        found = linked(cache, "wiki", documents)
+        spans = Counter[str]()
+        for document, mentions in zip(documents, found, strict=True):
+            spans += _tally(document, {(m.start, m.end, None) for m in mentions}, lambda label: True, "none")
+        yield name, {"span F1": _f1(spans), "link F1": fair_link_f1(documents, found, titles)}
     yield "ncbi-disease", _catalogue(cache, "ncbi-disease", split)
+
+
+def wikipedia_titles(data: Path) -> set[str]:
+    """Return the ids of all of Wikipedia's entities."""
+    return {json.loads(line)["id"] for _, line in read_lines(data / "wiki/entities.jsonl.zst")}
+
+
+def fair_link_f1(documents: Sequence[Document], found: Sequence[list[Mention]], titles: set[str]) -> float:
+    """Return the F1 of the links of names. A label counts if its entity is among the titles."""
+    links = Counter[str]()
+    for document, mentions in zip(documents, found, strict=True):
+        names = (m for m in mentions if m.link and not _is_lower(document, m.start, m.end))
+        made = {(m.start, m.end, m.link.id) for m in names}
+        links += _tally(document, made, lambda label: label.get("title") in titles, "title")
+    return _f1(links)
 
 
 def linked(

@@ -14,6 +14,7 @@ from kbexpand.linking.pipeline import conclude, prepare, read_mentions, tabulate
 from kbexpand.records.batches import in_batches
 from kbexpand.records.options import LinkOptions
 from kbexpand.store.rows import ONLINE, Row
+from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.view import View
 from recipes.knowledge_bases import Cache
 from standard_sets.cases import judged_cases
@@ -22,6 +23,7 @@ from standard_sets.sets import with_rows, without, without_candidates
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 _REGISTERED = 300
+"""So many answers are registered, and as many candidates that are never an answer."""
 
 
 class Tables:
@@ -67,11 +69,9 @@ class Tables:
 
         found = list(ambiguous(view))
         yield "ambiguous", {"linked": score(found)["accuracy"], "prior": score(found)["baseline_accuracy"]}
-        entities = [row.entity for _, row in sorted(view.get({outcome.answer for outcome in found}).items())]
-        entities = [entity for entity in entities if entity.description and len(entity.sentences) >= 3]
-        new = [
-            entities[n] for n in np.random.default_rng(0).choice(len(entities), _REGISTERED, replace=False)
-        ]
+        answers = {outcome.answer for outcome in found}
+        never_right = {id_ for outcome in found for id_ in outcome.candidates} - answers
+        new = [*_drawn(view, answers), *_drawn(view, never_right)]
         ids = {entity.id for entity in new}
         others = without(view, sorted(ids))
         for row, count in (("registered by description", 0), ("with three sentences too", 3)):
@@ -114,6 +114,13 @@ class Tables:
         for name in ("cases", "near-misses"):
             judged = judged_cases(self._cache.data / f"{name}.jsonl")
             yield name, {"right": np.mean([right for _, _, right in judged])}
+
+
+def _drawn(view: Snapshot, ids: set[str]) -> list[Entity]:
+    """Some of these entities that have a description and three sentences."""
+    entities = [row.entity for _, row in sorted(view.get(ids).items())]
+    entities = [entity for entity in entities if entity.description and len(entity.sentences) >= 3]
+    return [entities[n] for n in np.random.default_rng(0).permutation(len(entities))[:_REGISTERED]]
 
 
 def accuracies(found: Sequence[Outcome]) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""One knowledge base of over a million real entities."""
