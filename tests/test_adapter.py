@@ -116,9 +116,8 @@ def test_sentences_alone_tell_registered_namesakes_apart(tmp_path):
 @pytest.mark.parametrize(("base", "name"), [(ENGLISH_BASE, "english"), (MULTILINGUAL_BASE, "multilingual")])
 def test_each_default_base_has_an_adapter_and_at_most_10_mb_of_weights(base, name):
     assert untrained_model(base).adapter
-    files = [
-        path for path in DEFAULTS.glob("*.safetensors") if "adapter" not in path.name or name in path.name
-    ]
+    (other,) = {"english", "multilingual"} - {name}
+    files = [path for path in DEFAULTS.iterdir() if other not in path.name]
     assert sum(path.stat().st_size for path in files) <= 10**7
 
 

@@ -19,7 +19,7 @@ def kb(empty_kb):
 
 def candidates(kb, surface, **given):
     (linked,) = kb.link([document(surface, surface, **given)], top_k=9, explain=True)
-    return [link.id for link in linked.mentions[0].alternatives if "unmatched" not in link.explanation]
+    return [link.id for link in linked.mentions[0].alternatives if "named" in link.explanation]
 
 
 def test_an_alias_counts_from_its_addition_until_its_removal(kb):

@@ -32,7 +32,7 @@ def test_a_torn_manifest_is_named_and_repaired_under_a_running_reader(run, empty
     status, out, _ = run("repair", "--kb", kb)
     assert (status, f"version {lost} was torn" in out, "ok: 300 entities" in out) == (0, True, True)
     KnowledgeBase(kb).register([{"id": "next", "name": "Next"}])  # Its fragment gets the lost one's id.
-    assert linked_ids(empty_kb, document("Lost, Next", "Lost", "Next")) == [None, "next"]
+    assert linked_ids(empty_kb, document("Lost", "Lost"), document("Next", "Next")) == [None, "next"]
 
 
 def test_a_torn_manifest_that_others_followed_costs_no_row(run, empty_kb, kb):

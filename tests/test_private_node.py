@@ -15,8 +15,12 @@ import pytest
 from rig.processes import PROGRAM, descendants, free_port, wait_until
 
 SLOW_AGENT = """
-import os, sys, time
+import contextlib, os, socket, sys, time
 if any(word.endswith("agent/main.py") for word in sys.orig_argv):
+    (flag,) = (word for word in sys.orig_argv if word.startswith("--runtime-env-agent-port="))
+    rival = socket.socket()  # It takes the agent's port, if that is free meanwhile.
+    with contextlib.suppress(OSError):
+        rival.bind(("127.0.0.1", int(flag.partition("=")[2])))
     time.sleep(float(os.environ["DELAY"]))
 """
 TWO_NODES = """

@@ -27,10 +27,8 @@ def fitted(tmp_path_factory, tiny_base):
     KnowledgeBase.create(folder / "kbs" / "names", tiny_base).register(ENTITIES)
     (folder / "tasks").mkdir()
     documents = [document(f"filler0 {name}", name, entity=name) for name in NAMES]
-    for number, name in enumerate(SHARES):
-        write_lines(
-            folder / "tasks" / f"{name}.jsonl", [{"documents": documents, "absent": NAMES[number::3]}]
-        )
+    for name in SHARES:
+        write_lines(folder / "tasks" / f"{name}.jsonl", [{"documents": documents, "absent": NAMES[::2]}])
     pairs = [
         {"mention": f"{n} {word}", "name": n, "same": word == "ltd"} for n in NAMES for word in ("ltd", "bay")
     ]
@@ -42,9 +40,8 @@ def fitted(tmp_path_factory, tiny_base):
     recipe = load_recipe(str(ROOT / "recipes" / "scorer.yaml"))
     settings = recipe.scorer_fit
     settings.members = 2
-    settings.most_absent = 0
     settings.draft.steps = 5
-    settings.networks.steps = 40
+    settings.networks.steps = 80
     settings.mentions.steps = 40
     (folder / "run").mkdir()
     with lone_worker(untrained_model(tiny_base), recipe, folder=RunFolder(folder / "run")) as worker:

@@ -77,7 +77,7 @@ def found_mentions(
     if places:
         found = found | dict.fromkeys(places.found, Found(1.0))
         kept = {span: found[span] for span in _with_places(spans, places.found, text, view)}
-        return _typed(_at(text, names | kept), places)
+        return _typed(_at(text, names | _matches_beside(places.found, worth) | kept), places)
     detected = _at(text, names | worth)
     types = place_types(model, text, detected.found)
     return replace(
@@ -113,6 +113,15 @@ def _with_places(spans: list[Span], places: list[Span], text: str, view: View) -
     others = [span for span in spans if not text[slice(*span)].islower()]
     ordered = sorted(places + known, key=lambda span: span[0] - span[1]) + others
     return [ordered[number] for number in without_overlaps(ordered, range(len(ordered)))]
+
+
+def _matches_beside(places: list[Span], found: dict[Span, Found]) -> dict[Span, Found]:
+    """The matches that overlap no place. The mention model judges those, as it does without place heads."""
+    return {
+        (start, end): known
+        for (start, end), known in found.items()
+        if known.is_match and not any(start < last and first < end for first, last in places)
+    }
 
 
 def _labelled(text: str, mentions: list[Mention]) -> Detected:

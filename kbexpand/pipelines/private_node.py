@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partialmethod
 from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
@@ -34,10 +35,11 @@ def private_node(cpus: int) -> Iterator[None]:
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_PARENT else "/tmp"))
     daemons: set[psutil.Process] = set()
     keep = False
+    agent_port = _reserved_port()
     try:
         earlier = set(psutil.Process().children())
         try:
-            _start(folder, cpus)
+            _start(folder, cpus, agent_port.getsockname()[1])
         except Exception as error:  # Ray raises this very class.
             raise ClusterError.of("Ray did not start", error) from error
         finally:
@@ -48,16 +50,26 @@ def private_node(cpus: int) -> Iterator[None]:
         raise ClusterError(f"{error} Ray's logs are in {folder / 'session_latest' / 'logs'}.") from error
     finally:
         _stop(daemons)
+        agent_port.close()
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _start(folder: Path, cpus: int) -> None:
+def _reserved_port() -> socket.socket:
+    """Return a socket whose port the system gives to nobody else. Ray's agent can still listen there."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
+
+
+def _start(folder: Path, cpus: int, agent_port: int) -> None:
     # Otherwise Ray would file a token of its own in the user's home.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs.
+    start_raylet = partialmethod(_start_raylet_at_once, agent_port)
     with (
-        patch.multiple(Node, start_raylet=_start_raylet_at_once, start_api_server=_start_no_dashboard),
+        patch.multiple(Node, start_raylet=start_raylet, start_api_server=_start_no_dashboard),
         patch.multiple(Node, start_monitor=DEFAULT, start_log_monitor=DEFAULT),  # For autoscaling and logs.
         patch.object(services, "start_ray_process", _start_without_dashboard_agent),
     ):
@@ -88,13 +100,12 @@ def _start_without_dashboard_agent(command: list[str], *arguments: Any, **option
     return _start_process(command, *arguments, **options)
 
 
-def _start_raylet_at_once(node: Node, *arguments: Any, **options: Any) -> None:
+def _start_raylet_at_once(node: Node, agent_port: int, *arguments: Any, **options: Any) -> None:
     """The raylet aborts unless its agents name their ports within 15 seconds, and no setting changes that.
 
     So the one agent that we use is given its port, and the other's are marked as not in use.
     """
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        node._ray_params.runtime_env_agent_port = probe.getsockname()[1]
+    node._ray_params.runtime_env_agent_port = agent_port
     unused = _raylet.METRICS_AGENT_PORT_NAME, _raylet.METRICS_EXPORT_PORT_NAME
     for name in (*unused, _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME):
         _raylet.persist_port(node.get_session_dir_path(), node.node_id, name, -1)
