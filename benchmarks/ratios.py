@@ -18,7 +18,7 @@ import torch
 
 from speed.workshop import Workshop
 
-GROUPS = ("start", "texts", "encoding", "service", "scale")
+GROUPS = ("start", "texts", "encoding", "matching", "service", "scale")
 
 
 def main() -> None:

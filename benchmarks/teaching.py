@@ -228,11 +228,12 @@ def raw(samples: Samples, options: argparse.Namespace) -> Table:
     return _tabulate("raw gains", ["random"], ((name, of_set(name)) for name in options.sets or exhaustive))
 
 
-def diseases(samples: Samples, options: argparse.Namespace) -> None:
+def diseases(samples: Samples, options: argparse.Namespace) -> Table:
     """Teach the train split of NCBI Disease, and score the whole test split against the whole catalogue."""
     train, test = (
         samples.cache.documents(f"catalogues/ncbi-disease/{s}.jsonl.zst") for s in ("train", "test")
     )
+    table = Table("diseases", ["linked", "first"])
     with left_out(samples, "ncbi-disease") as engine:
         for labels in ([], train):
             if labels:
@@ -241,7 +242,8 @@ def diseases(samples: Samples, options: argparse.Namespace) -> None:
             found = list(outcomes(engine.installed.model(view), view, test))
             first = fmean(outcome.candidates[:1] == (outcome.answer,) for outcome in found)
             linked = score(found)["accuracy"]
-            print(f"{len(view.labels())} labels: {linked:.1%} linked rightly, {first:.1%} ranked first")
+            table.add(f"{len(view.labels()):,} labels", {"linked": 100 * linked, "first": 100 * first})
+    return table
 
 
 def _links(taught: Sequence[Sample], asked: Sequence[Sample], scorer: Scorer) -> list[str | None]:
@@ -276,10 +278,11 @@ def namesakes(samples: Samples, options: argparse.Namespace) -> Table:
     return table
 
 
-def estimate(samples: Samples, options: argparse.Namespace) -> None:
+def estimate(samples: Samples, options: argparse.Namespace) -> Table:
     """Answer the questions of `review` on each dev sample, and compare the estimate with all its links."""
     scorer = Scorer.default()
     draws = np.random.default_rng(0)
+    table = Table("estimate", ["trials", "holds the true precision", "width"])
 
     def is_linked(shares: np.ndarray) -> bool:
         return len(shares) > 1 and scorer.links(shares)
@@ -304,10 +307,9 @@ def estimate(samples: Samples, options: argparse.Namespace) -> None:
                 if estimated and right:
                     held.append(estimated["low"] <= fmean(right) <= estimated["high"])
                     widths.append(estimated["high"] - estimated["low"])
-        print(
-            f"{size} labels: the interval holds in {fmean(held):.1%} of {len(held)} trials, "
-            f"and is {100 * fmean(widths):.0f} points wide"
-        )
+        shares = {"holds the true precision": 100 * fmean(held), "width": 100 * fmean(widths)}
+        table.add(f"{size} labels", {"trials": len(held), **shares})
+    return table
 
 
 def speed(samples: Samples, options: argparse.Namespace) -> None:

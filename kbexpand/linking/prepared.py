@@ -49,7 +49,10 @@ def scored_spans(model: Model, documents: Sequence[Prepared]) -> list[dict[Slot,
     scored: list[dict[Slot, Scored]] = [{} for _ in documents]
     probabilities = scorer_odds(model, [slot for _, slot, _, _ in wanted])
     for (number, slot, span, found), of_slot in zip(wanted, probabilities, strict=True):
-        scored[number][slot] = Scored(span, found, slot.candidates, slot.features, of_slot, slot.evidence)
+        is_legible = model.tokenizer.can_spell(slot.candidates.query.name)
+        scored[number][slot] = Scored(
+            span, found, slot.candidates, slot.features, of_slot, slot.evidence, is_legible
+        )
     return scored
 
 

@@ -22,12 +22,18 @@ TRAITS = [
 ]  # fmt: skip
 """The scorer's features whose weights each knowledge base adjusts for itself."""
 MEMBERS = 4
+NEVER = -100.0
+"""Log odds that add nothing to others."""
 _PARAMETERS = len(TRAITS) + 3
 """Of one catalogue: an offset, the trust in the scorer, the traits, and the bias in what gets labelled."""
 _FREE_BIAS = 9
 """Where users may have labelled mostly mistakes, the bias has a prior so many times wider than it starts."""
 _OF_SURFACE = 10
 """So many of a span's features come first, and are those of the labels of its surface or of one across it."""
+_LINKED = 0
+"""Among those, the count of the labels that name an entity."""
+_NAMED = 3
+"""In the opinion of a span, whether an entity goes by its surface."""
 
 
 class Residuals(NamedTuple):
@@ -115,6 +121,7 @@ class LabelNetwork(nn.Module):
         self.candidates = Shift(opinion=11, labels=69, width=32)
         self.spans = Shift(opinion=10, labels=22, width=16)
         self.presence = nn.Parameter(torch.zeros(_OF_SURFACE))
+        self.recurrence = nn.Linear(10 + _OF_SURFACE, 1)
 
     def forward(self, evidence: Evidence) -> Tensor:
         """Return [mentions, candidates]: what to add to the log odds."""
@@ -131,11 +138,16 @@ class LabelNetwork(nn.Module):
         return self.spans(_tensor(evidence.opinion), _tensor(evidence.labels))
 
     def of_presence(self, evidence: SpanEvidence) -> Tensor:
-        """Return [spans]: what to add to the mention model's log odds.
+        """Return [spans, 2]: what to add to the mention model's log odds, and those of the labels alone.
 
         It reads only the labels of a span's own surface. What else labels say holds in no other field.
+        The labels speak alone for a surface that is no entity's name, which the mention model must doubt.
         """
-        return _tensor(evidence.labels[:, :_OF_SURFACE]) @ self.presence
+        opinion = _tensor(evidence.opinion)
+        labels = _tensor(evidence.labels[:, :_OF_SURFACE])
+        is_nickname = (labels[:, _LINKED] > 0) & (opinion[:, _NAMED] == 0)
+        recurs = self.recurrence(torch.cat([opinion, labels], dim=1))[:, 0]
+        return torch.stack([labels @ self.presence, torch.where(is_nickname, recurs, NEVER)], dim=1)
 
 
 class LabelModel(nn.Module):
@@ -162,8 +174,8 @@ class LabelModel(nn.Module):
         return np.mean([self.member(number).of_spans(evidence).numpy() for number in self.heard], axis=0)
 
     @torch.no_grad()
-    def presence_shifts(self, evidence: SpanEvidence) -> np.ndarray:
-        """Return [spans]: what to add to the mention model's log odds."""
+    def of_presence(self, evidence: SpanEvidence) -> np.ndarray:
+        """Return [spans, 2]: what to add to the mention model's log odds, and those of the labels alone."""
         return np.mean([self.member(number).of_presence(evidence).numpy() for number in self.heard], axis=0)
 
     def ship(self) -> None:

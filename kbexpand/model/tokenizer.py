@@ -40,6 +40,7 @@ class Tokenizer:
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text.
         self.cls, self.sep = self._backend.encode("").ids
         self._commonest = self._backend.encode("the", add_special_tokens=False).ids[0]
+        self._unknown = set(map(self._backend.token_to_id, ("[UNK]", "<unk>")))
         self.rarity = lru_cache(maxsize=20_000)(self._rarity)
         self.word_tokens = lru_cache(maxsize=50_000)(self._word_tokens)
 
@@ -48,6 +49,10 @@ class Tokenizer:
 
     def _word_tokens(self, word: str) -> list[int]:
         return self._backend.encode(word, add_special_tokens=False).ids or [self.sep]
+
+    def can_spell(self, text: str) -> bool:
+        """Return whether its vocabulary has tokens for all of a text's letters."""
+        return self._unknown.isdisjoint(self.word_tokens(text))
 
     def _rarity(self, word: str) -> float:
         """From 0 to 1, by a word's place in the vocabulary, which is roughly in order of frequency.

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from kbexpand.model.labels import MEMBERS, LabelModel, LabelNetwork
+from kbexpand.model.labels import MEMBERS, NEVER, LabelModel, LabelNetwork
 from kbexpand.records.core import Record
 from kbexpand.training.objective import Objective
 from kbexpand.training.recipe import Recipe, Stage
@@ -89,7 +89,7 @@ class LabelObjective(Objective[Draw]):
             [_log_loss(each, with_given_mentions(network, each).taught) for each in drawn.namesakes]
         )
         found = torch.stack([self._of_links(each.links, *in_raw_text(network, each)) for each in drawn.spans])
-        spans = torch.stack([_of_spans(network, each) for each in drawn.spans])
+        spans = torch.stack([_of_spans(network, each) + _of_nicknames(network, each) for each in drawn.spans])
         return catalogues.mean() + self._settings.namesakes_weight * namesakes.mean() + (found + spans).mean()
 
     def _of_links(self, episode: Episode, untaught: Tensor, taught: Tensor) -> Tensor:
@@ -132,8 +132,9 @@ def in_raw_text(network: LabelNetwork, episode: SpanEpisode) -> LogOdds:
     with torch.no_grad():
         untaught, taught = with_given_mentions(network, episode.links)
     presences = torch.from_numpy(episode.linkable.log_odds)
-    shifts = network.of_presence(episode.linkable)
-    return LogOdds(_doubted(untaught, presences), _doubted(taught, presences + shifts))
+    shifts, recurs = network.of_presence(episode.linkable).T
+    taught_presences = torch.logaddexp(presences + shifts, recurs)
+    return LogOdds(_doubted(untaught, presences), _doubted(taught, taught_presences))
 
 
 def _shares(log_odds: Tensor) -> Tensor:
@@ -158,3 +159,12 @@ def _of_spans(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
     """Return the log loss of whether each span is a mention, of whatever entity."""
     log_odds = torch.from_numpy(episode.evidence.log_odds).float() + network.of_spans(episode.evidence)
     return F.binary_cross_entropy_with_logits(log_odds, torch.from_numpy(episode.is_mention).float())
+
+
+def _of_nicknames(network: LabelNetwork, episode: SpanEpisode) -> Tensor:
+    """Return the log loss of whether a labelled surface that is no name is a mention where it recurs."""
+    _, recurs = network.of_presence(episode.linkable).T
+    is_mention = torch.from_numpy(episode.links.has_answer).float()
+    losses = F.binary_cross_entropy_with_logits(recurs, is_mention, reduction="none")
+    is_nickname = recurs > NEVER
+    return losses[is_nickname].sum() / (is_nickname.sum() + 1)

@@ -17,6 +17,7 @@ from kbexpand.linking.mentions.spans import RawText, score_spans
 from kbexpand.linking.sentences import Sentences
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Span, without_overlaps
+from kbexpand.model.labels import NEVER
 from kbexpand.model.scorer.mentions import MENTION_FEATURES
 from kbexpand.model.spans.units import Units
 from kbexpand.store.view import View
@@ -42,6 +43,8 @@ class Found(NamedTuple):
     """What to look up in place of its surface, such as the lemma of an inflected name."""
     shift: float = 0.0
     """What labels add to the mention model's log odds."""
+    recurs: float = NEVER
+    """The log odds that it is a mention by the labels alone, where those have made its surface a name."""
     vector: Tensor | None = None
     """What the span model's heads for places read of it."""
 

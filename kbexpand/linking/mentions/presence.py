@@ -16,6 +16,7 @@ from kbexpand.model.batch import Span
 from kbexpand.model.scorer.mentions import MENTION_FEATURES, MentionModel
 
 _OF_SCORER = [name for name in MENTION_FEATURES if name in COLUMN]
+_OF_EMBEDDING = [COLUMN["meaning"], COLUMN["mention"]]
 _LEAST = 1e-4
 """No probability counts as nearer than this to 0 or to 1."""
 
@@ -32,6 +33,8 @@ class Scored(NamedTuple):
     """The scorer's, as if it were surely a mention: of each candidate and, last, of "none"."""
     evidence: np.ndarray | None
     """[candidates]: what labels add to each one's log odds."""
+    is_legible: bool
+    """Whether the encoder has tokens for its letters. If not, what its embedding is like is not known."""
 
     @property
     def first(self) -> int:
@@ -52,7 +55,8 @@ def doubts(model: MentionModel, spans: Sequence[Scored]) -> list[float]:
     That multiplies their probabilities by the probability that the span is a mention.
     """
     shifts = np.array([scored.found.shift for scored in spans])
-    presences = expit(model.log_odds(mention_table(spans)) + shifts)
+    recurs = np.array([scored.found.recurs for scored in spans])
+    presences = expit(np.logaddexp(model.log_odds(mention_table(spans)) + shifts, recurs))
     nones = np.array([scored.none for scored in spans]).clip(min=LEAST_NONE)
     return (-np.log1p((1 - presences) / presences.clip(min=LEAST_NONE) / nones)).tolist()
 
@@ -70,6 +74,7 @@ def _of_first_candidates(spans: Sequence[Scored]) -> dict[str, np.ndarray]:
     links = np.array([scored.probabilities[scored.first] for scored in spans])
     nones = np.array([scored.probabilities[-1] for scored in spans])
     rows = np.array([scored.features[scored.first] for scored in spans])
+    rows[np.ix_([not scored.is_legible for scored in spans], _OF_EMBEDDING)] = np.nan
     return {
         "link": logit(links.clip(_LEAST, 1 - _LEAST)),
         "link_any": -logit(nones.clip(_LEAST, 1 - _LEAST)),

@@ -60,12 +60,12 @@ def taught(
     proposals = describe(model, view, text, sentences, before, labelled)
     evidence = span_evidence(stored.lessons, proposals, partial(rescaled, kind="meaning", model=model))
     probabilities = _probabilities(stored, proposals, evidence)
-    shifts = default_label_model().presence_shifts(evidence).tolist()
+    shifts, recurs = default_label_model().of_presence(evidence).T.tolist()
     is_refused = cache(partial(_is_refused, view))
     for number, (start, end) in enumerate(proposals.spans.tolist()):
         if not (is_taken[start:end].any() or is_refused(text[start:end])):
             spans[start, end] = found.get((start, end), UNDESCRIBED)._replace(
-                probability=probabilities[number], shift=shifts[number]
+                probability=probabilities[number], shift=shifts[number], recurs=recurs[number]
             )
     return spans
 
