@@ -81,10 +81,16 @@ class Cluster:
         answer = httpx.request(method, self.address + path, headers=headers, timeout=300, trust_env=False)
         return answer.raise_for_status()
 
+    def _application(self) -> dict[str, Any]:
+        return self.ask("GET", "/api/serve/applications/").json()["applications"].get("kbexpand", {})
+
+    def is_deployed(self) -> bool:
+        """Tell whether every deployment has all its replicas."""
+        return self._application().get("status") == "RUNNING"
+
     def running(self) -> dict[str, list[str]]:
         """Return, for each deployment, the address of each replica that is running."""
-        applications = self.ask("GET", "/api/serve/applications/").json()["applications"]
-        deployments = applications.get("kbexpand", {}).get("deployments", {})
+        deployments = self._application().get("deployments", {})
         return {
             name: [replica["node_ip"] for replica in deployment["replicas"] if replica["state"] == "RUNNING"]
             for name, deployment in deployments.items()
@@ -111,7 +117,7 @@ class Cluster:
         assert result.returncode == 0, result.stdout + result.stderr
         try:
             with client_of(port, host=self.head) as client:
-                wait_until(lambda: is_ready(client) and all(self.replicas().values()), self.nodes[0])
+                wait_until(lambda: is_ready(client) and self.is_deployed(), self.nodes[0])
                 yield client
         finally:
             self.ask("DELETE", "/api/serve/applications/")

@@ -154,7 +154,7 @@ class _Trial:
         port = free_port()
         job = self._submit("serve", "--kb", kb, "--host", "0.0.0.0", "--port", port)
         client = client_of(port, host=self.hosts.head)
-        self._wait(job, lambda: is_ready(client) and all(self.hosts.replicas().values()))
+        self._wait(job, lambda: is_ready(client) and self.hosts.is_deployed())
         placed = self.hosts.running()
         victims = (n for name in ("Registrar", *placed) for n in self.others if address_of(n) in placed[name])
         victim = next(victims)
