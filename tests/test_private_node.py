@@ -53,6 +53,18 @@ except ClusterError as error:
 """
 
 
+@pytest.mark.slow
+def test_it_counts_only_the_cores_that_the_process_may_use():
+    script = (
+        "import os, ray\n"
+        "from kbexpand.pipelines.cluster import connected\n"
+        "os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
+        "with connected():\n"
+        "    print(ray.cluster_resources()['CPU'])\n"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.0\n"
+
+
 @pytest.mark.slow  # It has to outwait Ray's 15 seconds.
 def test_it_waits_for_a_slow_agent_and_keeps_its_folder_only_after_a_failure(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SLOW_AGENT)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
 
+import joblib
 import psutil
 import ray
 from ray import _raylet
@@ -75,7 +76,7 @@ def _start(folder: Path, cpus: int, agent_port: int) -> None:
     ):
         ray.init(
             address="local",
-            num_cpus=cpus if cpus > (os.cpu_count() or 1) else None,
+            num_cpus=max(cpus, joblib.cpu_count()),  # Ray would count cores that the process may not use.
             include_dashboard=False,
             object_store_memory=2**30,  # Jobs pass file names; only ingest's shuffle holds data, and spills.
             logging_level=logging.ERROR,

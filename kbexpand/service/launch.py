@@ -1,13 +1,14 @@
 """Starting the service, on a private Ray or on the cluster in RAY_ADDRESS."""
 
 import logging
-import os
 import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
+
+import joblib
 
 from kbexpand.files.s3 import any_path
 from kbexpand.pipelines.cluster import PATIENCE, connected, is_cluster
@@ -58,7 +59,7 @@ def serving(
     On a loopback address reads need no token, unless read tokens or a proxy's name show that others call it.
     """
     store = Store(any_path(settings.kb))
-    here = {"kb": str(store.path), "threads": min(8, os.cpu_count() or 1)}
+    here = {"kb": str(store.path), "threads": min(8, joblib.cpu_count())}
     tokens = Tokens.from_environment(token)
     is_private = is_loopback(host) and not tokens.readers and not settings.allowed_hosts
     settings = settings.model_copy(update=here | {"open_reads": settings.open_reads or is_private})
