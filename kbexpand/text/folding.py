@@ -73,8 +73,9 @@ def _fold_word(word: str) -> tuple[str, ...]:
         word = "".join(
             anyascii(c).lower() or c if _script(c) == "LATIN" or c.isdecimal() else c for c in word
         )
-    if word.endswith("str"):  # As in 'Hauptstr.'
-        word += "asse"
+    for short, full in word_table("de/endings").items():
+        if word.endswith(short):
+            word = word.removesuffix(short) + full
     return tuple(word_table("en/abbreviations").get(part, part) for part in _LETTERS_OR_DIGITS.findall(word))
 
 
