@@ -36,6 +36,9 @@ def cost():
         ("old water mill", "Watermill", [Match.NONE, Match.SAME, Match.SAME]),
         ("Saltmarsh", "salt marsh", [Match.SAME]),
         ("Gate 1 2", "Gate 12", [Match.SAME, Match.NONE, Match.NONE]),
+        ("Freezer -80 C", "freezer (−80) c", [Match.SAME] * 3),
+        ("Offset +4", "Offset -4", [Match.SAME, Match.NONE]),
+        ("Lot 3-4 - 5", "Lot 3 4 5", [Match.SAME] * 4),
         ("Anna Ann", "Anna", [Match.SAME, Match.NONE]),
     ],
 )

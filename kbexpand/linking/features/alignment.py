@@ -18,6 +18,8 @@ _MOST_WORDS = 40
 """Of one name. The work for a pair grows with the product of its two lengths."""
 _TAIL = regex.compile(r"(?<=\S)(?:\s*[(\[（]|[,;:]\s|\s[-–—|]\s|(?<=\p{Ll}{4})\.\s)")
 _CAPITALISED = regex.compile(r"\b\p{Lu}\w*")
+_MINUS = regex.compile(r"(?<![^\s(\[=:])[-−–](?=\.?\d)")
+"""A dash that opens a number, and joins it to nothing before it."""
 _RESPELT = 0.7
 """Stems that share more than this part of their letters, in order, are spellings of one word."""
 _SHORTEST_PART = 4
@@ -175,11 +177,17 @@ def _side(texts: Sequence[str], numbers: dict[str, int]) -> Side:
 
 @lru_cache(maxsize=50_000)
 def _name(text: str) -> _Name:
-    words = fold(text)[:_MOST_WORDS] or ("",)
+    words = _signed_words(text)[:_MOST_WORDS] or ("",)
     tail = _TAIL.search(text[:400])
     head = len(fold(text[: tail.start()])) if tail else len(words)
     capitals = {word for written in _CAPITALISED.findall(text[:400]) for word in fold(written)}
     return _Name(words, head, tuple(word in capitals for word in words))
+
+
+def _signed_words(text: str) -> tuple[str, ...]:
+    """Return its folded words. Folding drops a minus sign, so a negative number gets one at its end."""
+    negatives = {len(fold(f"{text[: sign.start()]} 0")) - 1 for sign in _MINUS.finditer(text[:400])}
+    return tuple(f"{word}-" if at in negatives else word for at, word in enumerate(fold(text)))
 
 
 @lru_cache(maxsize=50_000)
