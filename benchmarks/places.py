@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from accuracy import read
 from kbexpand.evaluation.outcomes import outcomes
 from kbexpand.evaluation.places.baselines import baseline_outcomes, exact_name, name_cosine
 from kbexpand.evaluation.places.clustering import clustering_figures
@@ -24,6 +23,10 @@ from kbexpand.store.store import Store
 
 TABLES = ("linking", "cosine", "spans", "coreference")
 Rows = Iterator[tuple[str, dict[str, Any]]]
+
+
+def read(path: Path) -> list[Any]:
+    return [document for _, document in read_labelled([path])]
 
 
 def opened(kb: Path) -> tuple[Any, Any]:

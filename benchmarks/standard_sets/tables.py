@@ -17,11 +17,13 @@ from kbexpand.store.rows import ONLINE, Row
 from kbexpand.store.snapshot import Snapshot
 from kbexpand.store.view import View
 from recipes.knowledge_bases import Cache
+from recipes.tasks.wikipedia import answerable
 from standard_sets.cases import judged_cases
 from standard_sets.raw import raw_text
 from standard_sets.sets import with_rows, without, without_candidates
 
 Rows = Iterator[tuple[str, dict[str, float]]]
+_NEWS = {"dev": ("kore50", "oke2015"), "test": ("msnbc", "aquaint", "ace2004")}
 _REGISTERED = 300
 """So many answers are registered, and as many candidates that are never an answer."""
 
@@ -37,23 +39,28 @@ class Tables:
 
     def news(self) -> Rows:
         """With the given candidates and without. An answer that the KB lacks counts as missed."""
-        (model, view), rows = self._opened("wiki"), []
-        for name in ("kore50", "oke2015") if self._split == "dev" else ("msnbc", "aquaint", "ace2004"):
+        model, view = self._opened("wiki")
+        rows = []
+        for name in _NEWS[self._split]:
             documents = self._cache.documents(f"news/{name}.jsonl")
-            given, found = (
-                score(list(outcomes(model, view, own))) for own in (documents, without_candidates(documents))
-            )
-            alone = score(list(outcomes(variant(model, scorer=False), view, documents)))["accuracy"]
-            rows.append(
-                {
-                    "given": given["accuracy"],
-                    "`B‴ m` alone": alone,
-                    "prior": given["baseline_accuracy"],
-                    "open F1": found["f1"],
-                }
-            )
-            yield name, rows[-1]
+            given = score(list(outcomes(model, view, documents)))
+            alone = score(list(outcomes(variant(model, scorer=False), view, documents)))
+            found = score(list(outcomes(model, view, without_candidates(documents))))
+            figures = {
+                "given": given["accuracy"],
+                "`B‴ m` alone": alone["accuracy"],
+                "prior": given["baseline_accuracy"],
+                "open F1": found["f1"],
+            }
+            rows.append(figures)
+            yield name, figures
         yield "mean", {figure: np.mean([row[figure] for row in rows]) for figure in rows[0]}
+        if self._split == "dev":
+            pages = answerable(self._cache.documents("news/wned-cweb.tar.xz")[::8], view)
+            yield (
+                "wned-cweb, where the answer is held",
+                {"open F1": score(list(outcomes(model, view, pages)))["f1"]},
+            )
 
     def wikipedia(self) -> Rows:
         """Its ambiguous mentions, and those of entities that are registered afresh, with no counts."""

@@ -1,8 +1,5 @@
 """The model that says whether a span of raw text is a mention, of the kind that a catalogue holds."""
 
-from collections.abc import Mapping
-from typing import Self
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -73,12 +70,6 @@ class MentionModel(nn.Module):
         self.register_buffer("means", torch.zeros(len(MENTION_FEATURES)))
         self.register_buffer("scales", torch.ones(len(MENTION_FEATURES)))
         self.register_buffer("floors", torch.tensor(_WIDE_FLOORS))
-
-    @classmethod
-    def shaped_like(cls, state: Mapping[str, Tensor]) -> Self | None:
-        """Return a model that can load the one in a scorer's `state_dict`, if that has one."""
-        members = sum(name.startswith("mentions.") and name.endswith(".output") for name in state)
-        return cls(members) if members else None
 
     def standardised(self, features: Tensor) -> Tensor:
         """Return [spans, MENTION_FEATURES] in standard units. A value that is not known counts as usual."""
