@@ -1,4 +1,4 @@
-"""Put what a recipe has trained into the package, as the default: the span model, or else the scorer.
+"""Put what a recipe has trained into the package, as the default: a span model, an adapter or the scorer.
 
 python -m recipes.ship MODEL
 """
@@ -6,7 +6,7 @@ python -m recipes.ship MODEL
 import argparse
 from pathlib import Path
 
-from kbexpand.model.spans.default import ship_span_model
+from kbexpand.model.fitted_parts import ship
 from kbexpand.model.storage import load_model
 
 if __name__ == "__main__":
@@ -14,6 +14,8 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path)
     model = load_model(parser.parse_args().model)
     if model.own_spans:
-        ship_span_model(model.own_spans, model.description.transformer)
+        ship(model.own_spans, model.description.transformer, "spans")
+    elif model.scorer.is_default():
+        ship(model.adapter, model.description.transformer, "adapter")
     else:
         model.scorer.ship()

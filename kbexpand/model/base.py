@@ -15,10 +15,10 @@ from kbexpand.model.batch import Passage
 from kbexpand.model.config import ModelConfig
 from kbexpand.model.device import best_device
 from kbexpand.model.encoders import DescriptionEncoder, HyperlinkEncoder
+from kbexpand.model.fitted_parts import default_span_model
 from kbexpand.model.scorer.mentions import MentionModel
 from kbexpand.model.scorer.network import Scorer
 from kbexpand.model.shipped import default_id
-from kbexpand.model.spans.default import default_span_model
 from kbexpand.model.spans.network import SpanModel
 from kbexpand.model.tokenizer import Tokenizer
 

@@ -1,4 +1,4 @@
-"""The adapter's lessons and loss, which a user's `train` and the default's recipe share."""
+"""The adapter's loss, which pretraining and fine-tuning share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,18 +37,18 @@ def adapter_loss(
     vocabulary: Tensor,
     estimates: Tensor,
     shares: Tensor,
-    lessons: Sequence[LabelledWindow],
+    windows: Sequence[LabelledWindow],
 ) -> Tensor:
     """The sum over the masked slots. `estimates` and `shares` are as `EDAdapter.rows` takes them.
 
     Each link is told from every entity in the batch, and again from its own rivals and "none" alone.
     """
     device = adapter.mask.device
-    lessons = sorted(lessons, key=lambda lesson: len(lesson.answers))
+    windows = sorted(windows, key=lambda window: len(window.answers))
     answers, shown = (
-        np.concatenate(parts) for parts in zip(*((x.answers, x.shown) for x in lessons), strict=True)
+        np.concatenate(parts) for parts in zip(*((x.answers, x.shown) for x in windows), strict=True)
     )
-    rivals = [of_slot for x in lessons for of_slot, on in zip(x.rivals, x.shown, strict=True) if not on]
+    rivals = [of_slot for x in windows for of_slot, on in zip(x.rivals, x.shown, strict=True) if not on]
     ids, columns = np.unique(np.concatenate([answers, *rivals]).astype(int), return_inverse=True)
     targets = columns[: len(answers)]
     asked = np.flatnonzero(~shown)
@@ -64,10 +64,10 @@ def adapter_loss(
     kept = shares[ids] * (torch.rand(len(ids)) > _UNLINKED)
     rows = adapter.rows(estimates[ids].float().to(device), kept.to(device))
     mentions = []
-    sizes = np.array([len(lesson.answers) for lesson in lessons])
-    for group in filter(len, np.split(np.arange(len(lessons)), sizes.searchsorted(_SLOTS, "right"))):
+    sizes = np.array([len(window.answers) for window in windows])
+    for group in filter(len, np.split(np.arange(len(windows)), sizes.searchsorted(_SLOTS, "right"))):
         slots = ranges((np.cumsum(sizes) - sizes)[group], sizes[group])
-        batch = Batch.of([lessons[number].passage for number in group]).to(device)
+        batch = Batch.of([windows[number].passage for number in group]).to(device)
         mentions.append(
             adapter(batch, vocabulary, rows.detach()[tensor(targets[slots])], tensor(~shown[slots]))
         )

@@ -14,9 +14,11 @@ import torch
 from torch import Tensor
 
 from kbexpand.kb.row_encoder import RowEncoder
+from kbexpand.model.adapter.model import surface_embeddings
 from kbexpand.model.adapter.network import EDAdapter
 from kbexpand.model.base import Model
 from kbexpand.model.batch import Passage, by_length
+from kbexpand.model.precision import half_precision
 from kbexpand.training.adapter_loss import LabelledWindow, adapter_loss
 from kbexpand.training.ed_objective import window_weights
 from kbexpand.training.frequent import FrequentEntities
@@ -26,10 +28,13 @@ from kbexpand.training.recipe import EDStage, Recipe
 from kbexpand.training.worker import Step, Worker
 
 _RIVALS = 8
+_NEAREST = 8
+"""A link's look-alikes are drawn from so many entities."""
 _DEV_WINDOWS = 256
+_ENCODED_AT_ONCE = 4096
 
 Example = tuple[LabelledWindow, list[int]]
-"""A lesson without its words' states, and where its sentences begin."""
+"""A window without its words' states, and where its sentences begin."""
 
 
 def adapter_steps(worker: Worker, frequent: FrequentEntities) -> list[Step]:
@@ -75,6 +80,9 @@ class AdapterObjective(Objective[Example]):
         self._shares = torch.full([len(frequent)], torch.nan)
         """Both are filled in when an entity is first needed."""
         self._dev = [self._example(number, random) for number in unseen.tolist()]
+        self._look_alikes = recipe.pretraining.look_alikes
+        if self._look_alikes:
+            self._estimate(np.arange(len(frequent)))
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         return self._example(int(self._seen[index]), random)
@@ -94,18 +102,21 @@ class AdapterObjective(Objective[Example]):
         return int(np.count_nonzero(~example[0].shown))
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
-        lessons = self._read(examples)
-        self._estimate(np.unique(np.concatenate([rows for x in lessons for rows in (x.answers, *x.rivals)])))
+        windows = self._read(examples)
+        if self._look_alikes:
+            windows = self._with_look_alikes(windows)
+        needed = [rows for window in windows for rows in (window.answers, *window.rivals)]
+        self._estimate(np.unique(np.concatenate(needed)).astype(int))
         vocabulary = self._model[0].description.transformer.words.weight
-        return adapter_loss(self.part, vocabulary, self._estimates, self._shares, lessons)
+        return adapter_loss(self.part, vocabulary, self._estimates, self._shares, windows)
 
     @torch.no_grad()
     def _read(self, examples: Sequence[Example]) -> list[LabelledWindow]:
         """With their words' states. The base reads sentence by sentence, as it does in linking."""
         model = self._model[0]
         sentences = []
-        for lesson, cuts in examples:
-            words = lesson.passage.words
+        for window, cuts in examples:
+            words = window.passage.words
             for first, last in pairwise([0, *cuts, len(words)]):
                 sentences.append(Passage([model.tokenizer.cls, *words[first:last], model.tokenizer.sep]))
         transformer = self._encoder.inference.for_rows(model.description).transformer
@@ -118,13 +129,27 @@ class AdapterObjective(Objective[Example]):
         ordered = iter(states[number] for number in range(len(sentences)))
         joined = (np.concatenate([next(ordered) for _ in range(len(cuts) + 1)]) for _, cuts in examples)
         return [
-            lesson._replace(passage=Passage(lesson.passage.words, lesson.passage.slots, outputs))
-            for (lesson, _), outputs in zip(examples, joined, strict=True)
+            window._replace(passage=Passage(window.passage.words, window.passage.slots, outputs))
+            for (window, _), outputs in zip(examples, joined, strict=True)
+        ]
+
+    def _with_look_alikes(self, windows: Sequence[LabelledWindow]) -> list[LabelledWindow]:
+        """Return the windows with more rivals: some of the entities that are nearest to each mention."""
+        surfaces = torch.from_numpy(surface_embeddings([window.passage for window in windows]))
+        with half_precision(surfaces.device, True):
+            cosines = surfaces @ self._estimates[:, 0].T
+        nearest = cosines.topk(min(_NEAREST, cosines.shape[1])).indices
+        drawn = torch.randint(nearest.shape[1], (len(nearest), self._look_alikes))
+        look_alikes = iter(nearest.gather(1, drawn).tolist())
+        return [
+            window._replace(rivals=[[*rivals, *next(look_alikes)] for rivals in window.rivals])
+            for window in windows
         ]
 
     def _estimate(self, wanted: np.ndarray) -> None:
-        new = [row for row in map(int, wanted) if self._shares[row].isnan()]
-        if new:
+        unknown = wanted[self._shares[wanted].isnan().numpy()].tolist()
+        for start in range(0, len(unknown), _ENCODED_AT_ONCE):
+            new = unknown[start : start + _ENCODED_AT_ONCE]
             pairs, shares = self._encoder.estimates([self._frequent[row] for row in new])
             self._estimates[new] = torch.from_numpy(pairs)
             self._shares[new] = torch.from_numpy(shares)

@@ -65,6 +65,10 @@ class Pretraining(Record):
     """Above zero, windows that are rich in links come earlier in each epoch."""
     namesakes: int = Field(default=0, ge=0)
     """This many rarer entities that compete for a name have rows too, until pretraining ends."""
+    look_alikes: int = Field(default=0, ge=0)
+    """An adapter also tells each link from so many of the entities that the bare base would take it for.
+
+    Every entity is then encoded before the first step."""
     slots_outside_rows: bool = True
     """A link to an entity outside B′ has a slot too, which stays masked. Otherwise it is plain text."""
 

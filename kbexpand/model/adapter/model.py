@@ -8,9 +8,9 @@ import torch
 from torch.nn import functional as F
 
 from kbexpand.model.adapter.network import EDAdapter
-from kbexpand.model.adapter.shipped import default_adapter
 from kbexpand.model.base import Model, SlotEmbeddings
 from kbexpand.model.batch import Passage
+from kbexpand.model.fitted_parts import default_adapter
 from kbexpand.model.matrix import SHARPNESS, mean_rows
 
 
@@ -36,7 +36,7 @@ class AdapterModel(Model):
 
     def read(self, windows: Sequence[Passage]) -> SlotEmbeddings:
         """A mention that is a whole text has no context to read, so the scorer does without the adapter."""
-        surfaces = _surfaces(windows)
+        surfaces = surface_embeddings(windows)
         counts = [len(window.slots) for window in windows]
         adapted = np.zeros_like(surfaces)
         is_read = [_has_context(window) or not self.config.method.scorer for window in windows]
@@ -49,7 +49,7 @@ class AdapterModel(Model):
     def read_again(self, windows: Sequence[Passage], shown: np.ndarray) -> np.ndarray:
         """Only the slots are computed again, since the words do not read them."""
         if self.adapter is None:
-            return _surfaces(windows)
+            return surface_embeddings(windows)
         return self.adapter.read(windows, self.description.transformer, shown)
 
     def entity_rows(self, estimates: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ def _has_context(window: Passage) -> bool:
     return list(window.slots) != [(0, len(window.words))]
 
 
-def _surfaces(windows: Sequence[Passage]) -> np.ndarray:
+def surface_embeddings(windows: Sequence[Passage]) -> np.ndarray:
     """Return the centred mean output of each slot's words, at the length that `m` has."""
     means = [_states(window)[first:last].mean(axis=0) for window in windows for first, last in window.slots]
     states = torch.from_numpy(np.array(means))

@@ -1,1 +1,0 @@
-"""The recipe of the default ED model and of the encoders' adapters."""

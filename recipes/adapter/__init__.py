@@ -1,0 +1,1 @@
+"""The corpus that the default adapters learn from."""
