@@ -156,7 +156,9 @@ class _Texts:
         # The whole query came last.
         in_any = np.zeros((len(counts), len(asked)), np.float32)
         in_any[Runs(counts).owner[by_name.owner[hits]], found[hits] - 1] = 1
-        return cosines[-1], np.max(cosines, axis=0), in_any @ self._weights[asked] / self._lengths[text] ** 2
+        # With `@`, BLAS now and then warns of an invalid value where there is none.
+        shares = np.einsum("et,t->e", in_any, self._weights[asked]) / self._lengths[text] ** 2
+        return cosines[-1], np.max(cosines, axis=0), shares
 
     def meant_like(self, query: np.ndarray, entities: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return each entity's `meaning`, `meaning_mean` and `meaning_centred`, for one query."""
