@@ -9,6 +9,8 @@ from recipes.knowledge_bases import Cache
 from recipes.prepare import ONLY_SCORED
 from standard_sets.cases import judged_cases
 
+pytestmark = pytest.mark.slow
+
 FLOORS = {
     "autofj-sport-teams": {"first": 64, "f1": 59},
     "oaei-anatomy": {"first": 87, "f1": 64},

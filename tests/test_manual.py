@@ -18,6 +18,8 @@ from kbexpand.cli.app import parse
 from rig.local_service import local_service
 from rig.serving import TOKEN
 
+pytestmark = pytest.mark.slow
+
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "infra" / "README.md"])
 JAGUARS = {"cat": "A big spotted cat of the Americas.", "car": "A British maker of luxury cars."}
 
@@ -166,7 +168,6 @@ def test_importing_public_catalogues(reader, dump):
     assert "SYMP:0000006" in output
 
 
-@pytest.mark.slow
 def test_importing_openstreetmap(reader, extract):
     assert reader.follow("docs/sources.md", "OpenStreetMap").count('"Point"') == 2
 
@@ -187,7 +188,6 @@ def test_the_service_python_and_operations(reader, jaguars, tiny_base, ray_node)
     assert KnowledgeBase("new-kb").info()["entities"] == len(read_lines(Path("entities.jsonl"))) == 2
 
 
-@pytest.mark.slow
 def test_training_on_wikipedia(reader, dump):
     reader.follow("docs/sources.md", "Wikipedia", "Your own corpus, and training")
     assert KnowledgeBase("trained").info()["model"]["trained"]

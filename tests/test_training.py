@@ -26,6 +26,8 @@ from kbexpand.training.recipe import load_recipe
 from kbexpand.training.schedule import Clock, Position
 from rig.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 EVERY = [(name, topic) for name in NAMES for topic in range(len(TOPICS))]
 WITHHELD = [(name, number % len(TOPICS)) for number, name in enumerate(NAMES)]
 SEEN = [pair for pair in EVERY if pair not in WITHHELD]
@@ -162,7 +164,6 @@ def unbroken(corpus, warm):
     return out
 
 
-@pytest.mark.slow
 def test_the_matrix_keeps_neither_namesakes_nor_unseen_entities(unbroken):
     keys = load_model(unbroken).row_keys.tolist()
     assert len(keys) == 40
@@ -175,7 +176,6 @@ def test_namesakes_are_ranked_by_their_contested_links():
     assert contested_ids(claims(entities), 5, besides={"famous"}) == ["second", "third"]
 
 
-@pytest.mark.slow
 def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path):
     train(corpus, tmp_path / "one", load_recipe(write_recipe(tmp_path / "r.yaml", **warm)), workers=1)
     assert {stage for stage, _ in losses(unbroken)} == {
@@ -188,7 +188,6 @@ def test_two_workers_and_one_agree_on_the_loss(corpus, warm, unbroken, tmp_path)
     assert losses(tmp_path / "one") == pytest.approx(losses(unbroken), rel=1e-3, abs=1e-5)
 
 
-@pytest.mark.slow
 def test_a_resumed_run_agrees_with_an_unbroken_one(corpus, warm, unbroken, tmp_path, float32):
     recipe, out = (
         write_recipe(tmp_path / "r.yaml", **warm, checkpoint_seconds=0, checkpoint_share=1),
