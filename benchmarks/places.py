@@ -20,13 +20,10 @@ from kbexpand.evaluation.places.spans import found_spans, span_figures
 from kbexpand.kb.install import InstalledModel
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.store import Store
+from standard_sets.sets import read
 
 TABLES = ("linking", "cosine", "spans", "coreference")
 Rows = Iterator[tuple[str, dict[str, Any]]]
-
-
-def read(path: Path) -> list[Any]:
-    return [document for _, document in read_labelled([path])]
 
 
 def opened(kb: Path) -> tuple[Any, Any]:

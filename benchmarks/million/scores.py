@@ -12,9 +12,10 @@ from kbexpand.records.options import LinkOptions
 from kbexpand.store.store import Store
 from kbexpand.store.view import View
 from million.build import LARGE
-from million.sources import WIKIPEDIA, labelled_sets, read
+from million.sources import WIKIPEDIA, labelled_sets
 from results import Table
 from standard_sets.raw import FAIR_SETS, fair_link_f1, wikipedia_titles
+from standard_sets.sets import read
 
 _WITH_SOURCE = "F1 with `--source`"
 _WITHOUT = "F1 without"

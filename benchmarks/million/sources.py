@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kbexpand import Document, Mention
-from kbexpand.sources.labelled import read_labelled
 from recipes.tasks.catalogues import answers, sample
-from standard_sets.sets import without_candidates
+from standard_sets.sets import NEWS, read, without_candidates
 
 WIKIPEDIA = "wiki"
 GEONAMES = "geonames"
@@ -18,7 +17,6 @@ SCORED_CATALOGUES = (
     "epa-substances",
 )
 """Together they have just over 100,000 entities."""
-_NEWS = {"dev": ("kore50", "oke2015"), "test": ("msnbc", "aquaint", "ace2004")}
 _PLACES = {"dev": "geowebnews", "test": "lgl"}
 
 
@@ -29,16 +27,11 @@ def id_prefix(catalogue: str) -> str:
 
 def labelled_sets(data: Path, split: str) -> Iterator[tuple[str, str, list[Document]]]:
     """Yield each set's name, its source, and its documents. Their mentions have no lists of candidates."""
-    yield "news", WIKIPEDIA, without_candidates(read(*(data / f"news/{name}.jsonl" for name in _NEWS[split])))
+    yield "news", WIKIPEDIA, without_candidates(read(*(data / f"news/{name}.jsonl" for name in NEWS[split])))
     yield _PLACES[split], GEONAMES, read(data / f"geo/geonames/{_PLACES[split]}.jsonl")
     for name in SCORED_CATALOGUES:
         documents = sample(read(data / f"catalogues/{name}/dev.jsonl.zst")).documents
         yield name, name, _with_prefix(documents, id_prefix(name))
-
-
-def read(*paths: Path) -> list[Document]:
-    """Return the documents of these files."""
-    return [document for _, document in read_labelled(paths)]
 
 
 def _with_prefix(documents: Sequence[Document], prefix: str) -> list[Document]:

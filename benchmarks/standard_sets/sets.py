@@ -1,13 +1,22 @@
-"""The ways in which the benchmark changes labelled sets and knowledge bases."""
+"""The labelled sets, and the ways in which the benchmarks change them and their knowledge bases."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from kbexpand import Document
+from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.rows import Row
 from kbexpand.store.shard import Shard
 from kbexpand.store.view import Part, View
+
+NEWS = {"dev": ("kore50", "oke2015"), "test": ("msnbc", "aquaint", "ace2004")}
+
+
+def read(*paths: Path) -> list[Document]:
+    """Return the documents of these files."""
+    return [document for _, document in read_labelled(paths)]
 
 
 def without_candidates(documents: Iterable[Document]) -> list[Document]:

@@ -20,10 +20,9 @@ from recipes.knowledge_bases import Cache
 from recipes.tasks.wikipedia import answerable
 from standard_sets.cases import judged_cases
 from standard_sets.raw import raw_text
-from standard_sets.sets import with_rows, without, without_candidates
+from standard_sets.sets import NEWS, with_rows, without, without_candidates
 
 Rows = Iterator[tuple[str, dict[str, float]]]
-_NEWS = {"dev": ("kore50", "oke2015"), "test": ("msnbc", "aquaint", "ace2004")}
 _REGISTERED = 300
 """So many answers are registered, and as many candidates that are never an answer."""
 
@@ -41,7 +40,7 @@ class Tables:
         """With the given candidates and without. An answer that the KB lacks counts as missed."""
         model, view = self._opened("wiki")
         rows = []
-        for name in _NEWS[self._split]:
+        for name in NEWS[self._split]:
             documents = self._cache.documents(f"news/{name}.jsonl")
             given = score(list(outcomes(model, view, documents)))
             alone = score(list(outcomes(variant(model, scorer=False), view, documents)))
