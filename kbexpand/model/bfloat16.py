@@ -28,6 +28,7 @@ class PackedLinear(nn.Module):
         self._bias = linear.bias.detach().bfloat16()
 
     def forward(self, states: Tensor, then: str = "none") -> Tensor:
+        """Return the product in bfloat16. `then` is 'gelu' to apply that in the same kernel."""
         return _multiply(states, self._packed, self._bias, then)
 
 
@@ -35,6 +36,7 @@ class Bfloat16Layer(Layer):
     """A layer for inference on processors that multiply in bfloat16."""
 
     def widen(self, states: Tensor) -> Tensor:
+        """Return the hidden states of the feed-forward block, from one fused kernel."""
         return self.up(states, then="gelu")
 
     def attention(self, by_head: Tensor, present: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ class Encoder(nn.Module):
             self.dense.extend([nn.Linear(layer.inputs, layer.outputs), getattr(nn, layer.activation)()])
 
     def pool(self, batch: Batch) -> Tensor:
+        """Return one vector for each passage, which the head turns into a row."""
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
@@ -58,6 +59,7 @@ class DescriptionEncoder(Encoder):
     """Reads an entity's name and description."""
 
     def pool(self, batch: Batch) -> Tensor:
+        """Return the pooled states of each passage's words."""
         return self.pool_states(self.transformer(batch), batch)
 
     def pool_states(self, states: Tensor, batch: Batch) -> Tensor:
@@ -75,4 +77,5 @@ class HyperlinkEncoder(Encoder):
     """Reads sentences that link to an entity, and takes the mean output of the links' masked slots."""
 
     def pool(self, batch: Batch) -> Tensor:
+        """Return the mean state of each passage's slots."""
         return run_means(self.transformer(batch, slots_only=True), batch.slot_starts)

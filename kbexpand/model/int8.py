@@ -64,6 +64,7 @@ class Int8Linear(nn.Module):
         self._bias = linear.bias.detach() + weight @ average - moved
 
     def forward(self, states: Tensor) -> Tensor:
+        """Return the product in single precision. After a GELU, `states` is overwritten."""
         if self._after_gelu:
             states = states.sub_(_LOWEST_GELU)
             largest = states.amax(dim=1, keepdim=True)

@@ -41,6 +41,7 @@ class Layer(nn.Module):
         return self.norm(states + self.dropout(self.down(self.widen(states))))
 
     def widen(self, states: Tensor) -> Tensor:
+        """Return the hidden states of the feed-forward block."""
         return F.gelu(self.up(states))
 
     def attend(self, projected: Tensor, batch: Batch, first: int) -> Tensor:
@@ -70,6 +71,7 @@ class SlotEmbedding(nn.Module):
         self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
 
     def forward(self, batch: Batch, words: Tensor, rows: Tensor | None, masked: Tensor | None) -> Tensor:
+        """Return each slot's input: its entity's row or the mask, at the positions of its words."""
         parts = self.positions(batch.positions[batch.span_words])
         if self.with_words:
             parts = parts + words[batch.span_words]

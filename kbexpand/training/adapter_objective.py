@@ -85,6 +85,7 @@ class AdapterObjective(Objective[Example]):
             self._estimate(np.arange(len(frequent)))
 
     def example(self, index: int, random: np.random.Generator) -> Example:
+        """Return a window with some of its links shown, and the places where its sentences begin."""
         return self._example(int(self._seen[index]), random)
 
     def _example(self, number: int, random: np.random.Generator) -> Example:
@@ -99,9 +100,11 @@ class AdapterObjective(Objective[Example]):
         ) or []
 
     def labels(self, example: Example) -> int:
+        """Return the number of masked links."""
         return int(np.count_nonzero(~example[0].shown))
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
+        """Return the summed loss of choosing each masked link's entity among its rivals."""
         windows = self._read(examples)
         if self._look_alikes:
             windows = self._with_look_alikes(windows)
@@ -155,11 +158,14 @@ class AdapterObjective(Objective[Example]):
             self._shares[new] = torch.from_numpy(shares)
 
     def dev_loss(self) -> float | None:
+        """Return the loss on the withheld windows."""
         return self.mean_loss(self._dev)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return all the adapter's weights, at one rate."""
         return [{"params": list(self.part.parameters()), "lr": self.stage.learning_rate}]
 
     def publish(self) -> None:
+        """Make these weights the model's trained adapter."""
         state = {name: weight.cpu() for name, weight in self.part.state_dict().items()}
         self._model[0].trained_adapter = EDAdapter.restored(state)

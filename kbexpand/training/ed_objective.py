@@ -57,6 +57,7 @@ class EDObjective(Objective[MaskedWindow]):
         self.register_buffer("popularity", links.log1p() * self.settings.popularity_offset)
 
     def example(self, index: int, random: np.random.Generator) -> MaskedWindow:
+        """Return a window in which at least one link into B′ is masked."""
         window = self.windows.slice(index, 1).to_pylist()[0]
         rows = np.array(window["rows"])
         rows[rows >= len(self.rows)] = -1
@@ -65,9 +66,11 @@ class EDObjective(Objective[MaskedWindow]):
         return MaskedWindow(Passage(window["words"], window["spans"]), rows, asked, window["keys"])
 
     def labels(self, example: MaskedWindow) -> int:
+        """Return the number of slots that are asked about."""
         return int(example.asked.sum())
 
     def forward(self, examples: Sequence[MaskedWindow]) -> Tensor:
+        """Return the summed cross-entropy over B′, plus the recipe's terms for rivals and context."""
         device = self.rows.device
         matrix = self._matrix()
         rows = torch.from_numpy(np.concatenate([example.rows for example in examples])).to(device)
@@ -100,10 +103,12 @@ class EDObjective(Objective[MaskedWindow]):
         return F.normalize(self.rows, dim=-1) if self.unit_rows and self.rows.requires_grad else self.rows
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the ED model's groups, and one for B′ if that is trained."""
         rows = [{"params": [self.rows], "lr": self._rows_rate}] if self.rows.requires_grad else []
         return super().parameter_groups() + rows
 
     def publish(self) -> None:
+        """Copy the ED model and B′ back into the model."""
         super().publish()
         self._model[0].rows = self._matrix().detach().cpu().clone()
 

@@ -44,6 +44,7 @@ class EncoderObjective(Objective[Pair]):
         self.dev = [self._pair(row, random) for row in shuffled[:unseen]]
 
     def example(self, index: int, random: np.random.Generator) -> Pair:
+        """Return an entity's description, or some of its sentences, with its row's number."""
         return self._pair(self.seen[index], random)
 
     def _pair(self, row: int, random: np.random.Generator) -> Pair:
@@ -57,10 +58,12 @@ class EncoderObjective(Objective[Pair]):
         return hyperlink_passages([sentences], self.tokenizer, self.method)[0], row
 
     def forward(self, examples: Sequence[Pair]) -> Tensor:
+        """Return the summed squared error of the estimates."""
         passages, rows = zip(*examples, strict=True)
         device = self.part.head.weight.device
         estimates = self.part(Batch.of(passages).to(device))
         return (estimates.float() - self.targets[list(rows)].to(device)).square().sum()
 
     def dev_loss(self) -> float | None:
+        """Return the loss on the withheld entities."""
         return self.mean_loss(self.dev)

@@ -95,9 +95,11 @@ class Finetuning(Objective[LabelledWindow]):
         return window._replace(shown=draws > max(_MASK_RATE, draws.min()))
 
     def labels(self, example: LabelledWindow) -> int:
+        """Return the number of masked slots."""
         return int(np.count_nonzero(~example.shown))
 
     def dev_loss(self) -> float | None:
+        """Return the loss on the withheld documents."""
         return self.mean_loss(self._windows.dev)
 
 
@@ -113,11 +115,13 @@ class AdapterFinetuning(Finetuning):
             return model.adapter or EDAdapter(model.config.shape.width)
 
     def forward(self, examples: Sequence[LabelledWindow]) -> Tensor:
+        """Return the summed loss of choosing each masked slot's entity."""
         vocabulary = self._model[0].description.transformer.words.weight
         entities = torch.from_numpy(self._estimates), torch.from_numpy(self._shares)
         return adapter_loss(self.part, vocabulary, *entities, examples)
 
     def publish(self) -> None:
+        """Make these weights the model's trained adapter."""
         state = {name: weight.cpu() for name, weight in self.part.state_dict().items()}
         self._model[0].trained_adapter = EDAdapter.restored(state)
 
@@ -133,6 +137,7 @@ class PaperFinetuning(Finetuning):
         return model.get_submodule("ed")
 
     def forward(self, examples: Sequence[LabelledWindow]) -> Tensor:
+        """Return the summed loss of choosing each masked slot's entity among its candidates."""
         model = self._model[0]
         device = next(self.part.parameters()).device
         answers = np.concatenate([window.answers for window in examples])

@@ -113,6 +113,7 @@ class EntityFilter:
                 yield without_evidence(entity, withheld, self.source) if withheld else entity
 
     def __call__(self, entities: Iterable[Entity]) -> list[Entity]:
+        """Return those of the entities that the pages link to or could mean."""
         chosen = []
         partials: defaultdict[str, list[Entity]] = defaultdict(list)
         for entity in self.visible(entities):
@@ -136,6 +137,7 @@ class WindowCutter:
     recipe: Recipe
 
     def __call__(self, pages: Iterable[Page]) -> pa.Table:
+        """Return a row for each window that links into B′. Withheld pages give none."""
         pages = [page for page in pages if page_key(page) not in self.withheld]
         known = rows_of({m["entity"] for page in pages for m in page["mentions"]}, self.ids)
         examples = []

@@ -35,6 +35,7 @@ class Objective(nn.Module, Generic[Example]):
                 module.p = recipe.dropout if stage.dropout is None else stage.dropout
 
     def example(self, index: int, random: np.random.Generator) -> Example:
+        """Return the example of this number. Whatever varies in it is drawn from `random`."""
         raise NotImplementedError
 
     def labels(self, example: Example) -> int:
@@ -62,6 +63,7 @@ class Objective(nn.Module, Generic[Example]):
         return total / len(examples)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups: the weights that are trained, by their learning rate."""
         rates = {
             False: self.stage.learning_rate,
             True: self.stage.new_weights_rate or self.stage.learning_rate,

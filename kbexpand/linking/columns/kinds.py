@@ -83,6 +83,7 @@ class Text(Kind):
 
     @classmethod
     def read(cls, text: str) -> list[str]:
+        """Return the folded text, unless it has no words."""
         words = fold(text)
         return [" ".join(words)] if words else []
 
@@ -93,6 +94,7 @@ class Text(Kind):
         return [*values, " ".join(values)] if len(values) > 1 else values
 
     def encode(self, values: Sequence[str]) -> tuple[sparse.csr_array, np.ndarray]:
+        """Return each text's vector, and a hash of it without spaces."""
         rows, hashes = terms(values)
         places = self._terms.searchsorted(hashes)
         is_known = np.append(self._terms, 0)[places] == hashes
@@ -103,6 +105,7 @@ class Text(Kind):
         return vectors, np.array([hash(value.replace(" ", "")) for value in values])
 
     def similarities(self, left: Any, right: Any) -> np.ndarray:
+        """Return the cosines, and 1 for texts that differ only in their spaces."""
         left_vectors, left_keys = left
         right_vectors, right_keys = right
         cosines = (right_vectors @ left_vectors.T).toarray().T
@@ -140,6 +143,7 @@ class Number(Kind):
         return [decimal, float(re.sub("[.,]", "", digits))] if cls._GROUPED.fullmatch(digits) else [decimal]
 
     def similarities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return 1 for equal numbers, and less the more of the column's lie between two."""
         ranks = [self._sorted.searchsorted(values) / (len(self._sorted) + 1) for values in (left, right)]
         between = np.abs(ranks[0][:, None] - ranks[1])
         return np.where(left[:, None] == right, 1, _near(1 - between))
@@ -160,6 +164,7 @@ class Date(Kind):
 
     @classmethod
     def looks_like(cls, text: str, header: str) -> bool:
+        """Return whether it is a date that could not as well be a plain number."""
         return bool(cls.read(text)) and not (cls._SERIAL.fullmatch(text) or cls._COMPACT.fullmatch(text))
 
     @classmethod
@@ -175,6 +180,7 @@ class Date(Kind):
         return list(dict.fromkeys(filter(None, (_date_parts(text, day_first) for day_first in orders))))
 
     def similarities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return the mean agreement of the parts that both have. Near years agree in part."""
         compared = (left[:, None] > 0) & (right > 0)
         gaps = np.abs(left[:, None] - right)
         agreement = (gaps == 0).astype(float)
@@ -202,6 +208,7 @@ class Code(Kind):
 
     @classmethod
     def looks_like(cls, text: str, header: str) -> bool:
+        """Return whether it is a long run of digits, or a short mixture that is no number."""
         if text.isdecimal():
             return len(text) > 4
         is_short = len(text) <= 40 and text.count(" ") <= text.isupper()
@@ -209,13 +216,16 @@ class Code(Kind):
 
     @classmethod
     def read(cls, text: str) -> list[str]:
+        """Return its letters and digits in lower case, without leading zeros."""
         key = re.sub(r"[\W_]", "", text).casefold()
         return [key.lstrip("0") or "0"] if key else []
 
     def encode(self, values: Sequence[str]) -> Sequence[str]:
+        """Return the codes as they are."""
         return values
 
     def similarities(self, left: Sequence[str], right: Sequence[str]) -> np.ndarray:
+        """Return 1 for equal codes, and less with each edit."""
         alike = process.cdist(left, right, scorer=OSA.normalized_similarity)
         return np.where(alike == 1, 1, _near(alike**2))  # Unrelated codes share half of their digits.
 
@@ -230,6 +240,7 @@ class Phone(Code):
 
     @classmethod
     def looks_like(cls, text: str, header: str) -> bool:
+        """Return whether it holds a number, and its form or its header says that it is a phone."""
         is_written_so = bool(cls._FORM.fullmatch(text)) and not Date.read(text)
         return bool(cls.read(text)) and (is_written_so or bool(cls._HEADER.search(header)))
 
@@ -241,6 +252,7 @@ class Phone(Code):
         return [number for number in numbers if len(number) >= cls._SHORTEST]
 
     def similarities(self, left: Sequence[str], right: Sequence[str]) -> np.ndarray:
+        """Return 1 where one number ends in the other, and else what codes get."""
         shorter = np.minimum.outer([len(number) for number in left], [len(number) for number in right])
         shared_end = process.cdist(left, right, scorer=Postfix.similarity)
         return np.where(shared_end == shorter, 1, super().similarities(left, right))
@@ -255,10 +267,12 @@ class Coordinates(Kind):
 
     @classmethod
     def read(cls, text: str) -> list[tuple[float, float]]:
+        """Return the latitude and longitude, if the text is such a pair."""
         form = cls._FORM.fullmatch(text)
         return [(float(form[1]), float(form[2]))] if form else []
 
     def similarities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return a power of the distance between each two points."""
         return np.maximum(kilometres(left, right) / self._SAME_KILOMETRES, 1) ** -0.15
 
 

@@ -34,6 +34,7 @@ class EDModel(nn.Module):
         self.head_norm = nn.LayerNorm(width, config.shape.norm_epsilon)
 
     def forward(self, batch: Batch, rows: Tensor | None = None, masked: Tensor | None = None) -> EDOutput:
+        """Return the mentions' vectors, the passages' contexts and the words' states."""
         states = self.transformer(batch, rows, masked)
         words = states[: len(batch.words)]
         slots = states[len(batch.words) :]

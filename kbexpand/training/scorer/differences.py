@@ -56,12 +56,15 @@ class DifferenceObjective(Objective[Block]):
         super().__init__(model, stage, recipe, np.ones(len(blocks) - self._dev_blocks))
 
     def example(self, index: int, random: np.random.Generator) -> Block:
+        """Return a block of pairs of names that is not withheld."""
         return self._block(self._dev_blocks + index)
 
     def labels(self, example: Block) -> int:
+        """Return the number of pairs in the block."""
         return len(example.same)
 
     def forward(self, examples: Sequence[Block]) -> Tensor:
+        """Return the summed loss of telling which pairs name the same thing."""
         return torch.stack([self._loss(block) for block in examples]).sum()
 
     def _loss(self, block: Block) -> Tensor:
@@ -73,6 +76,7 @@ class DifferenceObjective(Objective[Block]):
         )
 
     def dev_loss(self) -> float | None:
+        """Return the mean loss of a withheld pair."""
         loss = self.mean_loss(list(map(self._block, range(self._dev_blocks))))
         return loss and loss / len(self._block(0).same)
 

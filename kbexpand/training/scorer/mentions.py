@@ -110,9 +110,11 @@ class MentionObjective(Objective[Draw]):
         self._settings = settings
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
+        """Return some spans, drawn for the member of this number."""
         return Draw(index, random.choice(len(self._examples.right), _SPANS, p=self._chances[index]))
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
+        """Return the sum of each member's loss on its spans."""
         return torch.stack([self._loss(draw) for draw in examples]).sum()
 
     def _loss(self, draw: Draw) -> Tensor:
@@ -124,6 +126,7 @@ class MentionObjective(Objective[Draw]):
         return F.binary_cross_entropy((presence * scores).clamp(1e-6, 1 - 1e-6), right)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the usual groups, with the recipe's weight decay."""
         return [group | {"weight_decay": self._settings.weight_decay} for group in super().parameter_groups()]
 
 

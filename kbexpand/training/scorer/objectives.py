@@ -92,10 +92,12 @@ class ScorerPretraining(_ScorerObjective):
         self._cumulative = [np.cumsum(examples.weights * (folds != fold)) for fold in range(members)]
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
+        """Return some mentions, drawn for the member of this number."""
         cumulative = self._cumulative[index]
         return Draw(index, cumulative.searchsorted(random.random(_MENTIONS) * cumulative[-1], "right"))
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
+        """Return the sum of each member's loss on its mentions."""
         losses = [self._loss(self.part.member(draw.number), draw.mentions) for draw in examples]
         return torch.stack(losses).sum()
 
@@ -112,6 +114,7 @@ class ScorerPretraining(_ScorerObjective):
         return table * shown[groups.mention]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the usual groups, with the recipe's weight decay."""
         return [group | {"weight_decay": self._settings.weight_decay} for group in super().parameter_groups()]
 
 
@@ -128,10 +131,12 @@ class ScorerAdaptation(_ScorerObjective):
         return [weight for weight in self.part.parameters() if weight.requires_grad]
 
     def example(self, index: int, random: np.random.Generator) -> Draw:
+        """Return some mentions, drawn by their weights."""
         chances = self._examples.weights / self._examples.weights.sum()
         return Draw(index, random.choice(len(chances), _MENTIONS // _ADAPTING_DRAWS, p=chances))
 
     def forward(self, examples: Sequence[Draw]) -> Tensor:
+        """Return the summed loss, with a penalty for the distance from the first weights."""
         pairs = zip(self._trained(), self._start, strict=True)
         distance = torch.stack([(now - start.to(now.device)).square().sum() for now, start in pairs]).sum()
         penalty = _PULL / len(self._examples) * distance

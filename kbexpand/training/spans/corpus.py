@@ -139,6 +139,7 @@ class SpanAdaptation(SpanObjective):
         return self._texts.completed(excerpt, found_in(self._shipped[0], example))
 
     def example(self, index: int, random: np.random.Generator) -> SpanExample:
+        """Return an excerpt, half of the time with a made-up catalogue in place of the real one."""
         excerpt = self._texts.taught[index]
         draw = Random(int(random.integers(2**32)))
         text = self._completed(excerpt)

@@ -30,12 +30,15 @@ class SpanObjective(Objective[SpanExample]):
         super().__init__(spans, stage.model_copy(update={"frozen": "nothing"}), recipe, np.ones(examples))
 
     def labels(self, example: SpanExample) -> int:
+        """Return the number of units in the text."""
         return len(example.input.units)
 
     def forward(self, examples: Sequence[SpanExample]) -> Tensor:
+        """Return the summed loss of the spans in these texts."""
         return span_loss(self.part, examples)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return one group for the `new_parts`, and one for the rest."""
         rates = {
             False: self.stage.learning_rate,
             True: self.stage.new_weights_rate or self.stage.learning_rate,

@@ -111,6 +111,7 @@ class PlaceObjective(SpanObjective):
         return replace(text, labels=without_overlaps([*text.labels, *others]))
 
     def example(self, index: int, random: np.random.Generator) -> SpanExample:
+        """Return a labelled text, with a catalogue of names that is drawn for it."""
         text = self._completed(index)
         names = [label for label in text.labels if not set(label.types) <= set(NOMINALS)]
         _, entities = self._catalogues.draw(replace(text, labels=names), Random(int(random.integers(2**32))))
@@ -121,6 +122,7 @@ class PlaceObjective(SpanObjective):
         return self._make((self._complete(text), View.of([])) for text in self._withheld)
 
     def dev_loss(self) -> float | None:
+        """Return the loss on the withheld texts."""
         return self.mean_loss(self._dev)
 
 
