@@ -4,7 +4,6 @@ A link's text and its target's title are the same. That text and another title, 
 word or a few letters, are not.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,10 +13,10 @@ import mmh3
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from kbexpand.sources.files import read_lines
 from kbexpand.text.folding import fold, stems
 from kbexpand.text.names import unqualified
 from kbexpand.training.scorer.differences import NamePair
+from recipes.records import records
 from recipes.tasks.variations import with_typo
 
 _SIBLINGS = 2
@@ -66,11 +65,9 @@ def is_withheld(pair: NamePair) -> bool:
 
 def _link_targets(wikipedia: Path) -> dict[str, list[str]]:
     targets: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for part in sorted(wikipedia.glob("documents/*")):
-        for _, line in read_lines(part):
-            page = json.loads(line)
-            for link in page["mentions"]:
-                targets[page["text"][link["start"] : link["end"]]][link["entity"]] = None
+    for page in records(*sorted(wikipedia.glob("documents/*"))):
+        for link in page["mentions"]:
+            targets[page["text"][link["start"] : link["end"]]][link["entity"]] = None
     return {text: list(titles) for text, titles in targets.items()}
 
 
@@ -92,8 +89,8 @@ class _Siblings:
     """The titles of the entities that have a description. One without is often a second id of another."""
 
     def __init__(self, wikipedia: Path) -> None:
-        records = (json.loads(line) for _, line in read_lines(wikipedia / "entities.jsonl.zst"))
-        self.titles = [record["name"] for record in records if record.get("description")]
+        entities = records(wikipedia / "entities.jsonl.zst")
+        self.titles = [entity["name"] for entity in entities if entity.get("description")]
         self._by_key: defaultdict[str, list[str]] = defaultdict(list)
         for title in self.titles:
             for key in _keys(unqualified(title)):

@@ -1,6 +1,5 @@
 """Linking raw text, on the sets in which every mention is labelled. A span or a link must be exact."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,8 +9,8 @@ from kbexpand.evaluation.answers import Answers
 from kbexpand.linking.pipeline import link
 from kbexpand.records.batches import in_batches
 from kbexpand.records.options import LinkOptions
-from kbexpand.sources.files import read_lines
 from recipes.knowledge_bases import Cache
+from recipes.records import records
 
 FAIR_SETS = ("news-fair", "wiki-fair")
 
@@ -30,7 +29,7 @@ def raw_text(cache: Cache, split: str) -> Iterator[tuple[str, dict[str, float]]]
 
 def wikipedia_titles(data: Path) -> set[str]:
     """Return the ids of all of Wikipedia's entities."""
-    return {json.loads(line)["id"] for _, line in read_lines(data / "wiki/entities.jsonl.zst")}
+    return {entity["id"] for entity in records(data / "wiki/entities.jsonl.zst")}
 
 
 def fair_link_f1(documents: Sequence[Document], found: Sequence[list[Mention]], titles: set[str]) -> float:

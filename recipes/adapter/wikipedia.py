@@ -1,6 +1,5 @@
 """The passages of Wikipedia's training pages that teach most, and the entities that they could mean."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -11,11 +10,11 @@ import numpy as np
 from kbexpand import Document, Entity, Mention
 from kbexpand.sources.corpus import Page
 from kbexpand.sources.evidence import Evidence, gather
-from kbexpand.sources.files import read_lines
 from kbexpand.text.folding import folded_key
 from kbexpand.text.names import unqualified
 from kbexpand.text.words import sentence_starts
 from kbexpand.training.short_names import repeats, shorten
+from recipes.records import cut, records
 
 _PASSAGE = 380
 """A passage ends with the first sentence past this many characters. It then about fills a window."""
@@ -41,9 +40,9 @@ class Wikipedia:
 
     def __init__(self, data: Path, random: np.random.Generator) -> None:
         self._random = random
-        pages = _read(*sorted(data.glob("wiki/documents/*")))
+        pages = records(*sorted(data.glob("wiki/documents/*")))
         self._passages = [passage for page in pages for passage in _cut(page, random)]
-        self._records = {record["id"]: record for record in _read(data / "wiki/entities.jsonl.zst")}
+        self._records = {record["id"]: record for record in records(data / "wiki/entities.jsonl.zst")}
         self._linked = defaultdict[str, Counter[str]](Counter)
         for passage in self._passages:
             for key, id_ in self._links(passage):
@@ -109,18 +108,12 @@ class Wikipedia:
         return Document(text=text, mentions=mentions)
 
 
-def _read(*paths: Path) -> Iterator[dict]:
-    return (json.loads(line) for path in paths for _, line in read_lines(path))
-
-
 def _cut(page: Page, random: np.random.Generator) -> Iterator[Page]:
     text = page["text"]
     start = 0
     least = _PASSAGE
     for end in [*sentence_starts(text), len(text)]:
         if end - start > least or end == len(text) > start:
-            inside = (m for m in page["mentions"] if start <= m["start"] and m["end"] <= end)
-            moved = [m | {"start": m["start"] - start, "end": m["end"] - start} for m in inside]
-            yield {"text": text[start:end], "mentions": moved}
+            yield cut(page, start, end)
             start = end
             least = 0 if random.random() < _ONE_SENTENCE else _PASSAGE

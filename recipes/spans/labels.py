@@ -20,7 +20,7 @@ from kbexpand.training.spans.labelled import (
     without_overlaps,
 )
 from kbexpand.training.spans.places import place_label
-from recipes.spans.tagger import records
+from recipes.records import records
 from recipes.spans.wikipedia import Wikipedia
 
 _KINDS = {

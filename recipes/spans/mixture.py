@@ -16,8 +16,9 @@ from kbexpand.training.spans.labelled import ORGANISATION, PERSON, PLACE, PRODUC
 from kbexpand.training.spans.run import TextGroup, TextSet
 from kbexpand.training.spans.variants import retyped, with_other_names
 from recipes.knowledge_bases import read_entities
+from recipes.records import records
 from recipes.spans import labels, words
-from recipes.spans.tagger import POSTS, records, tagged
+from recipes.spans.tagger import POSTS, tagged
 from recipes.spans.wikipedia import Wikipedia
 
 Groups = Iterator[TextGroup]

@@ -14,7 +14,7 @@ from tokenizers import Encoding
 
 from kbexpand.files.folders import whole_file
 from kbexpand.model.precision import half_precision
-from kbexpand.sources.files import read_lines
+from recipes.records import cut, records
 
 TAGGER = "dslim/bert-base-NER"
 POSTS = {"btc": "ner-btc/train", "wnut": "ner-wnut17/train", "ewt": "ner-uner-ewt/dev"}
@@ -24,11 +24,6 @@ _PAGES = 400
 """The pages that are read from each part of Wikipedia, a paragraph of each."""
 _POSTS = 1200
 _BATCH = 12
-
-
-def records(path: Path) -> Iterator[dict]:
-    """Yield the objects of a JSON Lines file."""
-    return (json.loads(line) for _, line in read_lines(path))
 
 
 def tagged(data: Path, folder: Path, source: str) -> list[dict]:
@@ -56,13 +51,6 @@ def _paragraphs(data: Path, source: str) -> Iterator[dict]:
                 found = list(_PARAGRAPH.finditer(page["text"]))
                 if found:
                     yield cut(page, *(found[0] if draw.random() < 0.25 else draw.choice(found)).span())
-
-
-def cut(document: dict, start: int, end: int) -> dict:
-    """Return a part of a document, with the mentions inside it."""
-    inside = [m for m in document["mentions"] if start <= m["start"] and m["end"] <= end]
-    mentions = [m | {"start": m["start"] - start, "end": m["end"] - start} for m in inside]
-    return {"id": document["id"], "text": document["text"][start:end], "mentions": mentions}
 
 
 @cache

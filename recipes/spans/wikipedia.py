@@ -12,7 +12,7 @@ from kbexpand.records.core import Entity
 from kbexpand.records.mention_types import OTHER as NO_PLACE
 from kbexpand.text.names import unqualified
 from kbexpand.training.spans.labelled import TERM, Label
-from recipes.spans.tagger import records
+from recipes.records import records
 
 _WORD = regex.compile(r"\w+")
 _DEFINITION = regex.compile(r"^.{0,120}?\b(?:is|was|are|were) (.{10,80}\w)\b")

@@ -1,6 +1,5 @@
 """Wikipedia's names against small catalogues that hold the entity, or just another that looks like it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,12 +8,12 @@ import numpy as np
 from rapidfuzz import fuzz
 
 from kbexpand import Entity
-from kbexpand.sources.files import read_lines
 from kbexpand.text.folding import fold
 from kbexpand.text.names import unqualified
 from kbexpand.training.scorer.differences import NamePair
 from kbexpand.training.scorer.tasks import Task
 from recipes.name_pairs import is_withheld
+from recipes.records import records
 from recipes.tasks.namesakes import about
 from recipes.tasks.variations import carried
 
@@ -30,8 +29,8 @@ def look_alikes(
     pairs: Sequence[NamePair], wikipedia: Path, count: int, random: np.random.Generator
 ) -> Iterator[Task]:
     """Yield tasks with about `count` mentions in all. Of each kind, as many are the entity as are not."""
-    records = (json.loads(line) for _, line in read_lines(wikipedia / "entities.jsonl.zst"))
-    descriptions = {record["name"]: record["description"] for record in records if record.get("description")}
+    entities = records(wikipedia / "entities.jsonl.zst")
+    descriptions = {entity["name"]: entity["description"] for entity in entities if entity.get("description")}
     kinds = defaultdict(list)
     for pair in filter(is_withheld, pairs):
         if _stands_alone(pair):
