@@ -1,4 +1,4 @@
-# UNTESTED: this image has never been built. See infra/README.md. From the repository's root:
+# infra/README.md says how far this image is tested. From the repository's root:
 #   docker build -f infra/Dockerfile -t kbexpand:cpu .
 #   docker build -f infra/Dockerfile -t kbexpand:gpu --build-arg COMPUTE=cu130 .
 
@@ -22,7 +22,7 @@ COPY README.md LICENSE ./
 COPY kbexpand kbexpand
 RUN pip wheel --no-deps --wheel-dir /wheel . \
  && HF_HUB_CACHE=/opt/encoders python -c \
-    "from kbexpand.model import hub, pretrained as p; p.load_base(hub.ENGLISH_BASE); p.load_base(hub.MULTILINGUAL_BASE)"
+    "from kbexpand.model import hub, kinds; list(map(kinds.untrained_model, [hub.ENGLISH_BASE, hub.MULTILINGUAL_BASE]))"
 
 FROM python:3.11-slim-bookworm
 # osmium links to libexpat. KubeRay's probes run wget, and it may start Ray in a login shell, which resets PATH.
@@ -52,7 +52,7 @@ WORKDIR /data
 RUN --network=none bash -lc 'ray --version' \
  && python -c "import deepspeed, faiss, lance, osmium" \
  && python -c \
-    "from kbexpand.model import hub, pretrained as p; p.load_base(hub.ENGLISH_BASE); p.load_base(hub.MULTILINGUAL_BASE)"
+    "from kbexpand.model import hub, kinds; list(map(kinds.untrained_model, [hub.ENGLISH_BASE, hub.MULTILINGUAL_BASE]))"
 EXPOSE 8000
 ENTRYPOINT ["kbexpand"]
 CMD ["serve", "--kb", "/data/kb", "--host", "0.0.0.0", "--port", "8000"]

@@ -153,8 +153,9 @@ def test_the_image_serves_without_root():
 
 
 def test_the_image_fetches_both_default_bases_and_checks_them(monkeypatch):
+    """The image is offline, so it must fetch them by the call that makes a knowledge base's model."""
     loaded = []
-    monkeypatch.setattr("kbexpand.model.pretrained.load_base", loaded.append)
+    monkeypatch.setattr("kbexpand.model.kinds.untrained_model", loaded.append)
     for program in re.findall('"(from kbexpand.*)"', read("Dockerfile")):
         exec(program)
     assert loaded == [ENGLISH_BASE, MULTILINGUAL_BASE] * 2
