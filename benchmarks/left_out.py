@@ -13,13 +13,14 @@ members which was not fitted on its family. A fifth of its answers are first tak
     often    of the right links, those that score 0.9 or more
     raw      the F1 of the links in raw text, where every mention is labelled; a link must overlap its label
 
-On the test split, the last two columns are the F1 of the plain method, and of a dictionary in raw text.
+The last two columns are the F1 of plain search for the given mentions, and of a dictionary in raw text.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from baselines import Dictionary, Found, plain_f1
 from kbexpand import Document
 from kbexpand.evaluation.answers import Answers
 from kbexpand.evaluation.outcomes import Outcome, outcomes
@@ -35,7 +36,8 @@ from recipes.tasks.catalogues import sample
 from results import Table, add_publish_flag
 
 COLUMNS = ("first", "linked", "absent", "f1", "sure", "often", "raw")
-_BASELINES = ("plain", "words")
+_BASELINES = {"plain": ("f1", 2), "dictionary": ("raw", 1)}
+"""Our column to compare each with, and the points by which a set may be behind."""
 _SURE = 0.9
 
 
@@ -46,27 +48,31 @@ def catalogue_figures(
     task = sample(cache.documents(f"catalogues/{name}/{split}.jsonl.zst"))
     view = TaskLinker(model, snapshot).view(task)
     figures = _figures(list(outcomes(model, view, task.documents)))
+    figures["plain"] = plain_f1(model, view, task.documents)
     if cache.catalogues[name]["form"] == "text, exhaustive":
-        figures["raw"] = _raw_f1(model, view, task.documents)
+        texts = [document.text for document in task.documents]
+        figures["raw"] = raw_f1(view, task.documents, _found(model, view, texts))
+        figures["dictionary"] = raw_f1(view, task.documents, map(Dictionary(view).links, texts))
     return figures
 
 
-def _raw_f1(model: Model, view: View, documents: Sequence[Document]) -> float:
-    """A label counts for one link only."""
+def _found(model: Model, view: View, texts: Sequence[str]) -> Iterator[list[Found]]:
+    for batch in in_batches(Document(text=text) for text in texts):
+        for document in link(model, view, batch):
+            yield [Found(m.start, m.end, m.link.id) for m in document.mentions if m.link]
+
+
+def raw_f1(view: View, documents: Sequence[Document], found: Iterable[list[Found]]) -> float:
+    """Return the F1 of the links that were found in each document. A label counts for one link only."""
     answers = Answers(view, documents)
-    batches = in_batches(Document(text=document.text) for document in documents)
-    linked = (document for batch in batches for document in link(model, view, batch))
     hits = 0
     total = 0
-    for document, found in zip(documents, linked, strict=True):
+    for document, links in zip(documents, found, strict=True):
         labels = [(m.start, m.end, {view.fact(a, "id") for a in answers.of(m)}) for m in document.mentions]
         labels = [label for label in labels if label[2]]
-        links = [mention for mention in found.mentions if mention.link]
         total += len(labels) + len(links)
         for made in links:
-            met = [
-                (a, b, ids) for a, b, ids in labels if a < made.end and made.start < b and made.link.id in ids
-            ]
+            met = [(a, b, ids) for a, b, ids in labels if a < made.end and made.start < b and made.id in ids]
             if met:
                 labels.remove(met[0])
                 hits += 1
@@ -90,6 +96,11 @@ def _figures(found: Sequence[Outcome]) -> dict[str, float]:
     return {name: 100 * part / whole for name, (part, whole) in fractions.items() if whole}
 
 
+def _behind(table: Table, baseline: str) -> int:
+    ours, allowed = _BASELINES[baseline]
+    return sum(row[baseline] - row[ours] > allowed for row in table.rows if baseline in row)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -101,18 +112,15 @@ def main() -> None:
     options = parser.parse_args()
     collection = Collection(options.collection)
     cache = Cache(options.data, options.collection / "kbs")
-    table = Table("catalogues", COLUMNS + _BASELINES * (options.split == "test"))
+    table = Table("catalogues", [*COLUMNS, *_BASELINES])
     for name in options.sets or cache.catalogues:
         facts = cache.catalogues[name]
         model, snapshot = collection.open(name)
         if not options.whole:
             model.scorer = model.scorer.member(collection.fold_of(facts["family"], len(model.scorer.members)))
-        figures = catalogue_figures(cache, name, options.split, model, snapshot)
-        figures["plain"] = facts["plain"]["f1"]
-        if "raw" in figures:
-            figures["words"] = facts["dictionary"]
-        table.add(name, figures)
+        table.add(name, catalogue_figures(cache, name, options.split, model, snapshot))
     table.add_means()
+    table.summarise("sets behind", {baseline: _behind(table, baseline) for baseline in _BASELINES})
     if options.publish:
         table.publish()
 
