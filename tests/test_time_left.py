@@ -25,3 +25,14 @@ def test_the_first_figure_leaves_out_the_start(monkeypatch, workers):
     assert len(ends) == 5 * workers
     assert all(abs(end - now) < 20 for end in ends)
     assert abs(ends[0] - now) < 10
+
+
+def test_a_resumed_job_forgets_the_pace_of_what_was_already_done(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(progress, "time", clock)
+    now = 0
+    pace = progress._Pace()
+    for chunk in range(1, 9):
+        now += 1 if chunk <= 5 else 100
+        left = pace.seconds_left(chunk, total=60)
+    assert left == 52 * 100

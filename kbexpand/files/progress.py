@@ -1,6 +1,7 @@
 """How far a long command is: a bar on a terminal, and lines of the log anywhere else."""
 
 import logging
+import math
 import os
 import sys
 import time
@@ -49,22 +50,30 @@ def status(log_every: float = 0) -> Iterator[Callable[[float, str], None]]:
 
 
 class _Pace:
-    """The rate since the first result, which had to wait for workers to start and models to load."""
+    """The rate since the first result, which had to wait for workers to start and models to load.
+
+    A resumed job races through what is already done. So it measures afresh after a wait that is twice as
+    long as all that the last estimate rested on.
+    """
 
     def __init__(self) -> None:
         self._began = self._first_at = time.monotonic()
         self._first_done = 0
+        self._stale_at = math.inf
 
     def seconds_left(self, done: int, total: int) -> float | None:
         """Return the time that is left, or None while it is too early to tell."""
-        if not self._first_done:
+        now = time.monotonic()
+        if not self._first_done or now > self._stale_at:
             self._first_done = done
-            self._first_at = time.monotonic()
-        since = time.monotonic() - self._first_at
+            self._first_at = now
+            self._stale_at = math.inf
+        since = now - self._first_at
         more = done - self._first_done
         # Workers that start together finish their first chunks together, which says nothing of the rate.
         if not more or 5 * since < self._first_at - self._began:
             return None
+        self._stale_at = now + 2 * since
         return since * (total - done) / more
 
 
