@@ -138,7 +138,11 @@ def served(sample_path):
         yield lambda **settings: stack.enter_context(local_service(sample_path, **settings))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest files first, so that neither of the two workers ends long after the other."""
+    """Mark what starts Ray as slow. Put the slowest files first, so that both workers end together."""
+    for item in items:
+        if "ray_node" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
     slowest = ["test_cluster", "test_training", "test_faults", "test_manual", "test_service", "test_page"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

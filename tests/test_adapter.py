@@ -173,6 +173,7 @@ def trained_on_crews(tmp_path, **stage):
     return worker, entities, names
 
 
+@pytest.mark.slow
 def test_training_that_links_withheld_pages_worse_gives_the_default_model(tmp_path, monkeypatch):
     def worse_in_raw_text_once_trained(model, view, documents):
         return Quality(0.9, 0.4, 0.9) if model.config.trained else Quality(0.5, 0.5, 0.5)
@@ -185,6 +186,7 @@ def test_training_that_links_withheld_pages_worse_gives_the_default_model(tmp_pa
     assert dropped == ["scorer", "weights throughout"]
 
 
+@pytest.mark.slow
 def test_training_improves_on_the_default_and_keeps_its_rows(tmp_path):
     worker, entities, names = trained_on_crews(tmp_path, epochs=25)
     (kb := KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)).register(entities)

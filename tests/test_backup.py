@@ -41,6 +41,7 @@ def place(request, tmp_path):
     return on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("origin", "target"), [("disk", "disk"), ("disk", "s3"), ("s3", "disk"), ("s3", "s3")]
 )

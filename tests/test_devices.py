@@ -56,6 +56,7 @@ def use(path):
     assert raw.mentions and len(given.mentions) == 3
 
 
+@pytest.mark.slow
 def test_the_default_model_registers_links_and_is_finetuned(sample_path, engine, ran, run, tmp_path):
     documents = write_lines(tmp_path / "d.jsonl", DOCUMENTS[:6])
     with a_gpu():
@@ -108,6 +109,7 @@ def engine(monkeypatch):
         monkeypatch.setattr("deepspeed.initialize", lambda **settings: [Engine(**settings)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "base"), [("warm", ENGLISH_BASE), ("warm", None), ("paper", None)])
 def test_every_stage_of_a_recipe_trains_and_its_model_links(
     name, base, tiny_base, engine, ran, tmp_path, monkeypatch

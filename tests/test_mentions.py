@@ -78,6 +78,7 @@ def test_an_irregular_form_is_linked_by_its_lemma(kb):
     ]
 
 
+@pytest.mark.slow
 def test_a_german_plural_is_linked_to_its_singular(tmp_path):
     kb = KnowledgeBase.create(tmp_path / "kb", MULTILINGUAL_BASE)
     kb.register({"id": name, "name": name} for name in ("Schraube", "Buch", "Zange", "Bohrer"))

@@ -23,6 +23,8 @@ from kbexpand.service.settings import Settings
 from rig.processes import descendants, free_port, wait_until
 from rig.serving import client_of, has_its_replicas
 
+pytestmark = pytest.mark.slow
+
 LIMITS = ["--max-request-bytes", 50_000, "--max-document-characters", 5000, "--max-items", 20]
 LIMITS += ["--max-mentions", 50, "--max-candidates", 200]
 SPAN = {"start": 0, "end": 1}

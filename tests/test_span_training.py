@@ -50,6 +50,7 @@ def wares_found(model, path):
     return sum(ware in spans for ware, spans in zip(WARES[100:], found(model, path, texts), strict=False))
 
 
+@pytest.mark.slow
 def test_links_teach_the_span_model_and_unknown_names_are_still_found(tmp_path):
     model = adapted(ENGLISH_BASE, tmp_path, epochs=2)
     assert wares_found(ENGLISH_BASE, tmp_path / "before") <= 2

@@ -175,6 +175,7 @@ def test_training_teaches_a_new_model_to_trust_a_catalogue():
     assert span_f1(model, unseen) >= 90
 
 
+@pytest.mark.slow
 def test_the_multilingual_default_types_unknown_places_and_leaves_links_alone(tmp_path):
     kb = KnowledgeBase.create(tmp_path / "kb", MULTILINGUAL_BASE)
     kb.register(

@@ -128,6 +128,7 @@ class StoreAndDictionary(RuleBasedStateMachine):
         assert list(repair(self.path)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("empty_kb")
 def test_the_store_agrees_with_a_dictionary(tmp_path, tmp_path_factory, monkeypatch):
     for module, name, size in (

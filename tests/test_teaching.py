@@ -302,6 +302,7 @@ STEPS = st.one_of(
 )
 
 
+@pytest.mark.slow
 def test_every_entity_holds_just_the_labels_that_lead_to_it(empty_kb, tmp_path, tmp_path_factory):
     Writer(empty_kb._engine.store, empty_kb._engine.installed, "job").put(
         [Entity(id=i, name=i) for i in "abc"]

@@ -14,6 +14,7 @@ print(status, "ray" in sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_file_of_a_thousand_rows_is_imported_without_ray(empty_kb, tmp_path):
     rows = [f"{number},Item {number}" for number in range(1000)]
     (tmp_path / "shop.csv").write_text("\n".join(["id,name", *rows]))
