@@ -1,7 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 from helpers import document, linked_ids
 
+from kbexpand import KnowledgeBase
 from kbexpand.linking.retrieve.candidates import Candidates
 from kbexpand.model.config import Method
 from kbexpand.store.store import Store
@@ -25,6 +28,18 @@ def test_a_new_entity_beats_its_famous_namesake_only_in_its_own_context(sample_k
     game = document("Michael Jordan scored 40 points as the Bulls won the game.", "Michael Jordan")
     sample_kb.register([NEW])
     assert linked_ids(sample_kb, lecture, game) == ["professor", "player"]
+
+
+def test_a_population_is_not_weighed_against_a_count_of_links(sample_original, tmp_path):
+    game = document("Jordan scored 40 points as the Bulls won the game.", "Jordan")
+    scores = []
+    for people in (10, 10_000_000):
+        kb = KnowledgeBase(shutil.copytree(sample_original, tmp_path / str(people)))
+        kb.register([FAMOUS, {"id": "town", "name": "Jordan", "popularity": people}])
+        (mention,) = kb.link([game], top_k=2)[0].mentions
+        scores.append({alternative.id: alternative.score for alternative in mention.alternatives})
+    assert scores[0] == scores[1]
+    assert scores[0]["player"] > scores[0]["town"]
 
 
 @pytest.mark.parametrize("name", ["Qwzx Vrabble", "Helga Lindqvist", "Mercury Okafor", "Sun Valley Dental"])

@@ -28,9 +28,16 @@ def exact_prior(pairs: Pairs) -> Column:
 def popularity(pairs: Pairs) -> Column:
     """It is the more popular of those that go by this name.
 
+    One without a popularity goes by its links. Those are another unit, so it is compared only with its like.
     One whose popularity and links are both unknown is not behind.
     """
-    weights = pairs.of_entities(e.links if e.popularity is None else e.popularity for e in pairs.entities)
+    popularities = pairs.of_entities(entity.popularity for entity in pairs.entities)
+    links = pairs.of_entities(e.links if e.popularity is None else None for e in pairs.entities)
+    return _against_heaviest(pairs, popularities) + _against_heaviest(pairs, links)
+
+
+def _against_heaviest(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
+    """Return the log of each weight over the greatest among its namesakes, or 0 where it is NaN."""
     is_rival = pairs.named | ~pairs.by_query.max(pairs.named)[pairs.query]
     heaviest = pairs.by_query.max(np.nan_to_num(weights) * is_rival)[pairs.query]
     return np.nan_to_num(np.log((weights + 1) / (heaviest + 1))).clip(-8, 2)
