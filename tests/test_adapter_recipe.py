@@ -48,6 +48,7 @@ def test_no_entity_has_a_sentence_that_is_trained_on(corpus):
     assert evidence.isdisjoint(texts)
 
 
+@pytest.mark.slow
 def test_the_recipe_trains_only_the_adapter_and_tells_links_from_their_look_alikes(corpus, monkeypatch):
     from kbexpand.training import adapter_objective
     from kbexpand.training.stages import Run

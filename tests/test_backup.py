@@ -90,6 +90,7 @@ def test_every_stored_format_is_backed_up_as_it_is(tmp_path, number):
     assert (contents(tmp_path / "copy"), KB.read(tmp_path / "copy")) == (contents(path), KB.read(path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["disk", "s3"])
 def test_a_backup_replaces_nothing(empty_kb, place, tmp_path, storage):
     store, earlier, notes = Store(tmp_path / "kb"), place(storage, "earlier"), place(storage, "notes")

@@ -20,6 +20,8 @@ from kbexpand import KnowledgeBase
 from rig.local_service import local_service
 from rig.serving import TOKEN, Service
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="document.title=1">'
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
 ENTITIES = "**/v1/entities/*"
@@ -38,9 +40,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
-@pytest.fixture(
-    scope="module", params=[DESKTOP, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["desktop", "phone"]
-)
+@pytest.fixture(scope="module", params=[DESKTOP, PHONE], ids=["desktop", "phone"])
 def size(request):
     return request.param
 
@@ -57,7 +57,7 @@ def kb(kb_path):
 
 @pytest.fixture(scope="module")
 def address(kb_path, size):
-    """The quick tests call the routes in this process, and the slow ones the real `kbexpand serve`."""
+    """The desktop calls the routes in this process, and the phone the real `kbexpand serve`."""
     if size is DESKTOP:
         with local_service(kb_path) as address:
             yield address
