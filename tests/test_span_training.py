@@ -63,6 +63,7 @@ def test_links_teach_the_span_model_and_unknown_names_are_still_found(tmp_path):
     assert MODEL.read(model)["fingerprint"] == MODEL.read(tmp_path / "corpus.run/base")["fingerprint"]
 
 
+@pytest.mark.slow
 def test_a_base_that_has_no_shipped_reader_gets_one(tiny_base, tmp_path):
     model = adapted(tiny_base, tmp_path, epochs=2)
     assert load_model(tmp_path / "corpus.run/base").spans.reader is None
