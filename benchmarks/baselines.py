@@ -8,12 +8,12 @@ import regex
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from kbexpand import Document
-from kbexpand.evaluation.answers import Answers
 from kbexpand.linking.sentences import embed
 from kbexpand.model.base import Model
 from kbexpand.store.rows import unit
 from kbexpand.store.view import View
 from kbexpand.text.short_forms import definitions, expanded
+from standard_sets.sets import given_f1
 
 _THRESHOLD = 0.55
 """It is plain search's best on the dev splits."""
@@ -31,7 +31,7 @@ class Found(NamedTuple):
 
 
 class Names:
-    """Every name and alias of a catalogue, with its embedding and its entity's id."""
+    """Every name and alias of a catalogue, with its embedding's code and its entity's id."""
 
     def __init__(self, view: View) -> None:
         self.texts = []
@@ -43,7 +43,7 @@ class Names:
             self.texts += table.texts["name"].take(numbers).to_pylist()
             self.ids += part.shard.facts["id"].take(table.rows_of(numbers)).to_pylist()
             codes.append(table.embeddings.codes[numbers])
-        self.embeddings = unit(np.concatenate(codes))
+        self.codes = np.concatenate(codes)
 
 
 def plain_f1(model: Model, view: View, documents: Sequence[Document]) -> float:
@@ -53,12 +53,9 @@ def plain_f1(model: Model, view: View, documents: Sequence[Document]) -> float:
     trigrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32)
     of_names = trigrams.fit_transform(names.texts)
     spelling = (trigrams.transform(surfaces) @ of_names.T).toarray()
-    scores = (spelling + embed(model, surfaces) @ names.embeddings.T) / 2
+    scores = (spelling + embed(model, surfaces) @ unit(names.codes).T) / 2
     links = [names.ids[row.argmax()] if row.max() > _THRESHOLD else None for row in scores]
-    answers = Answers(view, documents)
-    right = [{view.fact(a, "id") for a in answers.of(m)} for document in documents for m in document.mentions]
-    hits = sum(link in ids for link, ids in zip(links, right, strict=True))
-    return 200 * hits / (sum(map(bool, links)) + sum(map(bool, right)))
+    return given_f1(view, documents, links)
 
 
 def _spelt_out(document: Document) -> list[str]:
@@ -73,9 +70,9 @@ class Dictionary:
     def __init__(self, view: View) -> None:
         names = Names(view)
         self._ids: dict[str, str] = {}
-        for text, id_ in zip(names.texts, names.ids, strict=True):
-            if len(_key(text)) >= _FEWEST_CHARACTERS:
-                self._ids.setdefault(_key(text), id_)
+        for key, id_ in zip(map(_key, names.texts), names.ids, strict=True):
+            if len(key) >= _FEWEST_CHARACTERS:
+                self._ids.setdefault(key, id_)
 
     def links(self, text: str) -> list[Found]:
         """Return its links, from left to right."""

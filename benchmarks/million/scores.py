@@ -1,11 +1,9 @@
 """The links of each labelled set among all the sources, and with `--source`."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from kbexpand import Document, Mention
-from kbexpand.evaluation.answers import Answers
 from kbexpand.kb.engine import Engine
 from kbexpand.records.batches import in_batches
 from kbexpand.records.options import LinkOptions
@@ -15,7 +13,7 @@ from million.build import LARGE
 from million.sources import WIKIPEDIA, labelled_sets
 from results import Table
 from standard_sets.raw import FAIR_SETS, fair_link_f1, wikipedia_titles
-from standard_sets.sets import read
+from standard_sets.sets import given_f1, read
 
 _WITH_SOURCE = "F1 with `--source`"
 _WITHOUT = "F1 without"
@@ -52,13 +50,7 @@ def _linked(engine: Engine, documents: Sequence[Document], sources: list[str]) -
 
 
 def _f1(view: View, documents: Sequence[Document], linked: Sequence[list[Mention]]) -> float:
-    answers = Answers(view, documents)
-    counts = Counter[str]()
-    for mention in (mention for mentions in linked for mention in mentions):
-        right = {view.fact(address, "id") for address in answers.of(mention)}
-        counts.update(wanted=bool(right), made=bool(mention.link))
-        counts.update(hits=bool(mention.link) and mention.link.id in right)
-    return 200 * counts["hits"] / (counts["wanted"] + counts["made"])
+    return given_f1(view, documents, [m.link and m.link.id for mentions in linked for m in mentions])
 
 
 def _elsewhere(view: View, source: str, linked: Sequence[list[Mention]]) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kbexpand import Document
+from kbexpand.evaluation.answers import Answers
 from kbexpand.sources.labelled import read_labelled
 from kbexpand.store.rows import Row
 from kbexpand.store.shard import Shard
@@ -35,3 +36,12 @@ def without(view: View, ids: Sequence[str]) -> View:
 def with_rows(view: View, rows: Sequence[Row], width: int) -> View:
     """The view as if these had been registered."""
     return View(view.parts | {max(view.parts) + 1: Part(Shard.build(rows, width), np.ones(len(rows), bool))})
+
+
+def given_f1(view: View, documents: Sequence[Document], links: Sequence[str | None]) -> float:
+    """Return the F1 of `links`, which has an id or None for each of the documents' mentions."""
+    answers = Answers(view, documents)
+    mentions = [mention for document in documents for mention in document.mentions]
+    right = [{view.fact(address, "id") for address in answers.of(mention)} for mention in mentions]
+    hits = sum(link in ids for link, ids in zip(links, right, strict=True))
+    return 200 * hits / (sum(map(bool, links)) + sum(map(bool, right)))
