@@ -30,9 +30,15 @@ _SPARE = 60
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
 _BLOCK = 20_000
-_DECODED = 2**15
+_DECODED = 2**13
 _RESCORED = 512
-"""Rows that are read at once: to build an index, to scan one, and to score them again."""
+"""Rows that are read at once: to build an index, to scan one, and to score them again.
+
+A scan's block stays under 32 MB, beyond which glibc maps fresh pages for each.
+"""
+
+# FAISS multiplies matrices once the queries have this many numbers. Its own 128,000 is far too late.
+faiss.cvar.distance_compute_blas_threshold = 4096
 
 Hits = tuple[np.ndarray, np.ndarray]
 """Scores [queries, n] that include the best, and their rows. -1 is no row."""

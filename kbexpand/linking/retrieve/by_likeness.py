@@ -20,18 +20,20 @@ _KNOWN_POSTINGS = POSTINGS // 10
 
 def by_spelling(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """Yield the entities whose names share the rarest trigrams with each query, or with a part of it."""
-    texts = [text for query in queries for text in (query.name, *query.parts)]
+    texts = list(dict.fromkeys(text for query in queries for text in (query.name, *query.parts)))
     limits = [_KNOWN_POSTINGS if view.name_matches(text) else POSTINGS for text in texts]
-    found = iter(spelt_like(view, texts, _NAMES, max(_SPELLING), limits))
+    found = dict(zip(texts, spelt_like(view, texts, _NAMES, max(_SPELLING), limits), strict=True))
     for query in queries:
-        whole = next(found)[: _count(_SPELLING, query, view)]
-        yield whole + [address for _ in query.parts for address in next(found)[:_PER_PART]]
+        whole = found[query.name][: _count(_SPELLING, query, view)]
+        yield whole + [address for part in query.parts for address in found[part][:_PER_PART]]
 
 
 def by_meaning(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
     """Yield the entities whose names' embeddings are nearest to each query's."""
-    found = nearest_names(view, np.array([query.embedding for query in queries]), _NAMES, max(_MEANING))
-    return (nearest[: _count(_MEANING, query, view)] for query, nearest in zip(queries, found, strict=True))
+    embeddings = {query.name: query.embedding for query in queries}
+    nearest = nearest_names(view, np.array(list(embeddings.values())), _NAMES, max(_MEANING))
+    found = dict(zip(embeddings, nearest, strict=True))
+    return (found[query.name][: _count(_MEANING, query, view)] for query in queries)
 
 
 def by_description(queries: Sequence[Query], view: View, options: LinkOptions) -> Iterator[list[RowAddress]]:
