@@ -18,9 +18,10 @@ from rig.processes import PROGRAM
 PLANET = "😀 Mercury is the planet nearest to the Sun."
 
 
-def test_link_reads_a_pipe_keeps_other_fields_and_starts_no_ray(sample_path):
+def test_link_reads_a_pipe_keeps_other_fields_and_imports_no_ray_or_sympy(sample_path):
     given = {"id": 7, "author": {"name": "東"}, **document(PLANET, "Sun", "Mercury", note=None)}
-    program = "import sys; from kbexpand.cli.main import main; main(); assert 'ray' not in sys.modules"
+    check = "assert not {'ray', 'sympy'} & sys.modules.keys()"
+    program = f"import sys; from kbexpand.cli.main import main; main(); {check}"
     command = [sys.executable, "-c", program, "link", "-", "--kb", sample_path]
     result = subprocess.run(command, input=json.dumps(given).encode(), capture_output=True, check=True)
     linked = json.loads(result.stdout)

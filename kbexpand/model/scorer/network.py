@@ -87,7 +87,7 @@ class Scorer(nn.Module):
     def restored(cls, state: Mapping[str, Tensor], features: Sequence[str]) -> Self:
         """Return the scorer that has this `state_dict`, and reads these features."""
         directions = dict(zip(features, state["directions"].int().tolist(), strict=True))
-        with torch.device("meta"):
+        with torch.random.fork_rng(devices=[]):  # On the meta device, its first weights would import SymPy.
             scorer = cls(directions, sum(name.endswith(".ranker.linear") for name in state))
         copies = {name: weight.to(torch.float32, copy=True) for name, weight in state.items()}
         scorer.load_state_dict(copies, assign=True)
