@@ -36,7 +36,10 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
     def measure_progress() -> float:
         return max(position.step / steps, worker.time_used())
 
-    progress = measure_progress()
+    # Preparing a stage may take minutes, which say nothing of its pace.
+    first_time = worker.clock.spent
+    first_progress = measure_progress()
+    progress = first_progress
     while progress < 1:
         for group, rate in zip(engine.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * rate_factor(max(progress, 0.5 / steps), position.step)
@@ -44,12 +47,12 @@ def optimise(worker: Worker, objective: Objective[Any], name: str) -> None:
         position.step += 1
         before = progress
         progress = measure_progress()
-        elapsed = worker.clock.spent - position.stage_began
+        pace = (worker.clock.spent - first_time) / (progress - first_progress)
         worker.note(
             stage=name,
             step=position.step,
             loss=loss,
-            left=max(0, round(elapsed / progress - elapsed)),
+            left=max(0, round(pace * (1 - progress))),
             share=round(progress, 3),
         )
         if progress >= 1 or int(progress * stage.dev_checks) > int(before * stage.dev_checks):
