@@ -142,7 +142,7 @@ def served(sample_path):
 def pytest_collection_modifyitems(items):
     """Mark what starts Ray or S3 as slow. Put the slowest files first, so that both workers end together."""
     for item in items:
-        if {"ray_node", "s3"} & {*item.fixturenames, *item.name.partition("[")[2].strip("]").split("-")}:
+        if {"ray_node", "s3"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     slowest = ["test_cluster", "test_training", "test_faults", "test_manual", "test_service", "test_page"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

@@ -17,6 +17,9 @@ TOPICS = [[f"topic{t}word{w}" for w in range(4)] for t in range(5)]
 FILLERS = [f"filler{n}" for n in range(8)]
 WORDS = [*NAMES, *FILLERS, *(word for topic in TOPICS for word in topic)]
 
+S3 = pytest.param("s3", marks=pytest.mark.slow)
+"""A storage to run a test on, beside "disk"."""
+
 quick = settings(
     max_examples=60,
     derandomize=True,

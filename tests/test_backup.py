@@ -5,7 +5,7 @@ import shutil
 from datetime import timedelta
 
 import pytest
-from helpers import document, linked_ids
+from helpers import S3, document, linked_ids
 from test_formats import unpack
 
 from kbexpand import InputError, KnowledgeBase
@@ -91,7 +91,7 @@ def test_every_stored_format_is_backed_up_as_it_is(tmp_path, number):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("storage", ["disk", "s3"])
+@pytest.mark.parametrize("storage", ["disk", S3])
 def test_a_backup_replaces_nothing(empty_kb, place, tmp_path, storage):
     store, earlier, notes = Store(tmp_path / "kb"), place(storage, "earlier"), place(storage, "notes")
     back_up(store, earlier)
@@ -103,7 +103,7 @@ def test_a_backup_replaces_nothing(empty_kb, place, tmp_path, storage):
     assert (contents(earlier), files_under(notes)) == ({}, ["models/mine.txt"])
 
 
-@pytest.mark.parametrize("storage", ["disk", "s3"])
+@pytest.mark.parametrize("storage", ["disk", S3])
 def test_a_damaged_copy_never_appears_and_the_path_can_be_used_again(
     empty_kb, place, tmp_path, monkeypatch, storage
 ):

@@ -125,7 +125,6 @@ def test_the_batch_linker_adds_columns_of_one_type(sample_path):
     assert linker({"body": [""], "n": [3]}).schema == table.schema
 
 
-@pytest.mark.slow
 def test_ray_gives_the_same_links_in_the_same_order(run, ray_node, empty_kb, monkeypatch):
     monkeypatch.setattr("kbexpand.records.batches._DOCUMENTS", 2)
     empty_kb.register([{"id": str(n), "name": f"name{n}"} for n in range(6)])

@@ -273,7 +273,6 @@ def test_each_file_has_its_flags(run, tiny_base):
     assert row[:7] == ["name1", "x", "a", "b", "007", "name1", "Zoë"]
 
 
-@pytest.mark.slow
 def test_ray_gives_the_same_matches(run, ray_node):
     rows = write("rows.csv", [typed(shop) for shop in KNOWN[:25] + UNKNOWN[:10]])
     flags = "--on", "shop", "--model", ENGLISH_BASE, "--workers", "1", "--out", "joined.csv"

@@ -126,7 +126,6 @@ def test_a_folder_that_takes_the_place_during_a_job_is_set_aside():
     assert [path.read_text() for path in Path().glob("model.earlier-*/*")] == ["mine"]
 
 
-@pytest.mark.slow
 def test_in_s3_too_foreign_files_stay(s3, run):
     folder = any_path(f"s3://{BUCKET}/{uuid.uuid4().hex}")
     assert [run(*INGEST, folder)[0] for _ in range(2)] == [0, 0]

@@ -61,7 +61,6 @@ def kb(tiny_base, tmp_path_factory):
     return made
 
 
-@pytest.mark.slow
 def test_the_command_trains_on_two_workers(ray_node, run, tiny_base, tmp_path):
     (tmp_path / "r.yaml").write_text(yaml.safe_dump({"places": {"epochs": 1, "frozen": "base"}}))
     documents = write_lines(tmp_path / "d.jsonl", stories(40, seed=0))

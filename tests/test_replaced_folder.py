@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import document
+from helpers import S3, document
 
 from kbexpand import KnowledgeBase
 from kbexpand.files.s3 import any_path, copy_tree, remove_tree
@@ -26,7 +26,7 @@ def held(kb):
     return "".join(id_ for id_ in found if found[id_])
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", S3])
 def path(request, tmp_path):
     if request.param == "disk":
         return tmp_path / "kb"

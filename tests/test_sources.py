@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import document, write_lines
+from helpers import S3, document, write_lines
 
 from kbexpand import Entity, InputError, KnowledgeBase
 from kbexpand.files import locks
@@ -217,7 +217,7 @@ def test_a_corpus_that_is_replaced_during_its_import_removes_nothing(run, import
     assert (status, "was replaced" in error, stored(tmp_path / "kb")) == (1, True, filed("plants", PLANTS))
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", S3])
 def path(request, tmp_path, monkeypatch):
     if request.param == "disk":
         return tmp_path / "kb"
@@ -267,7 +267,7 @@ def test_a_living_holder_keeps_its_lock_and_a_killed_one_loses_it(path):
     assert (was_taken, taken.wait(60)) == (False, True)
 
 
-@pytest.mark.parametrize("path", ["s3"], indirect=True)
+@pytest.mark.parametrize("path", [S3], indirect=True)
 def test_an_import_that_has_lost_its_lock_removes_nothing(path, tiny_base, tmp_path, monkeypatch):
     expand(corpus_of(tmp_path / "plants", PLANTS), path, tiny_base)
     write_chunk = ChunkWriter.__call__

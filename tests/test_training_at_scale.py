@@ -77,7 +77,6 @@ def test_entities_are_read_lazily_in_the_order_of_their_rows(tiny_base, tmp_path
     assert FrequentEntities(entity_table(frequent)).rivals() == frequent.rivals()
 
 
-@pytest.mark.slow
 def test_entities_of_over_two_gigabytes_are_prepared(ray_node, tiny_base, tmp_path):
     """That is more than the offsets of an Arrow `string` column can count."""
     corpus = write_corpus(tmp_path / "corpus", 1)
@@ -125,7 +124,6 @@ def test_costly_checkpoints_are_further_apart():
     assert checkpoint_interval(least=300, cost=60, share=0.05) == pytest.approx(1140)
 
 
-@pytest.mark.slow
 def test_a_run_that_makes_no_step_is_refused(ray_node, tiny_base, tmp_path):
     corpus = write_corpus(tmp_path / "corpus", 1)
     with pytest.raises(InputError, match="ran out before the first step"):
