@@ -30,14 +30,14 @@ _SPARE = 60
 _FEW = 2048
 """Where a filter leaves this few rows, they are all scored."""
 _BLOCK = 20_000
-_DECODED = 2**13
+_DECODED = 2**14
 _RESCORED = 512
 """Rows that are read at once: to build an index, to scan one, and to score them again.
 
-A scan's block stays under 32 MB, beyond which glibc maps fresh pages for each.
+On the default bases a scan's block stays under 32 MB, beyond which glibc maps fresh pages for each.
 """
 
-# FAISS multiplies matrices once the queries have this many numbers. Its own 128,000 is far too late.
+# FAISS multiplies matrices once the queries have this many numbers. On one thread, its 128,000 is far too late.
 faiss.cvar.distance_compute_blas_threshold = 4096
 
 Hits = tuple[np.ndarray, np.ndarray]
