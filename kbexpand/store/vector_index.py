@@ -37,7 +37,7 @@ _RESCORED = 512
 On the default bases a scan's block stays under 32 MB, beyond which glibc maps fresh pages for each.
 """
 
-# FAISS multiplies matrices once the queries have this many numbers. On one thread, its 128,000 is far too late.
+# FAISS multiplies matrices from so many numbers of queries on. For one thread, its 128,000 is far too late.
 faiss.cvar.distance_compute_blas_threshold = 4096
 
 Hits = tuple[np.ndarray, np.ndarray]
