@@ -91,7 +91,7 @@ def test_every_stored_format_is_backed_up_as_it_is(tmp_path, number):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("storage", ["disk", S3])
+@pytest.mark.parametrize("storage", ["disk", "s3"])
 def test_a_backup_replaces_nothing(empty_kb, place, tmp_path, storage):
     store, earlier, notes = Store(tmp_path / "kb"), place(storage, "earlier"), place(storage, "notes")
     back_up(store, earlier)
