@@ -52,8 +52,9 @@ def listed_names(folder: Path, random: np.random.Generator) -> Material:
 
 
 def running_text(folder: Path, random: np.random.Generator) -> Material:
-    """Return a catalogue's train split, with its answers and some other entities."""
-    documents = [document for _, document in read_labelled([folder / "train.jsonl.zst"])]
+    """Return a catalogue's train split, or else its dev split, with its answers and some other entities."""
+    split = "train" if (folder / "train.jsonl.zst").exists() else "dev"
+    documents = [document for _, document in read_labelled([folder / f"{split}.jsonl.zst"])]
     mentions = [mention for document in documents for mention in document.mentions if mention.entity]
     for mention in mentions:
         mention.entity = f"{folder.name}:{mention.entity}"
