@@ -1,9 +1,10 @@
 """Score adapters by themselves, on dev splits. Give a run's checkpoints to draw its curve.
 
-    PYTHONPATH=benchmarks python -m adapters DATA COLLECTION [MODEL...] [--sets NAME...]
+    PYTHONPATH=benchmarks python -m adapters DATA CACHE [MODEL...] [--base BASE] [--sets NAME...]
 
 Of the mentions that have their answer among several candidates, it gives the percentage for which
-`B‴ m` alone ranks it first. The first row is the shipped adapter's. The sets must be on the models' base.
+`B‴ m` alone ranks it first. The first row is the shipped adapter's. CACHE keeps the sets' knowledge bases,
+which must be on the models' base.
 """
 
 import argparse
@@ -12,8 +13,8 @@ from statistics import fmean
 
 from kbexpand.linking.features.table import COLUMN
 from kbexpand.model.adapter.network import EDAdapter
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.storage import load_model
-from kbexpand.training.scorer.collection import Collection
 from kbexpand.training.scorer.examples import Examples
 from recipes.knowledge_bases import Cache
 from recipes.tasks.catalogues import sample
@@ -27,9 +28,11 @@ _OF_WIKIPEDIA = {
 _LEFT_OUT = ("esco-skills", "gsc-phenotypes", "mitford-people", "somesci-software")
 
 
-def ranked_first(cache: Cache, collection: Collection, name: str, adapter: EDAdapter | None) -> float:
+def ranked_first(cache: Cache, name: str, adapter: EDAdapter | None) -> float:
     """Return one set's percentage."""
-    model, view = collection.open("wiki" if name in _OF_WIKIPEDIA else name)
+    engine = cache.open("wiki" if name in _OF_WIKIPEDIA else name)
+    view = engine.store.snapshot()
+    model = engine.installed.model(view).copy()
     model.trained_adapter = adapter
     documents = cache.documents(_OF_WIKIPEDIA.get(name, f"catalogues/{name}/dev.jsonl.zst"))
     examples = Examples.of(
@@ -44,16 +47,16 @@ def ranked_first(cache: Cache, collection: Collection, name: str, adapter: EDAda
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("collection", type=Path)
+    parser.add_argument("cache", type=Path)
     parser.add_argument("models", nargs="*", type=Path)
+    parser.add_argument("--base", default=ENGLISH_BASE)
     parser.add_argument("--sets", nargs="+", metavar="NAME", default=[*_OF_WIKIPEDIA, *_LEFT_OUT])
     options = parser.parse_args()
-    collection = Collection(options.collection)
-    cache = Cache(options.data, options.collection / "kbs")
+    cache = Cache(options.data, options.cache, options.base)
     table = Table("adapters", options.sets)
     adapters = {"shipped": None} | {path.name: load_model(path).adapter for path in options.models}
     for row, adapter in adapters.items():
-        table.add(row, {name: ranked_first(cache, collection, name, adapter) for name in options.sets})
+        table.add(row, {name: ranked_first(cache, name, adapter) for name in options.sets})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import ROOT, document, read_lines
 
+from kbexpand.kb.row_encoder import RowEncoder
 from kbexpand.model.storage import load_model
 from kbexpand.sources.corpus import Corpus
 from kbexpand.training.recipe import load_recipe
@@ -72,3 +73,22 @@ def test_the_recipe_trains_only_the_adapter_and_tells_links_from_their_look_alik
     assert not torch.equal(model.trained_adapter.head.weight, before)
     namesakes = 2
     assert {len(of_slot) for of_slot in rivals} == {namesakes + recipe.pretraining.look_alikes}
+
+
+@pytest.mark.slow
+def test_each_entity_is_encoded_once_for_all_the_stages(corpus, monkeypatch):
+    from kbexpand.training.stages import Run
+
+    encoded = []
+    estimates = RowEncoder.estimates
+
+    def watched(encoder, entities):
+        encoded.extend(entity.id for entity in entities)
+        return estimates(encoder, entities)
+
+    monkeypatch.setattr(RowEncoder, "estimates", watched)
+    recipe = load_recipe(str(ROOT / "recipes" / "adapter.yaml"))
+    recipe.pretraining.stages *= 2
+    with one_worker(prepared(corpus.path, recipe.base, recipe), recipe) as worker:
+        Run(worker).train()
+    assert sorted(encoded) == sorted(entity.id for entity in corpus.read_entities())

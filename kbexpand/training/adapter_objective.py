@@ -39,15 +39,35 @@ Example = tuple[LabelledWindow, list[int]]
 
 def adapter_steps(worker: Worker, frequent: FrequentEntities) -> list[Step]:
     """Return the stages that train an adapter. It needs no B′, and learns for both encoders at once."""
+    estimates = Estimates(worker.model, frequent)
 
     def pretrain(stage: EDStage) -> None:
         model = worker.model.use_best_device()
-        objective = AdapterObjective(model, stage, worker.recipe, worker.folder.table("windows"), frequent)
+        objective = AdapterObjective(model, stage, worker.recipe, worker.folder.table("windows"), estimates)
         optimise(worker, objective, "ED model")
         if worker.position.step:
             model.mark_trained()
 
     return [Step(stage.share, partial(pretrain, stage)) for stage in worker.recipe.pretraining.stages]
+
+
+class Estimates:
+    """What the frozen base makes of each entity. It is encoded when first needed, and serves every stage."""
+
+    def __init__(self, model: Model, frequent: FrequentEntities) -> None:
+        self.frequent = frequent
+        self.encoder = RowEncoder(model)
+        self.pairs = torch.empty(len(frequent), 2, model.config.shape.width)
+        self.shares = torch.full([len(frequent)], torch.nan)
+
+    def encode(self, rows: np.ndarray) -> None:
+        """Fill in those of these rows that are still missing."""
+        missing = rows[self.shares[rows].isnan().numpy()].tolist()
+        for start in range(0, len(missing), _ENCODED_AT_ONCE):
+            new = missing[start : start + _ENCODED_AT_ONCE]
+            pairs, shares = self.encoder.estimates([self.frequent[row] for row in new])
+            self.pairs[new] = torch.from_numpy(pairs)
+            self.shares[new] = torch.from_numpy(shares)
 
 
 class AdapterObjective(Objective[Example]):
@@ -61,11 +81,12 @@ class AdapterObjective(Objective[Example]):
         stage: EDStage,
         recipe: Recipe,
         windows: pa.Table,
-        frequent: FrequentEntities,
+        estimates: Estimates,
     ) -> None:
         assert model.adapter
+        frequent = estimates.frequent
         self._windows = windows
-        self._frequent = frequent
+        self._estimates = estimates
         self._rivals = frequent.rivals()
         random = np.random.default_rng(recipe.seed)
         order = random.permutation(len(windows))
@@ -75,14 +96,10 @@ class AdapterObjective(Objective[Example]):
         self.part.requires_grad_(True)
         self._model = [model]
         self._mask_rate = recipe.pretraining.mask_rate
-        self._encoder = RowEncoder(model)
-        self._estimates = torch.empty(len(frequent), 2, model.config.shape.width)
-        self._shares = torch.full([len(frequent)], torch.nan)
-        """Both are filled in when an entity is first needed."""
         self._dev = [self._example(number, random) for number in unseen.tolist()]
         self._look_alikes = recipe.pretraining.look_alikes
         if self._look_alikes:
-            self._estimate(np.arange(len(frequent)))
+            estimates.encode(np.arange(len(frequent)))
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         """Return a window with some of its links shown, and the places where its sentences begin."""
@@ -109,9 +126,9 @@ class AdapterObjective(Objective[Example]):
         if self._look_alikes:
             windows = self._with_look_alikes(windows)
         needed = [rows for window in windows for rows in (window.answers, *window.rivals)]
-        self._estimate(np.unique(np.concatenate(needed)).astype(int))
+        self._estimates.encode(np.unique(np.concatenate(needed)).astype(int))
         vocabulary = self._model[0].description.transformer.words.weight
-        return adapter_loss(self.part, vocabulary, self._estimates, self._shares, windows)
+        return adapter_loss(self.part, vocabulary, self._estimates.pairs, self._estimates.shares, windows)
 
     @torch.no_grad()
     def _read(self, examples: Sequence[Example]) -> list[LabelledWindow]:
@@ -122,7 +139,7 @@ class AdapterObjective(Objective[Example]):
             words = window.passage.words
             for first, last in pairwise([0, *cuts, len(words)]):
                 sentences.append(Passage([model.tokenizer.cls, *words[first:last], model.tokenizer.sep]))
-        transformer = self._encoder.inference.for_rows(model.description).transformer
+        transformer = self._estimates.encoder.inference.for_rows(model.description).transformer
         states = dict[int, np.ndarray]()
         for members, batch in by_length(sentences, model.device):
             outputs = np.split(
@@ -140,7 +157,7 @@ class AdapterObjective(Objective[Example]):
         """Return the windows with more rivals: some of the entities that are nearest to each mention."""
         surfaces = torch.from_numpy(surface_embeddings([window.passage for window in windows]))
         with half_precision(surfaces.device, True):
-            cosines = surfaces @ self._estimates[:, 0].T
+            cosines = surfaces @ self._estimates.pairs[:, 0].T
         nearest = cosines.topk(min(_NEAREST, cosines.shape[1])).indices
         drawn = torch.randint(nearest.shape[1], (len(nearest), self._look_alikes))
         look_alikes = iter(nearest.gather(1, drawn).tolist())
@@ -148,14 +165,6 @@ class AdapterObjective(Objective[Example]):
             window._replace(rivals=[[*rivals, *next(look_alikes)] for rivals in window.rivals])
             for window in windows
         ]
-
-    def _estimate(self, wanted: np.ndarray) -> None:
-        unknown = wanted[self._shares[wanted].isnan().numpy()].tolist()
-        for start in range(0, len(unknown), _ENCODED_AT_ONCE):
-            new = unknown[start : start + _ENCODED_AT_ONCE]
-            pairs, shares = self._encoder.estimates([self._frequent[row] for row in new])
-            self._estimates[new] = torch.from_numpy(pairs)
-            self._shares[new] = torch.from_numpy(shares)
 
     def dev_loss(self) -> float | None:
         """Return the loss on the withheld windows."""
