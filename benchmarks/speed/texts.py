@@ -1,5 +1,7 @@
 """`link` with no candidates given, against the time for sentence-transformers to embed the same texts."""
 
+import gc
+
 from sentence_transformers import SentenceTransformer
 
 from kbexpand import Document, KnowledgeBase
@@ -27,6 +29,7 @@ def _seconds(workshop: Workshop, name: str, is_raw: bool, *encoders: SentenceTra
     dev, test = (
         workshop.knowledge_bases.documents(f"catalogues/{name}/{s}.jsonl.zst") for s in ("dev", "test")
     )
+    gc.collect()  # Else one side pays for the collection that all the imports have made due.
     for share in (dev[:50], *(test[start::_SHARES] for start in range(_SHARES))):
         texts = [document.text for document in share]
         documents = [Document(text=text) for text in texts] if is_raw else share
