@@ -13,7 +13,6 @@ from statistics import fmean
 
 from kbexpand.linking.features.table import COLUMN
 from kbexpand.model.adapter.network import EDAdapter
-from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.model.storage import load_model
 from kbexpand.training.scorer.examples import Examples
 from recipes.knowledge_bases import Cache
@@ -49,7 +48,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("cache", type=Path)
     parser.add_argument("models", nargs="*", type=Path)
-    parser.add_argument("--base", default=ENGLISH_BASE)
+    parser.add_argument("--base", help="in place of the default base of each set; it needs its own CACHE")
     parser.add_argument("--sets", nargs="+", metavar="NAME", default=[*_OF_WIKIPEDIA, *_LEFT_OUT])
     options = parser.parse_args()
     cache = Cache(options.data, options.cache, options.base)
