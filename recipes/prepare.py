@@ -28,6 +28,7 @@ from recipes.knowledge_bases import Cache
 from recipes.name_pairs import is_withheld, name_pairs
 from recipes.tasks import catalogues, link_texts, namesakes, places, raw_text, wikipedia
 from recipes.tasks.look_alikes import look_alikes
+from recipes.tasks.people_and_places import people_and_places
 
 log = logging.getLogger("recipes")
 
@@ -41,7 +42,7 @@ _IMPLIED = "attack-techniques"
 _OF_RELATIVES = "mitford-people"
 """Its diary calls each of several relatives by their surname. That teaches to link a stranger who has one."""
 _WIKIPEDIA_SHARES = {
-    "look-alikes": 8,
+    "look-alikes": 16,
     "bystanders": 3,
     "texts": 1.6,
     "listed-pages": 1.6,
@@ -157,6 +158,9 @@ def place_sets(cache: Cache) -> Iterator[tuple[TaskSet, Maker]]:
         "geonames.stories": places.local_stories,
         "geonames.visits": places.visits,
         "geonames.branches": places.branches,
+        "geonames.people": lambda view, random: people_and_places(
+            cache.documents(news), view, cache.open("wiki").store.snapshot(), 800, random
+        ),
         "japan.names": lambda *_: [
             Task(documents=[*cache.documents(names), *places.travelogue_names(archive)])
         ],

@@ -135,6 +135,18 @@ def test_only_a_mention_with_context_has_the_adapters_features(sample_kb):
     assert told[:, COLUMN["fitted"]].all() and 0.5 < told[:, COLUMN["fit_share"]].sum() < 1
 
 
+def test_a_sentence_is_compared_with_the_sentences_of_an_entity_that_has_no_description(tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)
+    told = {"band": "Tarvane released a second album.", "river": "Tarvane floods its valley in spring."}
+    for id_, text in told.items():
+        kb.register([{"id": id_, "name": "Tarvane", "sentences": [{"text": text, "start": 0, "end": 7}]}])
+    view = kb._engine.store.snapshot()
+    texts = [SENSES[about].format("Tarvane") for about in ("Heavy metal band", "River in northern Spain")]
+    documents = [Document(**document(text, "Tarvane")) for text in texts]
+    prepared = prepare_documents(kb._engine.installed.model(view), view, documents, LinkOptions())
+    assert [each.slots[0].features[:, COLUMN["sentence"]].argmax() for each in prepared] == [0, 1]
+
+
 def crews(names, seed):
     """In this firm's notes, the weather tells which of two crews is meant. No description says so."""
     draw, weather = (

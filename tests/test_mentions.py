@@ -112,6 +112,15 @@ def test_a_name_is_not_linked_as_an_ordinary_word_or_in_a_domain(tmp_path):
     assert links(kb, "The attackers deployed Grand on two hosts.") == [("Grand", "Grand")]
 
 
+def test_a_name_is_not_linked_after_a_prefix_that_changes_its_meaning(tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb")
+    names = "Small cell lung cancer", "Alcoholic fatty liver disease", "Diabetes", "Gout"
+    kb.register({"id": name, "name": name} for name in names)
+    for prefix, name in zip(("non-", "non-", "pre-"), names, strict=False):
+        assert links(kb, f"He has {name.lower()}.") == [(name.lower(), name)]
+        assert links(kb, f"He has {prefix}{name.lower()}.") == []
+
+
 def test_the_scorer_runs_once_over_a_found_span(kb, monkeypatch):
     tables = []
     odds = decode.odds

@@ -7,6 +7,7 @@ import pytest
 from helpers import document, linked_ids
 
 from kbexpand import KnowledgeBase
+from kbexpand.model.hub import ENGLISH_BASE
 from kbexpand.text.short_forms import definitions, expanded
 
 CATALOGUE = {
@@ -47,6 +48,24 @@ def kb(tmp_path_factory):
 )
 def test_a_name_is_linked_by_its_spelling_or_its_meaning(kb, surface, id_):
     assert linked_ids(kb, document(f"The list has {surface} in it.", surface)) == [id_]
+
+
+@pytest.mark.parametrize(
+    ("surface", "name"), [("Hypothyroidism", "Hyperthyroidism"), ("Salmo salar", "Salmo trutta")]
+)
+def test_a_name_that_only_looks_like_an_entitys_is_not_linked(tmp_path, surface, name):
+    kb = KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)
+    kb.register([{"id": "alike", "name": name}, {"id": "gout", "name": "Gout"}])
+    assert linked_ids(kb, document(surface, surface), document(name, name)) == [None, "alike"]
+
+
+def test_a_bare_surname_is_the_person_or_the_town_by_its_sentence(tmp_path):
+    kb = KnowledgeBase.create(tmp_path / "kb", ENGLISH_BASE)
+    town = {"description": "A town in Utah.", "location": {"lat": 41, "lon": -111.7}, "popularity": 4000}
+    person = {"description": "An Irish sculptor, born in 1980."}
+    kb.register([{"id": "town", "name": "Morgan", **town}, {"id": "person", "name": "Ines Morgan", **person}])
+    texts = "Morgan said that her new sculpture took two years.", "We drove to Morgan for lunch."
+    assert linked_ids(kb, *(document(text, "Morgan") for text in texts)) == ["person", "town"]
 
 
 def test_a_definition_in_the_text_outranks_an_alias(kb):

@@ -38,9 +38,11 @@ def migrated(state: Mapping[str, Tensor], features: Sequence[str]) -> tuple[dict
     default = Scorer.default()
     with safe_open(EARLIER_FEATURES, "pt") as file:
         rows = list(map(file.metadata()["earlier"].split().index, features))
-        columns = list(map(file.metadata()["present"].split().index, default.features))
+        present = file.metadata()["present"].split()
+        # A feature that is newer than the map reads a last column of zeros.
+        columns = [present.index(name) if name in present else -1 for name in default.features]
         estimate = {
-            "estimate.weight": file.get_tensor("weight")[rows][:, columns],
+            "estimate.weight": F.pad(file.get_tensor("weight"), (0, 1))[rows][:, columns],
             "estimate.bias": file.get_tensor("bias")[rows],
         }
     if "place_weights" in state:

@@ -64,11 +64,11 @@ def small_catalogues(
     labelled = [(document, mention) for document in documents for mention in document.mentions]
     for _ in range(count):
         drawn = random.choice(len(labelled), random.choice([2, 4, 12]), replace=False)
-        excerpts = [_excerpt(*labelled[number]) for number in drawn]
+        excerpts = [around(*labelled[number]) for number in drawn]
         ids = set()
-        for excerpt in excerpts:
-            right = answers(excerpt.mentions[0])
-            rivals = [id_ for id_ in rivals_of(excerpt, view)[0] if id_ not in right]
+        for text in excerpts:
+            right = answers(text.mentions[0])
+            rivals = [id_ for id_ in rivals_of(text, view)[0] if id_ not in right]
             ids.update(rivals[: random.choice([0, 1, 1, 2])])
             ids.update(right[: random.random() > 1 / _ABSENT])
         entities = [row.entity for _, row in sorted(view.get(ids).items())]
@@ -77,7 +77,8 @@ def small_catalogues(
         yield Task(documents=excerpts, added=entities, alone=True)
 
 
-def _excerpt(document: Document, mention: Mention) -> Document:
+def around(document: Document, mention: Mention) -> Document:
+    """Return the text around one mention."""
     start = max(0, mention.start - _REACH)
     moved = mention.model_copy(update={"start": mention.start - start, "end": mention.end - start})
     return Document(text=document.text[start : mention.end + _REACH], mentions=[moved])

@@ -31,7 +31,7 @@ def swapped(
         old, new = (view.entity_row(id_).entity for id_ in ids)
         name = unqualified(old.name)
         former = unqualified(new.name)
-        sentences = [_short(old.sentences[_KEPT:], random), _short(new.sentences, random)]
+        sentences = [short_sentence(old.sentences[_KEPT:], random), short_sentence(new.sentences, random)]
         if not all(sentences) or len(name.split()) > 2:
             continue
         described = [
@@ -47,7 +47,7 @@ def swapped(
         others = [view.entity_row(id_).entity.sentences[0].text for id_ in random.choice(rare, 2)]
         yield (
             *pair,
-            [_told(s, name, entity.id, others, random) for s, entity in zip(sentences, pair, strict=True)],
+            [told(s, name, entity.id, others, random) for s, entity in zip(sentences, pair, strict=True)],
         )
 
 
@@ -61,7 +61,8 @@ def short_sentences(sentences: Sequence[Sentence]) -> list[Sentence]:
     return [sentence for sentence in sentences if 30 < len(sentence.text) < _LONGEST]
 
 
-def _short(sentences: Sequence[Sentence], random: np.random.Generator) -> Sentence | None:
+def short_sentence(sentences: Sequence[Sentence], random: np.random.Generator) -> Sentence | None:
+    """Return one of the short ones, if there is any."""
     fitting = short_sentences(sentences)
     return fitting[random.integers(len(fitting))] if fitting else None
 
@@ -75,7 +76,7 @@ def about(description: str, former: str, name: str, random: np.random.Generator)
     return description.replace(former, name)
 
 
-def _told(
+def told(
     sentence: Sentence, name: str, id_: str, others: Sequence[str], random: np.random.Generator
 ) -> Document:
     """Sometimes after sentences that are about something else."""
@@ -99,8 +100,8 @@ def shortened(
         name = unqualified(long.name)
         words = name.split()
         meant = long if random.random() < 0.8 else other
-        first = _short(long.sentences[:1], random)
-        second = _short(meant.sentences[1:], random)
+        first = short_sentence(long.sentences[:1], random)
+        second = short_sentence(meant.sentences[1:], random)
         if not (
             first and second and 1 < len(words) < 4 and (word := words[random.choice([0, -1])]).istitle()
         ):
@@ -118,8 +119,8 @@ def shortened(
                 description=about(other.description, unqualified(other.name), word, random),
             ),
         ]
-        opening = _told(first, name, long.id, [], random)
-        closing = _told(second, word, meant.id, [], random)
+        opening = told(first, name, long.id, [], random)
+        closing = told(second, word, meant.id, [], random)
         moved = len(opening.text) + 1
         (short,) = closing.mentions
         mentions = [
@@ -141,7 +142,7 @@ def bystanders(
         own, *others = (view.entity_row(id_).entity for id_ in drawn)
         name = unqualified(own.name)
         entities = []
-        sentence = _short(own.sentences, random)
+        sentence = short_sentence(own.sentences, random)
         if not sentence:
             continue
         for entity in (own, *others[: random.integers(3)]):
@@ -152,7 +153,7 @@ def bystanders(
             stranger = f"{others[0].name.split()[0]} {words[1]}"
             yield entities, carried([(stranger, None), (words[1], None)], random)
             continue
-        document = _told(sentence, name, own.id, [], random)
+        document = told(sentence, name, own.id, [], random)
         spans = [m for m in regex.finditer(r"\p{L}{3,}", document.text) if m[0].lower() not in name.lower()]
         odds = np.array([1 + 4 * m[0].istitle() + 10 * (m[0] in own.description) for m in spans], float)
         for number in (

@@ -30,6 +30,7 @@ _LEGAL_FORMS = (
     " Group",
 )
 _NUMBER = regex.compile(r"\d+")
+_LONG_WORD = regex.compile(r"\p{L}{7,}")
 _CODE = regex.compile(r"\b(?=[\w-]*\d)[\w-]{5,}")
 
 Random = np.random.Generator
@@ -137,6 +138,16 @@ def _short(name: str, random: Random) -> str | None:
     )
 
 
+def _abbreviated(name: str, random: Random) -> str | None:
+    """Return a name of several words as a citation has it, with most of the long ones cut short."""
+
+    def shortened(word: regex.Match) -> str:
+        return word[0] if random.random() < 0.3 else f"{word[0][: random.integers(2, 6)]}."
+
+    words = [word for word in name.split() if word.lower() not in word_list("en/function-words")]
+    return _LONG_WORD.sub(shortened, " ".join(words)) if len(words) > 2 else None
+
+
 def _uninverted(name: str, _: Random) -> str | None:
     head, comma, rest = name.partition(", ")
     return f"{rest} {head}".lower() if comma and "," not in rest else None
@@ -156,6 +167,7 @@ _SAME: list[Callable[[str, Random], str | None]] = [
     _short,
     _short,
     _short,
+    _abbreviated,
     _uninverted,
 ]
 

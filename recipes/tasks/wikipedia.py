@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from kbexpand import Document
+from kbexpand import Document, Mention
 from kbexpand.linking.pipeline import read_mentions
 from kbexpand.linking.retrieve.queries import make_queries
 from kbexpand.model.base import Model
@@ -42,7 +42,8 @@ def dev_pages(cache: Cache, view: Snapshot) -> list[Document]:
     """The set leaves most redirects unresolved, so 'ACLU' is an entity beside the union that it stands for.
 
     Left so, the labels would teach that an exact title beats all else. Where a link's target has no
-    description, and its title is the text of links to one entity that has, that one is right too.
+    description, and its title is the text of links to one entity that has, that one is right in its place.
+    If both were, the scorer would share its belief between them, and link neither.
     """
     pages = cache.documents("wiki/dev.jsonl")
     meant = {}
@@ -50,14 +51,12 @@ def dev_pages(cache: Cache, view: Snapshot) -> list[Document]:
         matches = view.name_matches(title)
         linked = [other for other, match in matches.items() if match.links and view.fact(other, "described")]
         if len(linked) == 1 and not view.fact(address, "described"):
-            meant[title] = [view.fact(linked[0], "id")]
-    return [
-        Document(
-            text=page.text,
-            mentions=[m.model_copy(update={"also": meant.get(m.entity, [])}) for m in page.mentions],
-        )
-        for page in pages
-    ]
+            meant[title] = view.fact(linked[0], "id")
+
+    def resolved(mention: Mention) -> Mention:
+        return mention.model_copy(update={"entity": meant.get(mention.entity, mention.entity)})
+
+    return [Document(text=page.text, mentions=list(map(resolved, page.mentions))) for page in pages]
 
 
 def answerable(documents: Sequence[Document], view: Snapshot) -> list[Document]:

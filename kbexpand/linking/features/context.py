@@ -92,8 +92,10 @@ def mention(context: Context) -> Column:
 
 @feature(UP)
 def sentence(context: Context) -> Column:
-    """Its description is about what the mention's sentence is about."""
-    return context.products(context.of_mentions(lambda reading: reading.sentence), context.descriptions)
+    """Its description, or else its sentences, are about what the mention's sentence is about."""
+    is_described = np.array([entity.described for entity in context.pairs.entities])
+    topics = np.where(is_described[:, None], context.descriptions, context.rows)
+    return context.products(context.of_mentions(lambda reading: reading.sentence), topics)
 
 
 @feature(UP, topic="name")

@@ -4,7 +4,7 @@ import numpy as np
 
 from kbexpand.linking.features.pairs import Pairs
 from kbexpand.linking.features.registry import Column, Group
-from kbexpand.model.scorer.monotone import FREE, UP
+from kbexpand.model.scorer.monotone import DOWN, FREE, UP
 from kbexpand.text.folding import fold
 
 COUNTS = Group[Pairs]("counts")
@@ -41,6 +41,19 @@ def _against_heaviest(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     is_rival = pairs.named | ~pairs.by_query.max(pairs.named)[pairs.query]
     heaviest = pairs.by_query.max(np.nan_to_num(weights) * is_rival)[pairs.query]
     return np.nan_to_num(np.log((weights + 1) / (heaviest + 1))).clip(-8, 2)
+
+
+@feature(DOWN)
+def stub(pairs: Pairs) -> Column:
+    """It is known only from links, while a described entity goes by this name too.
+
+    Such an entry is often a second id of that entity. One that was just registered has no links.
+    """
+    is_described = pairs.of_entities(entity.described for entity in pairs.entities) > 0
+    is_counted = pairs.of_entities(entity.links is not None for entity in pairs.entities) > 0
+    goes_by_name = pairs.named | (pairs.matches["links"] > 0)
+    has_rival = pairs.by_query.max(is_described & goes_by_name)[pairs.query]
+    return is_counted & ~is_described & has_rival
 
 
 @feature(FREE)

@@ -22,6 +22,8 @@ _CODE = re.compile(r"[^\s,;/()]*\d[^\s,;/()]*")
 _LONGEST_NAME = 400
 _MOST_SLIPS = 2
 _WHOLE = 0.999
+_TEMPERATURE = 0.1
+"""A lead of so much in a cosine multiplies a candidate's share by e."""
 
 
 @feature(UP)
@@ -133,6 +135,12 @@ def spelling_any(names: NameLikeness) -> Column:
 
 
 @feature(UP)
+def spelling_share(names: NameLikeness) -> Column:
+    """No other candidate's name is spelt nearly so like the mention."""
+    return names.pairs.by_query.softmax(names.spelling_part / _TEMPERATURE)
+
+
+@feature(UP)
 def meaning(names: NameLikeness) -> Column:
     """One of its names means what the mention does."""
     return names.meaning
@@ -148,6 +156,12 @@ def meaning_mean(names: NameLikeness) -> Column:
 def meaning_centred(names: NameLikeness) -> Column:
     """Its name means what sets the mention apart from the other candidates."""
     return names.meaning_centred
+
+
+@feature(UP)
+def meaning_share(names: NameLikeness) -> Column:
+    """No other candidate's name is nearly so close to the mention in meaning."""
+    return names.pairs.by_query.softmax(names.meaning_centred / _TEMPERATURE)
 
 
 @feature(DOWN)

@@ -47,6 +47,11 @@ class Runs:
         """Return the largest value of each run."""
         return np.maximum.reduceat(values, self.firsts)
 
+    def softmax(self, logits: np.ndarray) -> np.ndarray:
+        """Return, for each value, its share of its run."""
+        odds = np.exp(logits - self.max(logits)[self.owner])
+        return odds / self.sum(odds)[self.owner]
+
     def argmax(self, values: np.ndarray) -> np.ndarray:
         """Return where each run first has its largest value."""
         largest = np.flatnonzero(values == self.max(values)[self.owner])

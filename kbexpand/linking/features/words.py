@@ -1,6 +1,7 @@
 """The features of what is left over when a mention is aligned, word by word, with a candidate's best name."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -67,6 +68,25 @@ class Words:
         )
         self.mention_costs, self.name_costs = difference_costs(model.scorer.differences, alignment, lexicon)
 
+    @cached_property
+    def meant(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each word of the mentions, and of the names, its best cosine to a spare word of the other."""
+        mention = self.mention
+        name = self.name
+        left = np.flatnonzero(mention.match < Match.SAME)
+        right = name.by_pair.places(mention.pair[left])
+        left = np.repeat(left, name.by_pair.sizes[mention.pair[left]])
+        is_spare = name.match[right] < Match.SAME
+        left = left[is_spare]
+        right = right[is_spare]
+        of_mention = (mention.match == Match.SAME).astype(np.float32)
+        of_name = (name.match == Match.SAME).astype(np.float32)
+        if len(left):
+            cosines = _cosines(self, mention.words[left], name.words[right])
+            np.maximum.at(of_mention, left, cosines)
+            np.maximum.at(of_name, right, cosines)
+        return of_mention, of_name
+
 
 WORDS = Group[Words]("name")
 feature = WORDS.feature
@@ -75,17 +95,17 @@ feature = WORDS.feature
 @feature(UP)
 def mention_matched(words: Words) -> Column:
     """Its name has the mention's words."""
-    return _matched_share(words.mention, words.mention_rarity)
+    return _weighted_mean(words.mention, words.mention_rarity, ~words.mention.unmatched)
 
 
 @feature(UP)
 def name_matched(words: Words) -> Column:
     """The mention has the words of its name."""
-    return _matched_share(words.name, words.name_rarity)
+    return _weighted_mean(words.name, words.name_rarity, ~words.name.unmatched)
 
 
-def _matched_share(side: Side, weights: np.ndarray) -> Column:
-    return side.by_pair.sum(weights * ~side.unmatched) / side.by_pair.sum(weights).clip(min=1e-6)
+def _weighted_mean(side: Side, weights: np.ndarray, values: np.ndarray) -> Column:
+    return side.by_pair.sum(weights * values) / side.by_pair.sum(weights).clip(min=1e-6)
 
 
 @feature(UP)
@@ -173,18 +193,15 @@ def another_word(words: Words) -> Column:
 @feature(UP)
 def worst_meant(words: Words) -> Column:
     """Its name has each word of the mention, or one that means the same."""
-    mention = words.mention
-    name = words.name
-    left = np.flatnonzero(mention.match < Match.SAME)
-    right = name.by_pair.places(mention.pair[left])
-    left = np.repeat(left, name.by_pair.sizes[mention.pair[left]])
-    is_free = name.match[right] < Match.SAME
-    left = left[is_free]
-    right = right[is_free]
-    nearest = (mention.match == Match.SAME).astype(np.float32)
-    if len(left):
-        np.maximum.at(nearest, left, _cosines(words, mention.words[left], name.words[right]))
-    return 1 - mention.by_pair.max(1 - nearest)
+    of_mention, _ = words.meant
+    return 1 - words.mention.by_pair.max(1 - of_mention)
+
+
+@feature(UP)
+def name_meant(words: Words) -> Column:
+    """The mention has the words of its name, or ones that mean the same."""
+    _, of_name = words.meant
+    return _weighted_mean(words.name, words.name_rarity, of_name)
 
 
 @torch.no_grad()

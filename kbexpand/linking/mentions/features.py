@@ -95,10 +95,10 @@ def _of_words(text: RawText, proposals: Sequence[Proposal], lexicon: Lexicon) ->
         commonness = min(map(lexicon.commonness, words), default=0)
         is_ordinary = all(lexicon.kind(word) == WordKind.ORDINARY for word in words)
         is_joined = follows_mark and not follows_hyphen and is_word[first - 2]
-        rows.append((commonness, is_ordinary, follows_hyphen, is_joined))
-    return dict(
-        zip(("commonness", "ordinary", "hyphen_before", "joined_before"), np.array(rows).T, strict=True)
-    )
+        is_prefixed = follows_hyphen and lexicon.kind(units.texts[first - 2]) == WordKind.ORDINARY
+        rows.append((commonness, is_ordinary, follows_hyphen, is_prefixed, is_joined))
+    names = "commonness", "ordinary", "hyphen_before", "prefixed", "joined_before"
+    return dict(zip(names, np.array(rows).T, strict=True))
 
 
 def _to_catalogue(

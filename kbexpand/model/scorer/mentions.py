@@ -25,6 +25,7 @@ MENTION_FEATURES = {
     "capital_by_place": DOWN,
     "marked": UP,
     "hyphen_before": DOWN,
+    "prefixed": DOWN,
     "joined_before": DOWN,
     "in_longer_match": DOWN,
     "match_links": FREE,
