@@ -41,7 +41,7 @@ def main(archive):
         for name in ("spans", "places"):
             if name == "places":
                 model.add_place_heads()
-                scramble(model.places, 0.2)
+                scramble(model.places, 0.1)  # Larger weights make spans tie, and rounding then chooses.
             (folder / name).mkdir()
             save_model(model, folder / name)
             tar.add(folder / name, name)
