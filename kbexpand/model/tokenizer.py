@@ -59,8 +59,9 @@ class Tokenizer:
 
         A word that has no token of its own is among the rarest.
         """
-        ids = self._backend.encode(word.lower(), add_special_tokens=False).ids
-        rank = min(_RAREST, max(_COMMON, ids[0] - self._commonest)) if len(ids) == 1 else _RAREST
+        ids = self.word_tokens(word.lower())
+        has_token = len(ids) == 1 and ids[0] != self.sep
+        rank = min(_RAREST, max(_COMMON, ids[0] - self._commonest)) if has_token else _RAREST
         return math.log(rank / _COMMON) / math.log(_RAREST / _COMMON)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:

@@ -1,15 +1,18 @@
 """What dictionaries know of a language's words: their lemmas, their kinds, and how common they are."""
 
+import unicodedata
 from enum import IntEnum
 from functools import cache, lru_cache
 
 import regex
 import simplemma
 import wordfreq
+from simplemma.strategies import LOW_MEMORY_DICTIONARY_FACTORY, DictionaryLookupStrategy
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
 from kbexpand.text.words import WORD
 
+_DICTIONARIES = DictionaryLookupStrategy(LOW_MEMORY_DICTIONARY_FACTORY)
 _REMEMBERED = 50_000
 _LONGEST_WORD = 60
 _PLURAL_ACRONYM = regex.compile(r"\w*\p{Lu}{2}s")
@@ -49,9 +52,11 @@ class Lexicon:
         return WORD.sub(lambda word: self.lemma(word[0]), text)
 
     def _kind(self, word: str) -> WordKind:
-        if not (self._can_look_up(word) and simplemma.is_known(word.lower(), self.language, low_memory=True)):
+        key = unicodedata.normalize("NFC", word.lower())
+        lemma = self._can_look_up(word) and _DICTIONARIES.get_lemma(key, self.language)
+        if not lemma:
             return WordKind.UNKNOWN
-        return WordKind.ORDINARY if self.lemma(word.lower()).islower() else WordKind.PROPER
+        return WordKind.ORDINARY if lemma.islower() else WordKind.PROPER
 
     def _commonness(self, word: str) -> float:
         """Return its Zipf frequency, from 3 for one in a million to about 8. A rarer word has 0."""
